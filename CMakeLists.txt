@@ -1,0 +1,72 @@
+cmake_minimum_required(VERSION 3.25)
+
+file(STRINGS pyproject.toml version_line REGEX "^version = ")
+string(REGEX MATCH "[0-9.]+" version "${version_line}")
+project(thops VERSION ${version} LANGUAGES CXX)
+
+option(THOPS_BUILD_TESTS "Build the GoogleTest suite" OFF)
+option(THOPS_BUILD_BENCHMARKS "Build the Google Benchmark suite" OFF)
+option(THOPS_SANITIZE "Build the host code with AddressSanitizer and UBSan" OFF)
+option(THOPS_WERROR "Treat compiler warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+
+include(cmake/ThopsTorch.cmake)
+thops_find_torch()
+message(STATUS "thops torch: ${THOPS_TORCH_VERSION} in ${THOPS_TORCH_LIB_DIR}")
+include(cmake/ThopsCuda.cmake)
+
+find_program(THOPS_CCACHE ccache)
+if(THOPS_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER "${THOPS_CCACHE}")
+  set(CMAKE_CUDA_COMPILER_LAUNCHER "${THOPS_CCACHE}")
+endif()
+
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra>")
+if(THOPS_WERROR)
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Werror>")
+endif()
+if(THOPS_SANITIZE)
+  add_compile_options(
+    "$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=address,undefined;-fno-sanitize-recover=all;-O1;-g1>")
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+# In a Python environment torch is this package's neighbour; elsewhere it stays where it was.
+set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib;$ORIGIN/../../torch/lib;${THOPS_TORCH_LIB_DIR}")
+
+add_subdirectory(csrc)
+add_subdirectory(bench)
+if(THOPS_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+endif()
+
+include(CMakePackageConfigHelpers)
+configure_package_config_file(cmake/thopsConfig.cmake.in thopsConfig.cmake
+                              INSTALL_DESTINATION lib/cmake/thops)
+write_basic_package_version_file(thopsConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+string(TOLOWER "${THOPS_WITH_CUDA}" with_cuda)
+file(CONFIGURE OUTPUT thops_build.ini
+     CONTENT "[build]\ntorch = ${THOPS_TORCH_VERSION}\ncuda = ${with_cuda}\n")
+
+install(TARGETS thops EXPORT thopsTargets LIBRARY DESTINATION lib)
+install(TARGETS th_thc RUNTIME DESTINATION bin)
+install(DIRECTORY csrc/include/ DESTINATION include)
+install(EXPORT thopsTargets NAMESPACE thops:: DESTINATION lib/cmake/thops)
+install(FILES cmake/ThopsTorch.cmake "${PROJECT_BINARY_DIR}/thopsConfig.cmake"
+              "${PROJECT_BINARY_DIR}/thopsConfigVersion.cmake" DESTINATION lib/cmake/thops)
+install(FILES "${PROJECT_BINARY_DIR}/thops_build.ini" DESTINATION lib)

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+
+namespace thops {
+
+// The real dtypes, as kernels know them. bool travels as UInt8.
+enum class DType : uint8_t { UInt8, Int8, Int16, Int32, Int64, Float16, BFloat16, Float32, Float64 };
+
+constexpr bool is_floating(DType dtype) { return dtype >= DType::Float16; }
+
+// Calls `body` with a value of the signed integer type as wide as `dtype`. Kernels that only move
+// or compare elements are instantiated four times this way, not once per dtype.
+template <class Body>
+decltype(auto) with_key_type(DType dtype, Body&& body) {
+  switch (dtype) {
+    case DType::UInt8:
+    case DType::Int8:
+      return body(int8_t{});
+    case DType::Int16:
+    case DType::Float16:
+    case DType::BFloat16:
+      return body(int16_t{});
+    case DType::Int32:
+    case DType::Float32:
+      return body(int32_t{});
+    default:
+      return body(int64_t{});
+  }
+}
+
+}  // namespace thops
+
+// For the explicit instantiations of a template that with_key_type reaches.
+#define THOPS_FOR_EACH_KEY_TYPE(macro) macro(int8_t) macro(int16_t) macro(int32_t) macro(int64_t)

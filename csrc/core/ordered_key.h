@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <type_traits>
+
+#include "core/dtype.h"
+#include "core/portability.h"
+
+namespace thops {
+
+template <class Key>
+inline constexpr Key kMinKey = std::numeric_limits<Key>::min();
+template <class Key>
+inline constexpr Key kMaxKey = std::numeric_limits<Key>::max();
+
+// Maps an element's bits to a signed integer, its key, whose order is the library's order: -0 and
+// +0 share a key, and every NaN has the largest. Keys are signed because SSE2 and AVX2 compare
+// only signed lanes. The dtype is data, not a template argument, so one kernel serves each width.
+template <class Key>
+struct KeyCodec {
+  Key float_sign = 0;           // the sign bit of a float; 0 for integers
+  Key infinity = kMaxKey<Key>;  // larger magnitudes are NaN
+  Key flip = 0;                 // bits inverted last: the top bit of unsigned types
+
+  constexpr explicit KeyCodec(DType dtype) {
+    if (dtype == DType::UInt8) flip = kMinKey<Key>;
+    if (is_floating(dtype)) {
+      float_sign = kMinKey<Key>;
+      infinity = static_cast<Key>(infinity_bits(dtype));
+    }
+  }
+
+  // `Bits` is Key or a compiler vector of Key.
+  template <class Bits>
+  THOPS_INLINE Bits encode(Bits bits) const {
+    const Bits magnitude = bits & kMaxKey<Key>;
+    const Bits number = (bits & float_sign) != 0 ? Bits(-magnitude) : bits;
+    return (magnitude > infinity ? Bits(Bits{} + kMaxKey<Key>) : number) ^ flip;
+  }
+
+  // Gives +0 for either zero and one fixed NaN for any NaN.
+  THOPS_INLINE Key decode(Key key) const {
+    const Key number = key ^ flip;
+    return (number & float_sign) != 0 ? Key(-number | float_sign) : number;
+  }
+
+  THOPS_INLINE Key nan_key() const { return kMaxKey<Key> ^ flip; }
+  THOPS_INLINE bool is_nan(Key key) const { return float_sign != 0 && key == nan_key(); }
+
+  // The bits of `*element`, whose key is `key`. Memory is read only if the key lost some of them.
+  THOPS_INLINE Key bits_of(Key key, const Key* element) const {
+    return float_sign != 0 && (key == flip || key == nan_key()) ? *element : decode(key);
+  }
+
+ private:
+  static constexpr int64_t infinity_bits(DType dtype) {
+    switch (dtype) {
+      case DType::Float16:
+        return 0x7c00;
+      case DType::BFloat16:
+        return 0x7f80;
+      case DType::Float32:
+        return 0x7f800000;
+      default:
+        return 0x7ff0000000000000;
+    }
+  }
+};
+
+// A key's position among all keys of its width: 0 for the smallest.
+template <class Key>
+THOPS_INLINE std::make_unsigned_t<Key> key_ordinal(Key key) {
+  return static_cast<std::make_unsigned_t<Key>>(key ^ kMinKey<Key>);
+}
+
+template <class Key>
+THOPS_INLINE Key key_at_ordinal(uint64_t ordinal) {
+  return static_cast<Key>(static_cast<Key>(ordinal) ^ kMinKey<Key>);
+}
+
+}  // namespace thops

@@ -1,0 +1,52 @@
+#include "cpu/mode/strategies.h"
+#include "cpu/slices/lane_sorter.h"
+
+namespace thops::cpu::THOPS_ISA {
+namespace {
+
+template <class Key>
+struct LongestRuns {
+  Vector<Key> keys = broadcast(kMaxKey<Key>);
+  Vector<Key> lengths{};
+};
+
+template <bool IgnoreLargest, class Key>
+LongestRuns<Key> longest_runs(const Vector<Key>* sorted, int64_t length) {
+  LongestRuns<Key> best;
+  Vector<Key> run{};
+  Vector<Key> previous = sorted[0];
+  for (int64_t i = 0; i < length; ++i) {
+    const Vector<Key> key = sorted[i];
+    run = (key == previous ? run : 0) + 1;
+    if (IgnoreLargest) run = key == kMaxKey<Key> ? 0 : run;
+    best.keys = run > best.lengths ? key : best.keys;
+    best.lengths = greater(best.lengths, run);
+    previous = key;
+  }
+  return best;
+}
+
+}  // namespace
+
+template <class Key>
+void mode_by_lanes(const ModeTask<Key>& task) {
+  const int64_t length = task.input.plan.length;
+  parallel_lane_groups<Key>(task.input.plan, /*elements_per_thread=*/8192, [&](auto for_each_group) {
+    LaneSorter<Key> sorter(task.input);
+    for_each_group([&](const LaneGroup<Key>& group) {
+      const Vector<Key>* sorted = sorter.sort(group);
+      const LongestRuns<Key> best = task.ignore_nan ? longest_runs<true, Key>(sorted, length)
+                                                    : longest_runs<false, Key>(sorted, length);
+      const Vector<Key> first = sorter.first_index_of(best.keys);
+      for (int lane = 0; lane < group.count; ++lane) {
+        task.write(group.at[lane], {static_cast<uint32_t>(best.lengths[lane]), best.keys[lane]},
+                   first[lane]);
+      }
+    });
+  });
+}
+
+#define THOPS_INSTANTIATE(Key) template void mode_by_lanes(const ModeTask<Key>&);
+THOPS_FOR_EACH_KEY_TYPE(THOPS_INSTANTIATE)
+
+}  // namespace thops::cpu::THOPS_ISA

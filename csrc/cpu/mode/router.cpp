@@ -1,0 +1,45 @@
+#include "cpu/mode/strategies.h"
+
+namespace thops::cpu::THOPS_ISA {
+namespace {
+
+// Past this, a slice's hash table outgrows L2.
+constexpr int64_t kMaxHashedLength = 1 << 15;
+
+// From here on, clearing and scanning 65,536 counters is the smaller part of the work.
+constexpr int64_t kMinLengthToCount16BitKeys = 1 << 15;
+constexpr int64_t kMinLengthToCountBytes = 128;
+
+// Sorting costs about log2(length)^2 per vector, however few of its lanes hold a slice; hashing
+// costs a constant per element. The factor is where the two were measured to meet.
+template <class Key>
+bool sorting_wins(const SlicePlan& plan) {
+  // Without these, a 64-bit or a baseline min is a comparison and a blend.
+  constexpr bool kHasVectorMin = kVectorBytes == 64 || (kVectorBytes == 32 && sizeof(Key) < 8);
+  constexpr int64_t kBudgetPerLane = kHasVectorMin ? 16 : 8;
+  const int64_t log_length = ceil_log2(plan.length);
+  const int64_t slices_per_thread = ceil_div(plan.slices, plan.length > 256 ? available_threads() : 1);
+  return plan.length <= lesser<int64_t>(4096, kMaxKey<Key>) &&
+         log_length * log_length <= kBudgetPerLane * lesser<int64_t>(slices_per_thread, kLanes<Key>);
+}
+
+template <class Key>
+void route(const ModeTask<Key>& task) {
+  const int64_t length = task.input.plan.length;
+  if constexpr (sizeof(Key) <= 2) {
+    if (length >= (sizeof(Key) == 1 ? kMinLengthToCountBytes : kMinLengthToCount16BitKeys)) {
+      return mode_by_counting(task);
+    }
+  } else if (length > kMaxHashedLength) {
+    return mode_by_partition(task);
+  }
+  sorting_wins<Key>(task.input.plan) ? mode_by_lanes(task) : mode_by_hashing(task);
+}
+
+}  // namespace
+
+void mode(const ModeProblem& problem) {
+  with_key_type(problem.input.dtype, [&]<class Key>(Key) { route(ModeTask<Key>(problem)); });
+}
+
+}  // namespace thops::cpu::THOPS_ISA

@@ -1,0 +1,40 @@
+#include "cpu/runtime.h"
+
+#include <ATen/Parallel.h>
+#include <ATen/Version.h>
+#include <c10/core/CPUAllocator.h>
+
+#include <string>
+
+#include "cpu/kernels.h"
+
+#if AT_PARALLEL_OPENMP && !defined(_OPENMP)
+#error "at::parallel_for is silently serial unless this file is compiled with OpenMP"
+#endif
+
+namespace thops::cpu {
+
+int available_threads() { return at::in_parallel_region() ? 1 : at::get_num_threads(); }
+
+void detail::run_in_parallel(int64_t count, int64_t grain, RangeCall call, const void* body) {
+  at::parallel_for(0, count, grain, [=](int64_t begin, int64_t end) { call(body, begin, end); });
+}
+
+void* detail::allocate(size_t bytes) { return c10::GetDefaultCPUAllocator()->raw_allocate(bytes); }
+
+void detail::release(void* memory) { c10::GetDefaultCPUAllocator()->raw_deallocate(memory); }
+
+const Kernels& kernels() {
+  // torch's choice already reflects both the processor and ATEN_CPU_CAPABILITY.
+  static const Kernels& chosen = []() -> const Kernels& {
+#ifdef __x86_64__
+    const std::string capability = at::get_cpu_capability();
+    if (capability == "AVX512") return avx512::kKernels;
+    if (capability == "AVX2") return avx2::kKernels;
+#endif
+    return baseline::kKernels;
+  }();
+  return chosen;
+}
+
+}  // namespace thops::cpu

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <utility>
+
+#ifdef __SSE2__
+#include <immintrin.h>
+#endif
+
+#include "core/portability.h"
+
+// Compiler vectors of the widest size that this file's instruction set has. Unlike at::vec they
+// cover every integer width on every instruction set, the baseline included, and they work with
+// the operators that the scalar code in core/ uses.
+namespace thops::cpu::THOPS_ISA {
+
+#if defined(__AVX512F__)
+inline constexpr int kVectorBytes = 64;
+inline constexpr int kVectorRegisters = 32;
+#elif defined(__AVX2__)
+inline constexpr int kVectorBytes = 32;
+inline constexpr int kVectorRegisters = 16;
+#else
+inline constexpr int kVectorBytes = 16;
+inline constexpr int kVectorRegisters = 16;
+#endif
+
+template <class T, int Bytes>
+struct VectorOf {
+  typedef T type __attribute__((vector_size(Bytes)));  // NOLINT(modernize-use-using): GCC needs it
+};
+
+template <class T, int Bytes = kVectorBytes>
+using Vector = typename VectorOf<T, Bytes>::type;
+
+template <class T>
+inline constexpr int kLanes = kVectorBytes / sizeof(T);
+
+template <class T, int Bytes = kVectorBytes>
+THOPS_INLINE Vector<T, Bytes> load(const T* source) {
+  Vector<T, Bytes> vector;
+  std::memcpy(&vector, source, Bytes);
+  return vector;
+}
+
+template <class V>
+THOPS_INLINE void store(void* target, V vector) {
+  std::memcpy(target, &vector, sizeof(V));
+}
+
+template <class T>
+THOPS_INLINE Vector<T> broadcast(T value) {
+  return value - Vector<T>{};  // subtracting keeps the sign of -0.0
+}
+
+// Whether any lane of a comparison's result is set.
+template <class V>
+THOPS_INLINE bool any_lane(V mask) {
+#if defined(__AVX512F__)
+  return _mm512_test_epi64_mask(__m512i(mask), __m512i(mask)) != 0;
+#elif defined(__AVX2__)
+  return _mm256_movemask_epi8(__m256i(mask)) != 0;
+#elif defined(__SSE2__)
+  return _mm_movemask_epi8(__m128i(mask)) != 0;
+#else
+  const auto halves = Vector<uint64_t>(mask);
+  return (halves[0] | halves[1]) != 0;
+#endif
+}
+
+// Calls body(0) to body(N - 1) with compile-time constants, so arrays it indexes stay in registers.
+template <int N, class Body>
+THOPS_INLINE void unroll(Body body) {
+  [&]<int... I>(std::integer_sequence<int, I...>) THOPS_INLINE_LAMBDA {
+    (body(std::integral_constant<int, I>{}), ...);
+  }(std::make_integer_sequence<int, N>{});
+}
+
+}  // namespace thops::cpu::THOPS_ISA

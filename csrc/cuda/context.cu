@@ -1,0 +1,26 @@
+#include <stdexcept>
+#include <string>
+
+#include "cuda/context.h"
+
+namespace thops::cuda {
+
+void check(cudaError_t status) {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();  // or the next call would report this error again
+  std::string message = std::string("thops: CUDA error: ") + cudaGetErrorString(status);
+  if (status == cudaErrorNoKernelImageForDevice) {
+    message += ". Rebuild thops with this GPU's architecture in TORCH_CUDA_ARCH_LIST";
+  }
+  throw std::runtime_error(message);
+}
+
+DeviceLimits query_limits(int device) {
+  DeviceLimits limits{};
+  check(cudaDeviceGetAttribute(&limits.multiprocessors, cudaDevAttrMultiProcessorCount, device));
+  check(cudaDeviceGetAttribute(&limits.shared_bytes_per_block,
+                               cudaDevAttrMaxSharedMemoryPerBlockOptin, device));
+  return limits;
+}
+
+}  // namespace thops::cuda

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <cstdint>
+
+namespace thops::cuda {
+
+struct DeviceLimits {
+  int multiprocessors;
+  int shared_bytes_per_block;  // with the opt-in beyond 48 KiB
+};
+
+// What a kernel needs from the framework. The input's device is current while one exists.
+class Context {
+ public:
+  cudaStream_t stream = nullptr;
+  DeviceLimits limits{};
+
+  // Uninitialised memory, aligned to 256 bytes, valid for all work that the operator queues.
+  template <class T>
+  T* scratch(int64_t count) {
+    return static_cast<T*>(allocate(static_cast<size_t>(count) * sizeof(T)));
+  }
+
+ protected:
+  ~Context() = default;
+  virtual void* allocate(size_t bytes) = 0;
+};
+
+// Throws std::runtime_error for anything but success.
+void check(cudaError_t status);
+
+DeviceLimits query_limits(int device);
+
+}  // namespace thops::cuda

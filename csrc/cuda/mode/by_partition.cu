@@ -1,0 +1,243 @@
+#include "cuda/mode/count_table.cuh"
+#include "cuda/mode/strategies.h"
+#include "cuda/slices/rows.cuh"
+#include "cuda/slices/team_tile.cuh"
+
+namespace thops::cuda {
+namespace {
+
+constexpr int kThreads = 512;
+constexpr int kScatterKeysPerThread = 16;
+constexpr int64_t kMaxBuckets = 8192;
+constexpr int64_t kMaxHotSlots = 2048;
+// A half-full table exceeds this once in 2^48 keys, so doing so means that it is overfull.
+constexpr int kMaxProbes = 48;
+
+// Scratch memory; every array has one stretch per row.
+template <class Key>
+struct Partition {
+  KeySplit split;
+  Key* hot_keys;
+  uint32_t* bin_counts;
+  uint32_t* bucket_ends;    // starts until the keys are scattered
+  Tally<Key>* candidates;   // one per bucket, then the best hot key
+  uint32_t* is_decided;     // whether a hot key outnumbers every whole bucket
+  Key* scattered;
+
+  __device__ Partition row(int64_t slice, int64_t length) const {
+    return {split,
+            hot_keys + slice * split.hot_slots,
+            bin_counts + slice * split.bins(),
+            bucket_ends + slice * split.buckets,
+            candidates + slice * (split.buckets + 1),
+            is_decided + slice,
+            scattered + slice * length};
+  }
+};
+
+template <class Key>
+__global__ void __launch_bounds__(kThreads)
+    sample_hot_keys(const __grid_constant__ KeyedSlices<Key> rows, Partition<Key> all) {
+  const Partition<Key> part = all.row(blockIdx.x, rows.plan.length);
+  const Key* bits = rows.data + rows.plan.locate(blockIdx.x).input;
+  for (uint32_t i = threadIdx.x; i < part.split.bins(); i += kThreads) part.bin_counts[i] = 0;
+  for (uint32_t i = threadIdx.x; i < part.split.hot_slots; i += kThreads) part.hot_keys[i] = 0;
+  __syncthreads();
+  // Samples race for their slots. Any winner gives the same mode.
+#pragma unroll 4
+  for (uint32_t i = threadIdx.x; i < part.split.samples(); i += kThreads) {
+    const Key key = rows.codec.encode(__ldg(bits + KeySplit::sample_position(i, rows.plan.length)));
+    part.hot_keys[part.split.hot_slot(key)] = key;
+  }
+}
+
+// Copies the hot keys to shared memory and zeroes `count` counters there.
+template <class Key>
+struct SharedBins {
+  Key* hot_keys;
+  uint32_t* counts;
+
+  __device__ SharedBins(const Partition<Key>& part, uint32_t count) {
+    SharedArena arena;
+    hot_keys = arena.take<Key>(part.split.hot_slots);
+    counts = arena.take<uint32_t>(count);
+    for (uint32_t i = threadIdx.x; i < part.split.hot_slots; i += blockDim.x) {
+      hot_keys[i] = part.hot_keys[i];
+    }
+    for (uint32_t i = threadIdx.x; i < count; i += blockDim.x) counts[i] = 0;
+    __syncthreads();
+  }
+
+  static int64_t bytes(KeySplit split, uint32_t count) {
+    return shared_bytes_for<Key>(split.hot_slots) + shared_bytes_for<uint32_t>(count);
+  }
+};
+
+template <class Key>
+__global__ void __launch_bounds__(kThreads)
+    count_bins(const __grid_constant__ KeyedSlices<Key> rows, RowChunks chunks, Partition<Key> all) {
+  const RowChunk<Key> chunk(rows, chunks, blockIdx.x);
+  const Partition<Key> part = all.row(chunk.slice, rows.plan.length);
+  const SharedBins<Key> bins(part, part.split.bins());
+  for_each_element(chunk.bits, chunk.size, [&](Key bits, uint32_t) {
+    atomicAdd(bins.counts + part.split.bin(rows.codec.encode(bits), bins.hot_keys), 1);
+  });
+  __syncthreads();
+  for (uint32_t i = threadIdx.x; i < part.split.bins(); i += kThreads) {
+    if (bins.counts[i] != 0) atomicAdd(part.bin_counts + i, bins.counts[i]);
+  }
+}
+
+template <class Key>
+__global__ void __launch_bounds__(kThreads)
+    lay_out_buckets(const __grid_constant__ ModeTask<Key> task, Partition<Key> all) {
+  const Partition<Key> part = all.row(blockIdx.x, task.input.plan.length);
+  const uint32_t buckets = part.split.buckets;
+  const Team block = Team::whole_block();
+
+  Tally<Key> hot;
+  for (uint32_t i = threadIdx.x; i < part.split.hot_slots; i += kThreads) {
+    task.consider(hot, part.hot_keys[i], part.bin_counts[buckets + i]);
+  }
+  hot = team_best(block, hot);
+
+  const uint32_t share = (buckets + kThreads - 1) / kThreads;
+  const uint32_t begin = threadIdx.x * share;
+  const uint32_t end = lesser(begin + share, buckets);
+  uint32_t total = 0;
+  bool is_decided = true;
+  for (uint32_t i = begin; i < end; ++i) {
+    total += part.bin_counts[i];
+    is_decided &= part.bin_counts[i] < hot.count;
+  }
+  uint32_t start = block.sum_before(total);
+  for (uint32_t i = begin; i < end; ++i) {
+    part.bucket_ends[i] = start;
+    start += part.bin_counts[i];
+  }
+  is_decided = __syncthreads_and(is_decided);
+  if (threadIdx.x == 0) {
+    part.candidates[buckets] = hot;
+    *part.is_decided = is_decided;
+  }
+}
+
+template <class Key>
+__global__ void __launch_bounds__(kMaxBlockThreads)
+    scatter_keys(const __grid_constant__ KeyedSlices<Key> rows, RowChunks chunks,
+                 Partition<Key> all) {
+  const RowChunk<Key> chunk(rows, chunks, blockIdx.x);
+  const Partition<Key> part = all.row(chunk.slice, rows.plan.length);
+  if (*part.is_decided) return;
+  const uint32_t buckets = part.split.buckets;
+
+  Key keys[kScatterKeysPerThread];
+#pragma unroll
+  for (int i = 0; i < kScatterKeysPerThread; ++i) {
+    const uint32_t position = threadIdx.x + i * blockDim.x;
+    keys[i] = position < chunk.size ? __ldg(chunk.bits + position) : 0;
+  }
+  const SharedBins<Key> bins(part, buckets);
+
+  // The bucket in the high half; in the low half, the key's turn among the chunk's keys for it.
+  constexpr uint32_t kNowhere = UINT32_MAX;
+  uint32_t places[kScatterKeysPerThread];
+#pragma unroll
+  for (int i = 0; i < kScatterKeysPerThread; ++i) {
+    keys[i] = rows.codec.encode(keys[i]);
+    const uint32_t bin = part.split.bin(keys[i], bins.hot_keys);
+    const bool moves = bin < buckets && threadIdx.x + i * blockDim.x < chunk.size;
+    places[i] = moves ? bin << 16 | atomicAdd(bins.counts + bin, 1) : kNowhere;
+  }
+  __syncthreads();
+  for (uint32_t i = threadIdx.x; i < buckets; i += blockDim.x) {
+    if (bins.counts[i] != 0) bins.counts[i] = atomicAdd(part.bucket_ends + i, bins.counts[i]);
+  }
+  __syncthreads();
+#pragma unroll
+  for (int i = 0; i < kScatterKeysPerThread; ++i) {
+    if (places[i] == kNowhere) continue;
+    part.scattered[bins.counts[places[i] >> 16] + (places[i] & 0xffff)] = keys[i];
+  }
+}
+
+template <class Key>
+__global__ void __launch_bounds__(kMaxBlockThreads)
+    count_buckets(const __grid_constant__ ModeTask<Key> task, Partition<Key> all, int slots) {
+  const uint32_t bucket = blockIdx.x % all.split.buckets;
+  const Partition<Key> part = all.row(blockIdx.x / all.split.buckets, task.input.plan.length);
+  const uint32_t size = part.bin_counts[bucket];
+  Tally<Key> best;
+
+  if (size >= part.candidates[part.split.buckets].count) {
+    const Key* keys = part.scattered + (part.bucket_ends[bucket] - size);
+    SharedArena arena;
+    CountTable<Key> table(Team::whole_block(), 1, slots, arena);
+    // A bucket with more distinct keys than the table holds is counted in several rounds, each of
+    // which takes a share of the keys. Only rows past kMaxBuckets full buckets are likely to.
+    for (uint32_t rounds = 1, round = 0; round < rounds;) {
+      table.clear();
+      bool fits = true;
+      for_each_element(keys, size, [&](Key key, uint32_t) {
+        if (fits && (rounds == 1 || scale_hash(hash_key(key, rounds), rounds) == round)) {
+          fits = table.template add<kMaxProbes>(key);
+        }
+      });
+      if (__syncthreads_and(fits)) {
+        best = better_tally(best, table.best(task.ignore_nan));
+        ++round;
+      } else {
+        rounds *= 2;
+        round = 0;
+      }
+    }
+  }
+  if (threadIdx.x == 0) part.candidates[bucket] = best;
+}
+
+}  // namespace
+
+template <class Key>
+void mode_by_partition(Context& context, const ModeTask<Key>& task) {
+  const SlicePlan& plan = task.input.plan;
+  const int64_t bucket_keys = knob("BUCKET", 2048);
+  const KeySplit split{
+      static_cast<uint32_t>(lesser(ceil_div(plan.length, bucket_keys), kMaxBuckets)),
+      static_cast<uint32_t>(lesser(ceil_pow2(plan.length / 128), kMaxHotSlots))};
+  const Partition<Key> part{split,
+                            context.scratch<Key>(plan.slices * split.hot_slots),
+                            context.scratch<uint32_t>(plan.slices * split.bins()),
+                            context.scratch<uint32_t>(plan.slices * split.buckets),
+                            context.scratch<Tally<Key>>(plan.slices * (split.buckets + 1)),
+                            context.scratch<uint32_t>(plan.slices),
+                            context.scratch<Key>(plan.slices * plan.length)};
+
+  launch(context, sample_hot_keys<Key>, {plan.slices, kThreads}, task.input, part);
+
+  const RowChunks chunks = RowChunks::of(plan, 4 * context.limits.multiprocessors, 1 << 13);
+  launch(context, count_bins<Key>,
+         {chunks.blocks(plan), kThreads, SharedBins<Key>::bytes(split, split.bins())}, task.input,
+         chunks, part);
+  launch(context, lay_out_buckets<Key>, {plan.slices, kThreads}, task, part);
+
+  // Every block reserves room in every bucket, so many buckets call for large blocks.
+  const int scatter_threads = split.buckets <= 256 ? 256 : kMaxBlockThreads;
+  const RowChunks tiles = RowChunks::of_length(plan, scatter_threads * kScatterKeysPerThread);
+  launch(context, scatter_keys<Key>,
+         {tiles.blocks(plan), scatter_threads, SharedBins<Key>::bytes(split, split.buckets)},
+         task.input, tiles, part);
+
+  const int64_t room = dynamic_shared_limit(context) / CountTable<Key>::kBytesPerSlot / 4 * 4;
+  const int64_t slots = lesser(round_up(2 * plan.length / split.buckets, 4), room);
+  const int count_threads = static_cast<int>(lesser<int64_t>(ceil_pow2(slots / 16), kMaxBlockThreads));
+  launch(context, count_buckets<Key>,
+         {plan.slices * split.buckets, count_threads, slots * CountTable<Key>::kBytesPerSlot}, task,
+         part, static_cast<int>(slots));
+  finish_mode(context, task, part.candidates, split.buckets + 1);
+}
+
+template void mode_by_partition(Context&, const ModeTask<int16_t>&);
+template void mode_by_partition(Context&, const ModeTask<int32_t>&);
+template void mode_by_partition(Context&, const ModeTask<int64_t>&);
+
+}  // namespace thops::cuda

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <type_traits>
+
+#include "core/mode.h"
+#include "cuda/team.cuh"
+
+namespace thops::cuda {
+
+template <class Key>
+__device__ Tally<Key> team_best(const Team& team, Tally<Key> mine) {
+  return team.reduce(mine, [](Tally<Key> a, Tally<Key> b) { return better_tally(a, b); });
+}
+
+// A hash table in shared memory with which one team finds its most frequent key.
+//
+// A key's first occurrence only claims a slot; later ones add to the slot's `repeats`. Distinct
+// data therefore costs one compare-and-swap per key, and its mode is simply the smallest key.
+template <class Key>
+class CountTable {
+  using Word = std::conditional_t<sizeof(Key) == 8, unsigned long long, uint32_t>;
+  static constexpr Word kEmpty = 0;
+
+ public:
+  static constexpr int kBytesPerSlot = sizeof(Word) + sizeof(uint32_t);
+
+  // Takes a table for each of the block's teams. `slots` is a multiple of 4.
+  __device__ CountTable(const Team& team, int teams, int slots, SharedArena& arena)
+      : team_(team),
+        slots_(slots),
+        words_(reinterpret_cast<Word*>(arena.take<char>(teams * slots * kBytesPerSlot) +
+                                       team.number * slots * kBytesPerSlot)),
+        repeats_(reinterpret_cast<uint32_t*>(words_ + slots)) {}
+
+  __device__ void clear() {
+    auto* memory = reinterpret_cast<uint4*>(words_);
+    for (int i = team_.rank; i < slots_ * kBytesPerSlot / 16; i += team_.size) memory[i] = {};
+    smallest_ = kMaxKey<Key>;
+    largest_count_ = 0;
+    team_.sync();
+  }
+
+  // Returns false if `max_probes` slots in a row belonged to other keys; 0 means no limit.
+  template <int kMaxProbes = 0>
+  __device__ __forceinline__ bool add(Key key) {
+    smallest_ = lesser(smallest_, key);
+    // The largest key is what an empty slot would decode to, so it is counted in a register.
+    if (key == kMaxKey<Key>) {
+      ++largest_count_;
+      return true;
+    }
+    const Word word = static_cast<Word>(key) ^ static_cast<Word>(kMaxKey<Key>);
+    uint32_t hash = hash_key(key, 0);
+    for (int probe = 0; kMaxProbes == 0 || probe < kMaxProbes; ++probe, hash = next_probe(hash)) {
+      const uint32_t slot = scale_hash(hash, slots_);
+      const Word owner = atomicCAS(words_ + slot, kEmpty, word);
+      if (owner == kEmpty) return true;
+      if (owner == word) {
+        atomicAdd(repeats_ + slot, 1);
+        return true;
+      }
+    }
+    return false;
+  }
+
+  // The team's result, for every member.
+  __device__ Tally<Key> best(bool ignore_largest) const {
+    team_.sync();
+    Tally<Key> mine{smallest_ != kMaxKey<Key> ? 1U : 0U, smallest_};
+    for (int base = 4 * team_.rank; base < slots_; base += 4 * team_.size) {
+      const uint4 four = *reinterpret_cast<const uint4*>(repeats_ + base);
+      const uint32_t most = greater(greater(four.x, four.y), greater(four.z, four.w));
+      if (most == 0 || most + 1 < mine.count) continue;
+      const uint32_t repeats[] = {four.x, four.y, four.z, four.w};
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        if (repeats[i] != most) continue;
+        const auto key = static_cast<Key>(words_[base + i] ^ static_cast<Word>(kMaxKey<Key>));
+        mine = better_tally(mine, {most + 1, key});
+      }
+    }
+    mine = team_best(team_, mine);
+    // A vote is cheaper than the sum, and NaN is rare.
+    const bool saw_largest = team_.size <= kWarpSize ? __any_sync(kAllLanes, largest_count_ != 0)
+                                                     : __syncthreads_or(largest_count_ != 0);
+    if (saw_largest && !ignore_largest) {
+      mine = better_tally(mine, {team_.sum(largest_count_), kMaxKey<Key>});
+    }
+    return mine;
+  }
+
+ private:
+  Team team_;
+  int slots_;
+  Word* words_;
+  uint32_t* repeats_;
+  Key smallest_;
+  uint32_t largest_count_;
+};
+
+}  // namespace thops::cuda

@@ -1,0 +1,33 @@
+#include "cuda/kernels.h"
+#include "cuda/mode/strategies.h"
+#include "cuda/slices/rows.cuh"
+#include "cuda/slices/thread_slice.cuh"
+
+namespace thops::cuda {
+namespace {
+
+// From here on, 65,536 counters of 4 bytes are at most half the size of the slice.
+constexpr int64_t kMinLengthToCount16BitKeys = 1 << 18;
+
+template <class Key>
+void route(Context& context, ModeTask<Key> task) {
+  const int64_t length = task.input.plan.length;
+  if (length <= kMaxThreadSliceLength) return mode_by_thread(context, task);
+  if (fits_mode_by_team<Key>(context, task.input.plan)) return mode_by_team(context, task);
+
+  task.input = as_rows(context, task.input);
+  if constexpr (sizeof(Key) <= 2) {
+    if (sizeof(Key) == 1 || length >= kMinLengthToCount16BitKeys) {
+      return mode_by_counting(context, task);
+    }
+  }
+  if constexpr (sizeof(Key) > 1) mode_by_partition(context, task);
+}
+
+}  // namespace
+
+void mode(Context& context, const ModeProblem& problem) {
+  with_key_type(problem.input.dtype, [&]<class Key>(Key) { route(context, ModeTask<Key>(problem)); });
+}
+
+}  // namespace thops::cuda

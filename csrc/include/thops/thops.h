@@ -1,0 +1,4 @@
+#pragma once
+
+#include "thops/config.h"
+#include "thops/order_statistics.h"

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <c10/core/impl/LocalDispatchKeySet.h>
+
+#include <tuple>
+
+namespace thops::ops {
+
+// The input of a batching rule, unwrapped at the current vmap level. While this lives, operators
+// see the physical tensors.
+class VmapInput {
+ public:
+  explicit VmapInput(const at::Tensor& input);
+
+  // With the batch dim first, if the input has one at this level.
+  const at::Tensor& physical() const { return physical_; }
+  bool is_batched() const { return is_batched_; }
+
+  // Wraps results that have the batch dim at `batch_dim`.
+  at::Tensor wrap(const at::Tensor& result, int64_t batch_dim = 0) const;
+
+  template <class... Tensors>
+  std::tuple<Tensors...> wrap(const std::tuple<Tensors...>& results) const {
+    return std::apply([&](const auto&... each) { return std::tuple(wrap(each)...); }, results);
+  }
+
+ private:
+  c10::impl::ExcludeDispatchKeyGuard guard_{c10::DispatchKey::FuncTorchBatched};
+  at::Tensor physical_;
+  int64_t level_;
+  bool is_batched_;
+};
+
+// A logical `dim` as the physical tensor numbers it; checks it first.
+int64_t physical_dim(const char* op, const at::Tensor& logical, int64_t dim);
+
+// The batching rule of a reduction. `call(input, dim, keepdim)` calls the operator again.
+template <class Call>
+auto vmap_reduction(const char* op, const at::Tensor& input, int64_t dim, bool keepdim, Call call) {
+  const VmapInput batch(input);
+  if (!batch.is_batched()) return call(input, dim, keepdim);
+  const int64_t shifted = physical_dim(op, input, dim);
+  if (input.dim() == 0) return batch.wrap(call(batch.physical().unsqueeze(1), shifted, false));
+  return batch.wrap(call(batch.physical(), shifted, keepdim));
+}
+
+}  // namespace thops::ops

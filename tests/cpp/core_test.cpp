@@ -1,0 +1,108 @@
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <numeric>
+#include <random>
+#include <vector>
+
+#include "core/ordered_key.h"
+#include "core/plan_slices.h"
+#include "core/sorting_network.h"
+
+namespace thops {
+namespace {
+
+TEST(KeyCodec, OrdersFloatsWithOneZeroAndOneNaN) {
+  const KeyCodec<int32_t> codec(DType::Float32);
+  const auto key = [&](float value) { return codec.encode(std::bit_cast<int32_t>(value)); };
+  const std::vector<float> ascending = {-INFINITY, -3e38F, -1, -1e-45F, 0, 1e-45F, 1, INFINITY, NAN};
+  for (size_t i = 1; i < ascending.size(); ++i) EXPECT_LT(key(ascending[i - 1]), key(ascending[i]));
+  EXPECT_EQ(key(-0.0F), key(0.0F));
+  EXPECT_EQ(key(-NAN), key(NAN));
+  EXPECT_EQ(codec.encode(0x7f800001), key(NAN));
+}
+
+TEST(KeyCodec, RecoversEvery16BitPattern) {
+  for (const DType dtype : {DType::Int16, DType::Float16, DType::BFloat16}) {
+    const KeyCodec<int16_t> codec(dtype);
+    for (int pattern = INT16_MIN; pattern <= INT16_MAX; ++pattern) {
+      const auto bits = static_cast<int16_t>(pattern);
+      ASSERT_EQ(codec.bits_of(codec.encode(bits), &bits), bits);
+    }
+  }
+}
+
+TEST(KeyCodec, OrdersUnsignedBytes) {
+  const KeyCodec<int8_t> codec(DType::UInt8);
+  for (int value = 0; value < 256; ++value) {
+    EXPECT_EQ(key_ordinal(codec.encode(static_cast<int8_t>(value))), value);
+  }
+}
+
+template <int N>
+void expect_network_sorts() {
+  std::mt19937 random(N);
+  // A network that sorts every input of zeros and ones sorts everything; past 16 wires, a sample.
+  for (uint32_t trial = 0; trial < 1U << std::min(N, 16); ++trial) {
+    const uint32_t pattern = N <= 16 ? trial : random();
+    int wires[N];
+    for (int i = 0; i < N; ++i) wires[i] = static_cast<int>(pattern >> i & 1);
+    sort_registers(wires);
+    ASSERT_TRUE(std::is_sorted(wires, wires + N)) << N << " wires, pattern " << pattern;
+  }
+}
+
+TEST(SortingNetwork, SortsEverySizeInUse) {
+  expect_network_sorts<4>();
+  expect_network_sorts<8>();
+  expect_network_sorts<9>();
+  expect_network_sorts<16>();
+  expect_network_sorts<24>();
+  expect_network_sorts<32>();
+}
+
+using Dims = std::vector<int64_t>;
+
+SlicePlan plan_of(const Dims& sizes, const Dims& strides, int64_t dim) {
+  return plan_slices(sizes, strides, dim).value();
+}
+
+TEST(SlicePlan, MergesContiguousDims) {
+  const SlicePlan last = plan_of({2, 3, 4}, {12, 4, 1}, 2);
+  EXPECT_EQ(last.batch_dims, 1);
+  EXPECT_EQ(last.slices, 6);
+  EXPECT_FALSE(last.interleaved());
+  const SlicePlan middle = plan_of({2, 3, 4}, {12, 4, 1}, 1);
+  EXPECT_EQ(middle.batch_dims, 2);
+  EXPECT_TRUE(middle.interleaved());
+}
+
+TEST(SlicePlan, NumbersSlicesInMemoryOrder) {
+  const SlicePlan plan = plan_of({5, 2, 3, 4}, {0, 1, 2, 6}, 3);
+  Dims outputs;
+  for (int64_t slice = 0; slice < plan.slices; ++slice) {
+    const SliceOffsets at = plan.locate(slice);
+    EXPECT_EQ(at.input, slice % 6);
+    EXPECT_EQ(at.input, at.output / 3 % 2 + 2 * (at.output % 3));
+    outputs.push_back(at.output);
+  }
+  Dims each_once(30);
+  std::iota(each_once.begin(), each_once.end(), 0);
+  EXPECT_TRUE(std::is_permutation(outputs.begin(), outputs.end(), each_once.begin(), each_once.end()));
+}
+
+TEST(SlicePlan, LocatesSlicesPast32Bits) {
+  const SlicePlan plan = plan_of({1 << 20, 2, 1 << 20}, {1 << 21, 1 << 20, 1}, 1);
+  EXPECT_EQ(plan.locate((int64_t{1} << 39) + 5).input, (int64_t{1} << 40) + 5);
+}
+
+TEST(SlicePlan, DeclinesTooManyUnmergeableDims) {
+  const Dims sizes(SlicePlan::kMaxBatchDims + 2, 2);
+  const Dims strides(sizes.size(), 1);
+  EXPECT_FALSE(plan_slices(sizes, strides, 0).has_value());
+}
+
+}  // namespace
+}  // namespace thops

@@ -1,0 +1,111 @@
+"""The three ways to reach the library, and what happens when it does not fit the installed torch."""
+
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+import torch
+from support import ROOT, assert_same, make, output_of, run_python
+
+import thops
+
+
+def test_load_library_needs_no_python_package():
+    code = """
+import sys, torch
+torch.ops.load_library(sys.argv[1])
+x = torch.tensor([[8.0, 5, 1, 8, 5]], requires_grad=True)
+values, indices = torch.ops.thops.mode(x, 1)
+values.backward()
+print(values.item(), indices.item(), x.grad.tolist(), "thops" in sys.modules)
+"""
+    printed = output_of(run_python(code, thops.library_path()))
+    assert printed == "5.0 1 [[0.0, 1.0, 0.0, 0.0, 0.0]] False\n"
+
+
+def test_cmake_project_finds_the_installed_library(tmp_path):
+    def run(*command):
+        return output_of(subprocess.run(command, capture_output=True, text=True))
+
+    run(
+        "cmake",
+        f"-S{ROOT / 'tests' / 'consumer'}",
+        f"-B{tmp_path}",
+        f"-DCMAKE_PREFIX_PATH={thops.cmake_prefix_path()}",
+        f"-DTHOPS_TORCH_DIR={Path(torch.__file__).parent}",
+    )
+    run("cmake", "--build", tmp_path, "--parallel", "2")
+    assert run(tmp_path / "call_api") == "5 at 1\n"
+    assert run(tmp_path / "dispatcher_only") == "registered\n"
+
+
+def test_inductor_compiles_forward_and_backward(device):
+    def step(x):
+        return (thops.mode(x * 2, 1).values + 1).sum()
+
+    x = make((4, 9), torch.float32, "few").to(device).requires_grad_()
+    compiled = torch.compile(step, fullgraph=True, dynamic=True)
+    assert_same(torch.autograd.grad(compiled(x), x), torch.autograd.grad(step(x), x))
+
+
+def test_only_torchs_openmp_runtime_is_loaded():
+    code = """
+import re, torch
+def runtimes():
+    return set(re.findall(r"\\S*/lib[gi]?omp[^/\\s]*$", open("/proc/self/maps").read(), re.M))
+before = runtimes()
+import thops
+thops.mode(torch.randn(512, 512))
+print(len(before), runtimes() == before)
+"""
+    assert output_of(run_python(code)) == "1 True\n"
+
+
+def test_kernels_use_the_threads_that_torch_is_given():
+    code = """
+import os, numpy, torch, thops
+torch.set_num_threads(3)
+x = torch.from_numpy(numpy.zeros((512, 512), "float32"))
+before = len(os.listdir("/proc/self/task"))
+thops.mode(x)
+print(len(os.listdir("/proc/self/task")) - before)
+"""
+    assert output_of(run_python(code)) == "2\n"
+
+
+def test_show_config_names_the_build():
+    config = dict(line.split(": ", 1) for line in thops.show_config().splitlines())
+    assert torch.__version__.startswith(config["built for torch"].rsplit(".", 1)[0])
+    assert config["CPU instruction set"] in {"baseline", "avx2", "avx512"}
+
+
+@pytest.fixture
+def package_copy(tmp_path):
+    shutil.copytree(thops.cmake_prefix_path(), tmp_path / "thops")
+    return tmp_path
+
+
+def import_error(folder):
+    process = run_python("import thops", path=folder)
+    assert process.returncode != 0
+    return process.stderr[process.stderr.rindex("ImportError") :]
+
+
+def test_another_torch_version_says_what_to_run(package_copy):
+    record = package_copy / "thops" / "lib" / "thops_build.ini"
+    record.write_text(re.sub(r"torch = .*", "torch = 2.3", record.read_text()))
+    message = import_error(package_copy)
+    assert f"built for torch 2.3, but torch {torch.__version__} is installed" in message
+    assert "pip install --force-reinstall --no-deps" in message
+
+
+def test_a_library_that_does_not_load_says_what_to_run(package_copy):
+    (package_copy / "thops" / "lib" / "libthops.so").write_bytes(b"not a library")
+    assert "To rebuild thops, run" in import_error(package_copy)
+
+
+def test_a_missing_library_says_what_to_run(package_copy):
+    shutil.rmtree(package_copy / "thops" / "lib")
+    assert "has not been built" in import_error(package_copy)
