@@ -37,7 +37,8 @@ endif()
 
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra>")
 if(THOPS_WERROR)
-  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Werror>")
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Werror>"
+                      "$<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings>")
 endif()
 if(THOPS_SANITIZE)
   add_compile_options(

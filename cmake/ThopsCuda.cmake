@@ -1,6 +1,9 @@
 # Decides whether to compile the CUDA kernels, and for which GPUs. Whether a GPU is present never
 # decides the first. Sets THOPS_WITH_CUDA and THOPS_CUDA_DESCRIPTION.
 
+if(DEFINED ENV{THOPS_CUDA})
+  set(THOPS_CUDA "$ENV{THOPS_CUDA}" CACHE STRING "")
+endif()
 set(THOPS_CUDA AUTO CACHE STRING "Build the CUDA kernels: AUTO, ON (fail if impossible) or OFF")
 
 # "8.0;9.0+PTX" or "8.0 9.0a", as torch spells them, in CMake's spelling.

@@ -11,7 +11,9 @@
 
 namespace thops::bench {
 
-int64_t Case::elements() const { return c10::multiply_integers(shape); }
+int64_t Case::elements() const {
+  return c10::multiply_integers(shape);
+}
 
 std::string Case::shape_text(std::string_view separator) const {
   return c10::Join(std::string(separator), shape);

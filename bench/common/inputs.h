@@ -20,8 +20,10 @@ struct Case {
 
 enum class Data { Normal, Few, Sorted, Constant };
 
-inline constexpr std::pair<std::string_view, Data> kDataKinds[] = {
-    {"normal", Data::Normal}, {"few", Data::Few}, {"sorted", Data::Sorted}, {"constant", Data::Constant}};
+inline constexpr std::pair<std::string_view, Data> kDataKinds[] = {{"normal", Data::Normal},
+                                                                   {"few", Data::Few},
+                                                                   {"sorted", Data::Sorted},
+                                                                   {"constant", Data::Constant}};
 
 inline constexpr std::pair<std::string_view, at::ScalarType> kDTypes[] = {
     {"bool", at::kBool},     {"uint8", at::kByte},        {"int8", at::kChar},

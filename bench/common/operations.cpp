@@ -25,10 +25,13 @@ Results mode_counts_oracle(const Tensor& input, int64_t dim) {
                           .sub(at::searchsorted(sorted, sorted));
   const Tensor winner = runs.argmax(-1, /*keepdim=*/true);
   const Tensor index = order.gather(-1, winner);
-  return {rows.gather(-1, index).squeeze(-1), index.squeeze(-1), runs.gather(-1, winner).squeeze(-1)};
+  return {rows.gather(-1, index).squeeze(-1), index.squeeze(-1),
+          runs.gather(-1, winner).squeeze(-1)};
 }
 
-Results aten_mode(const Tensor& x, int64_t dim) { return results(x.mode(dim)); }
+Results aten_mode(const Tensor& x, int64_t dim) {
+  return results(x.mode(dim));
+}
 
 constexpr Operation kOperations[] = {
     {"mode", [](const Tensor& x, int64_t dim) { return results(thops::mode(x, dim)); }, aten_mode,
@@ -42,7 +45,9 @@ constexpr Operation kOperations[] = {
 
 }  // namespace
 
-std::span<const Operation> operations() { return kOperations; }
+std::span<const Operation> operations() {
+  return kOperations;
+}
 
 bool same_bits(const Results& a, const Results& b) {
   return std::equal(a.begin(), a.end(), b.begin(), [](const Tensor& left, const Tensor& right) {

@@ -11,9 +11,9 @@ namespace {
 
 const std::vector<Case>& cases() {
   static const std::vector<Case> all = {
-      {{128, 256, 256}, 2}, {{256, 256, 128}, 0}, {{4096, 4096}, 1}, {{4096, 4096}, 0},
-      {{64, 131072}, 1},    {{131072, 64}, 0},    {{1 << 24}, 0},    {{9, 1 << 20}, 0},
-      {{1 << 20, 9}, 1},
+      {{128, 256, 256}, 2}, {{256, 256, 128}, 0}, {{4096, 4096}, 1},
+      {{4096, 4096}, 0},    {{64, 131072}, 1},    {{131072, 64}, 0},
+      {{1 << 24}, 0},       {{9, 1 << 20}, 0},    {{1 << 20, 9}, 1},
   };
   return all;
 }
@@ -37,7 +37,8 @@ void measure(benchmark::State& state, const Operation& operation, const at::Tens
   state.counters["read_us"] = steady_microseconds(device, loops, [&] { words.sum(); });
   try {
     const double once = mean_microseconds(device, 1, aten);
-    const double steady = once > 200'000 ? once : steady_microseconds(device, once > 2000 ? 1 : loops, aten);
+    const double steady =
+        once > 200'000 ? once : steady_microseconds(device, once > 2000 ? 1 : loops, aten);
     state.counters["aten_us"] = steady;
     state.counters["speed_up"] = steady * static_cast<double>(state.iterations()) / total;
   } catch (const c10::Error&) {
@@ -49,8 +50,8 @@ void register_shapes(const Operation& operation, c10::Device device, std::string
                      at::ScalarType dtype) {
   for (const auto& [data_name, data] : kDataKinds) {
     for (const Case& where : cases()) {
-      const std::string name = c10::str(operation.name, "/", device, "/", dtype_name, "/", data_name,
-                                        "/", where.shape_text("x"), "/dim", where.dim);
+      const std::string name = c10::str(operation.name, "/", device, "/", dtype_name, "/",
+                                        data_name, "/", where.shape_text("x"), "/dim", where.dim);
       const auto run = [&operation, &where, device, dtype, kind = data](benchmark::State& state) {
         measure(state, operation, make_input(where, dtype, kind).to(device), where.dim);
       };

@@ -24,7 +24,8 @@ void check_writable(const std::string& path) {
   }
 }
 
-// A file is replaced whole or not at all. Pipes and links, such as /dev/stdout, are written through.
+// A file is replaced whole or not at all. Pipes and links, such as /dev/stdout, are written
+// through.
 void write_file(const std::string& path, const std::string& text) {
   const fs::file_status status = fs::symlink_status(path);
   const bool in_place = fs::exists(status) && !fs::is_regular_file(status);
@@ -48,7 +49,8 @@ DeviceTimes measure(const Options& options, const Case& where, const at::Tensor&
     return times;  // ATen takes fewer dtypes and sizes than thops does
   }
   const double once = mean_microseconds(input.device(), 1, aten);
-  const int loops = static_cast<int>(std::min<double>(kMaxAtenRunMicroseconds / once, options.loops));
+  const int loops =
+      static_cast<int>(std::min<double>(kMaxAtenRunMicroseconds / once, options.loops));
   times.aten = loops == 0 ? once : steady_microseconds(input.device(), loops, aten);
   return times;
 }
@@ -83,7 +85,8 @@ void run(Options options) {
   std::cout << "Testing average duration for " << options.loops << " loops\n";
   Measurements measurements;
   for (const SweepCase& sweep_case : options.cases) {
-    print_line(std::cout, measurements.emplace_back(run_case(options, sweep_case, obstacle.empty())));
+    print_line(std::cout,
+               measurements.emplace_back(run_case(options, sweep_case, obstacle.empty())));
   }
   if (options.compare) print_comparison(std::cout, measurements);
   print_summary(std::cout, measurements);

@@ -11,7 +11,9 @@ namespace {
 
 constexpr int64_t kMaxElements = int64_t{1} << 34;
 
-std::string_view name_of(const Operation& operation) { return operation.name; }
+std::string_view name_of(const Operation& operation) {
+  return operation.name;
+}
 
 template <class T>
 std::string_view name_of(const std::pair<std::string_view, T>& entry) {
@@ -55,7 +57,8 @@ std::vector<int64_t> parse_shape(const std::string& original) {
     size.erase(size.find_last_not_of(' ') + 1);
     shape.push_back(parse_integer("a size in --shape", size, 1, kMaxElements));
     if (shape.back() > kMaxElements / elements) {
-      throw UsageError(c10::str("--shape ", original, " has more than ", kMaxElements, " elements"));
+      throw UsageError(
+          c10::str("--shape ", original, " has more than ", kMaxElements, " elements"));
     }
     elements *= shape.back();
     start = end + 1;
@@ -65,7 +68,8 @@ std::vector<int64_t> parse_shape(const std::string& original) {
 
 SweepCase case_for(const std::vector<int64_t>& shape, const std::optional<std::string>& dim_text) {
   const int64_t rank = std::ssize(shape);
-  const int64_t dim = (parse_integer("--dim", dim_text.value_or("-1"), -rank, rank - 1) + rank) % rank;
+  const int64_t dim =
+      (parse_integer("--dim", dim_text.value_or("-1"), -rank, rank - 1) + rank) % rank;
   for (const SweepCase& known : sweep_2017()) {
     if (known.where.shape == shape && known.where.dim == dim) return known;
   }
@@ -139,9 +143,15 @@ std::string usage() {
       "Usage: th_thc [options]\n\n"
       "Checks and times a thops reduction on the CPU (TH) and the GPU (THC), on the 65 cases of\n"
       "the 2017 Torch sweep. Exits with 1 on a wrong result or an error, 2 on bad options.\n\n"
-      "  --op NAME      ", names(operations()), " (default: mode)\n"
-      "  --dtype NAME   ", names(kDTypes), " (default: float32)\n"
-      "  --data KIND    ", names(kDataKinds), "; few is 16 distinct values (default: normal)\n"
+      "  --op NAME      ",
+      names(operations()),
+      " (default: mode)\n"
+      "  --dtype NAME   ",
+      names(kDTypes),
+      " (default: float32)\n"
+      "  --data KIND    ",
+      names(kDataKinds),
+      "; few is 16 distinct values (default: normal)\n"
       "  --loops N      calls per average (default: 10)\n"
       "  --threads N    CPU threads (default: torch's)\n"
       "  --shape AxBxC  time this shape instead of the sweep; may be repeated\n"

@@ -21,7 +21,9 @@ THOPS_INLINE constexpr int ceil_log2(int64_t value) {
   return exponent;
 }
 
-THOPS_INLINE constexpr int64_t ceil_pow2(int64_t value) { return int64_t{1} << ceil_log2(value); }
+THOPS_INLINE constexpr int64_t ceil_pow2(int64_t value) {
+  return int64_t{1} << ceil_log2(value);
+}
 
 // By value, unlike std::min and std::max: device code cannot bind a reference to a host constant,
 // and these also work lane by lane on compiler vectors.

@@ -5,9 +5,21 @@
 namespace thops {
 
 // The real dtypes, as kernels know them. bool travels as UInt8.
-enum class DType : uint8_t { UInt8, Int8, Int16, Int32, Int64, Float16, BFloat16, Float32, Float64 };
+enum class DType : uint8_t {
+  UInt8,
+  Int8,
+  Int16,
+  Int32,
+  Int64,
+  Float16,
+  BFloat16,
+  Float32,
+  Float64
+};
 
-constexpr bool is_floating(DType dtype) { return dtype >= DType::Float16; }
+constexpr bool is_floating(DType dtype) {
+  return dtype >= DType::Float16;
+}
 
 // Calls `body` with a value of the signed integer type as wide as `dtype`. Kernels that only move
 // or compare elements are instantiated four times this way, not once per dtype.

@@ -32,6 +32,8 @@ THOPS_INLINE uint32_t scale_hash(uint32_t hash, uint32_t size) {
 
 // The next hash to try after a collision. The sequence has full period, so it reaches every slot,
 // and unlike linear probing it builds no clusters.
-THOPS_INLINE uint32_t next_probe(uint32_t hash) { return hash * 0x2c9277b5U + 0xac564b05U; }
+THOPS_INLINE uint32_t next_probe(uint32_t hash) {
+  return hash * 0x2c9277b5U + 0xac564b05U;
+}
 
 }  // namespace thops

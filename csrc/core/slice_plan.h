@@ -43,10 +43,9 @@ struct SlicePlan {
 #endif
     for (; dim + 1 < batch_dims; ++dim) {
       // 32-bit division is several times faster, on both devices.
-      const int64_t outer =
-          slices <= UINT32_MAX
-              ? static_cast<uint32_t>(slice) / static_cast<uint32_t>(batch[dim].size)
-              : slice / batch[dim].size;
+      const int64_t outer = slices <= UINT32_MAX ? static_cast<uint32_t>(slice) /
+                                                       static_cast<uint32_t>(batch[dim].size)
+                                                 : slice / batch[dim].size;
       const int64_t position = slice - outer * batch[dim].size;
       at.input += position * batch[dim].input_stride;
       at.output += position * batch[dim].output_stride;

@@ -54,7 +54,8 @@ THOPS_INLINE void transpose_cells(Vector<T> (&rows)[kCellLanes<T>]) {
 template <class T, class Row>
 THOPS_INLINE void load_transposed(Row row, Vector<T> (&columns)[kCellLanes<T>]) {
   unroll<kCellLanes<T>>([&](auto i) THOPS_INLINE_LAMBDA {
-    columns[i] = load_cells<T>([&](int c) THOPS_INLINE_LAMBDA { return row(c * kCellLanes<T> + i); });
+    columns[i] =
+        load_cells<T>([&](int c) THOPS_INLINE_LAMBDA { return row(c * kCellLanes<T> + i); });
   });
   transpose_cells<T>(columns);
 }

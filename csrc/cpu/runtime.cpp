@@ -14,15 +14,21 @@
 
 namespace thops::cpu {
 
-int available_threads() { return at::in_parallel_region() ? 1 : at::get_num_threads(); }
+int available_threads() {
+  return at::in_parallel_region() ? 1 : at::get_num_threads();
+}
 
 void detail::run_in_parallel(int64_t count, int64_t grain, RangeCall call, const void* body) {
   at::parallel_for(0, count, grain, [=](int64_t begin, int64_t end) { call(body, begin, end); });
 }
 
-void* detail::allocate(size_t bytes) { return c10::GetDefaultCPUAllocator()->raw_allocate(bytes); }
+void* detail::allocate(size_t bytes) {
+  return c10::GetDefaultCPUAllocator()->raw_allocate(bytes);
+}
 
-void detail::release(void* memory) { c10::GetDefaultCPUAllocator()->raw_deallocate(memory); }
+void detail::release(void* memory) {
+  c10::GetDefaultCPUAllocator()->raw_deallocate(memory);
+}
 
 const Kernels& kernels() {
   // torch's choice already reflects both the processor and ATEN_CPU_CAPABILITY.

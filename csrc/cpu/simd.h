@@ -69,12 +69,47 @@ THOPS_INLINE bool any_lane(V mask) {
 #endif
 }
 
+// Bit i is set if lane i of a comparison's result is.
+template <class V>
+THOPS_INLINE uint64_t lane_bits(V mask) {
+  constexpr size_t kWidth = sizeof(mask[0]);
+  static_assert(kWidth == 4 || kWidth == 8);
+#if defined(__AVX512F__)
+  return kWidth == 4 ? _mm512_movepi32_mask(__m512i(mask)) : _mm512_movepi64_mask(__m512i(mask));
+#elif defined(__AVX2__)
+  return kWidth == 4 ? _mm256_movemask_ps(__m256(mask)) : _mm256_movemask_pd(__m256d(mask));
+#elif defined(__SSE2__)
+  return kWidth == 4 ? _mm_movemask_ps(__m128(mask)) : _mm_movemask_pd(__m128d(mask));
+#else
+  uint64_t bits = 0;
+  for (size_t lane = 0; lane < sizeof(V) / kWidth; ++lane)
+    bits |= uint64_t{mask[lane] != 0} << lane;
+  return bits;
+#endif
+}
+
 // Calls body(0) to body(N - 1) with compile-time constants, so arrays it indexes stay in registers.
 template <int N, class Body>
 THOPS_INLINE void unroll(Body body) {
   [&]<int... I>(std::integer_sequence<int, I...>) THOPS_INLINE_LAMBDA {
     (body(std::integral_constant<int, I>{}), ...);
-  }(std::make_integer_sequence<int, N>{});
+  }
+  (std::make_integer_sequence<int, N>{});
+}
+
+// Calls visit(i, addresses[i]) for i below `count`, for loops that store to those addresses.
+// Virtual machines often forbid a load to pass a store whose address is still unknown. Loading the
+// addresses in batches keeps each from waiting for the one before.
+template <class Address, class Visit>
+THOPS_INLINE void for_each_address(const Address* addresses, int count, Visit visit) {
+  constexpr int kBatch = 8;
+  int i = 0;
+  for (; i + kBatch <= count; i += kBatch) {
+    Address batch[kBatch];
+    unroll<kBatch>([&](auto k) THOPS_INLINE_LAMBDA { batch[k] = addresses[i + k]; });
+    unroll<kBatch>([&](auto k) THOPS_INLINE_LAMBDA { visit(i + k, batch[k]); });
+  }
+  for (; i < count; ++i) visit(i, addresses[i]);
 }
 
 }  // namespace thops::cpu::THOPS_ISA

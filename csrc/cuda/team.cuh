@@ -21,12 +21,16 @@ __device__ __forceinline__ T shuffle_xor(T value, int lane_mask) {
 // size is a run-time value, so one kernel keeps the work per thread even across all lengths. All
 // teams of a block call the members together.
 struct Team {
+  int log_size;
   int size;
   int rank;    // this thread within the team
   int number;  // the team within the block
 
   __device__ explicit Team(int log_size)
-      : size(1 << log_size), rank(threadIdx.x & (size - 1)), number(threadIdx.x >> log_size) {}
+      : log_size(log_size),
+        size(1 << log_size),
+        rank(threadIdx.x & (size - 1)),
+        number(threadIdx.x >> log_size) {}
 
   __device__ static Team whole_block() { return Team(__ffs(blockDim.x) - 1); }
 
@@ -82,7 +86,8 @@ struct Team {
     __shared__ uint32_t by_warp[kWarpSize];
     if (lane == kWarpSize - 1) by_warp[threadIdx.x / kWarpSize] = through;
     __syncthreads();
-    const uint32_t earlier = lane < rank / kWarpSize ? by_warp[number * (size / kWarpSize) + lane] : 0;
+    const uint32_t earlier =
+        lane < rank / kWarpSize ? by_warp[number * (size / kWarpSize) + lane] : 0;
     __syncthreads();
     return through - value +
            reduce_lanes(earlier, kWarpSize, [](uint32_t a, uint32_t b) { return a + b; });

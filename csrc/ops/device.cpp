@@ -18,9 +18,9 @@ at::Tensor empty_on_device_of(const at::Tensor& like, c10::SymIntArrayRef sizes,
   if (!like.is_cuda()) return at::empty_symint(sizes, like.options().dtype(dtype));
 #ifdef THOPS_WITH_CUDA
   const c10::cuda::CUDAGuard guard(like.device());
-  return at::detail::empty_generic(C10_AS_INTARRAYREF_SLOW(sizes),
-                                   c10::cuda::CUDACachingAllocator::get(),
-                                   c10::DispatchKeySet(c10::DispatchKey::CUDA), dtype, std::nullopt);
+  return at::detail::empty_generic(
+      C10_AS_INTARRAYREF_SLOW(sizes), c10::cuda::CUDACachingAllocator::get(),
+      c10::DispatchKeySet(c10::DispatchKey::CUDA), dtype, std::nullopt);
 #else
   TORCH_CHECK_NOT_IMPLEMENTED(false,
                               "thops got a CUDA tensor, but was built without CUDA. Reinstall it "

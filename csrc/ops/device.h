@@ -11,8 +11,8 @@
 
 namespace thops::ops {
 
-// An uninitialised contiguous tensor on `like`'s device, which may be Meta. On real devices it skips
-// the dispatcher, which is a good part of the time of a small call.
+// An uninitialised contiguous tensor on `like`'s device, which may be Meta. On real devices it
+// skips the dispatcher, which is a good part of the time of a small call.
 at::Tensor empty_on_device_of(const at::Tensor& like, c10::SymIntArrayRef sizes,
                               at::ScalarType dtype);
 

@@ -52,7 +52,8 @@ std::tuple<Tensor, Tensor> mode_compute(const Tensor& self, int64_t dim, bool ke
 }
 
 auto mode_autograd(const Tensor& self, int64_t dim, bool keepdim) {
-  return differentiate_selection(self, dim, keepdim, [&] { return thops::mode(self, dim, keepdim); });
+  return differentiate_selection(self, dim, keepdim,
+                                 [&] { return thops::mode(self, dim, keepdim); });
 }
 
 auto mode_vmap(const Tensor& self, int64_t dim, bool keepdim) {
@@ -69,16 +70,17 @@ auto mode_counts_autograd(const Tensor& self, int64_t dim, bool keepdim, bool ig
 }
 
 auto mode_counts_vmap(const Tensor& self, int64_t dim, bool keepdim, bool ignore_nan) {
-  return vmap_reduction("mode_counts", self, dim, keepdim, [&](const Tensor& x, int64_t d, bool keep) {
-    return mode_counts(x, d, keep, ignore_nan);
-  });
+  return vmap_reduction(
+      "mode_counts", self, dim, keepdim,
+      [&](const Tensor& x, int64_t d, bool keep) { return mode_counts(x, d, keep, ignore_nan); });
 }
 
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(thops, library) {
   define_operator<mode_compute, mode_autograd, mode_vmap>(
-      library, "mode(Tensor self, int dim=-1, bool keepdim=False) -> (Tensor values, Tensor indices)");
+      library,
+      "mode(Tensor self, int dim=-1, bool keepdim=False) -> (Tensor values, Tensor indices)");
   define_operator<mode_counts_compute, mode_counts_autograd, mode_counts_vmap>(
       library,
       "mode_counts(Tensor self, int dim=-1, bool keepdim=False, *, bool ignore_nan=False) -> "

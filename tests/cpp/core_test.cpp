@@ -17,7 +17,8 @@ namespace {
 TEST(KeyCodec, OrdersFloatsWithOneZeroAndOneNaN) {
   const KeyCodec<int32_t> codec(DType::Float32);
   const auto key = [&](float value) { return codec.encode(std::bit_cast<int32_t>(value)); };
-  const std::vector<float> ascending = {-INFINITY, -3e38F, -1, -1e-45F, 0, 1e-45F, 1, INFINITY, NAN};
+  const std::vector<float> ascending = {-INFINITY, -3e38F, -1,       -1e-45F, 0,
+                                        1e-45F,    1,      INFINITY, NAN};
   for (size_t i = 1; i < ascending.size(); ++i) EXPECT_LT(key(ascending[i - 1]), key(ascending[i]));
   EXPECT_EQ(key(-0.0F), key(0.0F));
   EXPECT_EQ(key(-NAN), key(NAN));
@@ -90,7 +91,8 @@ TEST(SlicePlan, NumbersSlicesInMemoryOrder) {
   }
   Dims each_once(30);
   std::iota(each_once.begin(), each_once.end(), 0);
-  EXPECT_TRUE(std::is_permutation(outputs.begin(), outputs.end(), each_once.begin(), each_once.end()));
+  EXPECT_TRUE(
+      std::is_permutation(outputs.begin(), outputs.end(), each_once.begin(), each_once.end()));
 }
 
 TEST(SlicePlan, LocatesSlicesPast32Bits) {

@@ -208,6 +208,8 @@ def test_cuda_graph_replays_on_new_data(op, shape):
 @pytest.mark.huge
 @each("dim", [0, 1])
 def test_offsets_past_two_to_the_31(op, device, dim):
-    x = torch.zeros((2**23 + 1, 256) if dim == 1 else (256, 2**23 + 1), dtype=torch.half, device=device)
+    x = torch.zeros(
+        (2**23 + 1, 256) if dim == 1 else (256, 2**23 + 1), dtype=torch.half, device=device
+    )
     last = x.select(1 - dim, -1).copy_(make((256,), torch.half, "few"))
     assert_same([part[-1] for part in op(x, dim)], op(last.cpu(), 0))

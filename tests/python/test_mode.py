@@ -21,8 +21,8 @@ from support import (
 import thops
 
 # Each of these and its successor lie on two sides of a change of strategy, network or team size.
-SHORT_EDGES = [1, 4, 8, 9, 16, 24, 32, 63, 64, 127, 128, 256, 512, 1024, 2048, 4096]
-LONG_EDGES = [8192, 2**15 - 1, 2**15, 2**16 - 1, 2**18 - 1]
+EDGES = [1, 4, 8, 9, 16, 24, 32, 63, 64, 127, 128, 256, 512, 1024, 2048, 4096, 8192, 2**14]
+EDGES += [2**15 - 1, 2**15, 2**16 - 1, 2**18 - 1]
 
 
 def check(x, dim, device, note=""):
@@ -90,10 +90,10 @@ def test_every_dtype_and_distribution(device, dtype, kind):
 
 
 @each("dtype", ONE_PER_WIDTH)
-@each("edge", SHORT_EDGES + LONG_EDGES)
+@each("edge", EDGES)
 def test_both_sides_of_each_strategy_change(device, dtype, edge):
     for length in (edge, edge + 1):
-        for rows in (1, 67) if edge in SHORT_EDGES else (1,):
+        for rows in (1, 67) if edge <= 2**14 else (1,):
             x = make((rows, length), dtype, "pairs", seed=length)
             check(x, 1, device)
             check(x.T.contiguous(), 0, device)

@@ -62,7 +62,18 @@ def test_summary_names_the_crossover():
 
 def test_help_lists_every_option():
     printed = output_of(th_thc("--help"))
-    for flag in ["op", "dtype", "data", "loops", "threads", "shape", "dim", "csv", "json", "compare"]:
+    for flag in [
+        "op",
+        "dtype",
+        "data",
+        "loops",
+        "threads",
+        "shape",
+        "dim",
+        "csv",
+        "json",
+        "compare",
+    ]:
         assert f"  --{flag} " in printed
 
 

@@ -44,11 +44,9 @@ class DirectCounter {
   void count(const Row<Key>& row, int64_t begin, int64_t end, uint32_t* counts) const {
     std::fill_n(counts, kKeys * kCopies, 0);
     for_each_key_batch(task_.input.codec, row.bits, begin, end, [&](const Key* keys, int size) {
-      int i = 0;
-      for (; i + 4 <= size; i += 4) {
-        unroll<4>([&](auto k) { ++counts[k % kCopies * kKeys + key_ordinal(keys[i + k])]; });
-      }
-      for (; i < size; ++i) ++counts[key_ordinal(keys[i])];
+      for_each_address(keys, size, [&](int i, Key key) THOPS_INLINE_LAMBDA {
+        ++counts[(i & (kCopies - 1)) * kKeys + key_ordinal(key)];
+      });
     });
   }
 

@@ -7,10 +7,10 @@ namespace {
 template <class Key>
 class HashCounter {
  public:
-  explicit HashCounter(const ModeTask<Key>& task) : task_(task) {}
+  explicit HashCounter(const ModeTask<Key>& task) : task_(task), table_(task) {}
 
   Tally<Key> best_of(const Row<Key>& row) {
-    return table_.best_of(task_, row.length, [&](auto add) {
+    return table_.best_of(row.length, [&](auto add) {
       for_each_key_batch(task_.input.codec, row.bits, 0, row.length, add);
     });
   }

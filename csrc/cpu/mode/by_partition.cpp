@@ -36,24 +36,23 @@ class PartitionCounter {
  private:
   uint32_t* counts_of(int64_t part) const { return counts_.data() + part * split_.bins(); }
 
-  // Calls visit(key, bin) for elements [begin, end) of the row.
+  // Calls visit(keys, bins, count) on batches of elements [begin, end) of the row.
   template <class Visit>
   THOPS_INLINE void for_each_binned(const Row<Key>& row, int64_t begin, int64_t end,
                                     Visit visit) const {
     const KeySplit split = split_;
     const Key* hot_keys = hot_keys_.data();
     for_each_key_batch(task_.input.codec, row.bits, begin, end, [&](const Key* keys, int count) {
-      alignas(64) uint32_t slots[kKeyBatch];
-      alignas(64) uint32_t buckets[kKeyBatch];
+      alignas(64) uint32_t bins[kKeyBatch];
+      // KeySplit::bin, in steps that vectorise.
+      alignas(64) Key rivals[kKeyBatch];
+      for (int i = 0; i < count; ++i) bins[i] = split.hot_slot(keys[i]);
+      for (int i = 0; i < count; ++i) rivals[i] = hot_keys[bins[i]];
       for (int i = 0; i < count; ++i) {
-        slots[i] = split.hot_slot(keys[i]);
-        buckets[i] = split.bucket(keys[i]);
+        const uint32_t if_hot = -static_cast<uint32_t>(rivals[i] == keys[i]);
+        bins[i] = ((split.buckets + bins[i]) & if_hot) | (split.bucket(keys[i]) & ~if_hot);
       }
-      // KeySplit::bin, with the hashing vectorised and no branch.
-      for (int i = 0; i < count; ++i) {
-        const uint32_t if_hot = -static_cast<uint32_t>(hot_keys[slots[i]] == keys[i]);
-        visit(keys[i], buckets[i] + ((split.buckets + slots[i] - buckets[i]) & if_hot));
-      }
+      visit(keys, static_cast<const uint32_t*>(bins), count);
     });
   }
 
@@ -69,7 +68,10 @@ class PartitionCounter {
     parts_.for_each([&](int64_t part, int64_t begin, int64_t end) {
       uint32_t* counts = counts_of(part);
       std::fill_n(counts, split_.bins(), 0);
-      for_each_binned(row, begin, end, [&](Key, uint32_t bin) { ++counts[bin]; });
+      for_each_binned(row, begin, end, [&](const Key*, const uint32_t* bins, int count) {
+        for_each_address(bins, count,
+                         [&](int, uint32_t bin) THOPS_INLINE_LAMBDA { ++counts[bin]; });
+      });
     });
   }
 
@@ -77,7 +79,8 @@ class PartitionCounter {
     Tally<Key> best;
     for (uint32_t slot = 0; slot < split_.hot_slots; ++slot) {
       uint32_t count = 0;
-      for (int64_t part = 0; part < parts_.count; ++part) count += counts_of(part)[split_.buckets + slot];
+      for (int64_t part = 0; part < parts_.count; ++part)
+        count += counts_of(part)[split_.buckets + slot];
       task_.consider(best, hot_keys_[slot], count);
     }
     return best;
@@ -108,11 +111,15 @@ class PartitionCounter {
       Key* cursors[kMaxBuckets + 1];
       for (uint32_t i = 0; i < buckets; ++i) cursors[i] = scattered_.data() + counts_of(part)[i];
       cursors[buckets] = scattered_.data() + total + part * kLine;
-      for_each_binned(row, begin, end, [&](Key key, uint32_t bin) {
-        Key*& cursor = cursors[lesser(bin, buckets)];
-        __builtin_prefetch(cursor + kLine, 1);
-        *cursor = key;
-        cursor += bin < buckets;
+      for_each_binned(row, begin, end, [&](const Key* keys, const uint32_t* bins, int count) {
+        Key* targets[kKeyBatch];
+        for_each_address(bins, count, [&](int i, uint32_t bin) THOPS_INLINE_LAMBDA {
+          Key*& cursor = cursors[lesser(bin, buckets)];
+          __builtin_prefetch(cursor + kLine, 1);
+          targets[i] = std::exchange(cursor, cursor + (bin < buckets));
+        });
+        for_each_address(targets, count,
+                         [&](int i, Key* target) THOPS_INLINE_LAMBDA { *target = keys[i]; });
       });
     });
   }
@@ -121,7 +128,7 @@ class PartitionCounter {
     const Buffer<Tally<Key>> results(parts_.count);
     std::atomic<uint32_t> next_bucket = 0;
     parts_.for_each([&](int64_t part, int64_t, int64_t) {
-      CountTable<Key> table;
+      CountTable<Key> table(task_);
       Tally<Key> best = hot;
       for (uint32_t bucket = 0; (bucket = next_bucket++) < split_.buckets;) {
         const Key* keys = scattered_.data() + bucket_starts_[bucket];
@@ -129,7 +136,7 @@ class PartitionCounter {
         if (size == 0 || size < best.count) continue;
         // A bucket far above the mean is swollen by repeats, not by more keys.
         const int64_t distinct = lesser(size, parts_.row_length / split_.buckets);
-        best = better_tally(best, table.best_of(task_, distinct, [&](auto add) {
+        best = better_tally(best, table.best_of(distinct, [&](auto add) {
           for (int64_t i = 0; i < size; i += kKeyBatch) {
             add(keys + i, static_cast<int>(lesser<int64_t>(kKeyBatch, size - i)));
           }

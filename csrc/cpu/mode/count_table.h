@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "core/mode.h"
@@ -15,80 +17,101 @@ namespace thops::cpu::THOPS_ISA {
 template <class Key>
 class CountTable {
  public:
-  // Empties the table and sizes it for `distinct` different keys, to be a quarter full.
-  void reset(int64_t distinct) {
-    size_ = static_cast<uint32_t>(lesser<int64_t>(round_up(4 * distinct, 16), INT32_MAX / 16 * 16));
-    slots_.reserve(size_);
-    std::memset(static_cast<void*>(slots_.data()), 0, size_ * sizeof(Slot));
-  }
+  explicit CountTable(const ModeTask<Key>& task) : ignore_largest_(task.ignore_nan) {}
 
-  // Adds up to kKeyBatch keys. Returns false, with the counts incomplete, if the table is overfull.
-  bool add(const Key* keys, int count) {
-    alignas(64) uint32_t hashes[kKeyBatch];
-    alignas(64) Key waiting[kKeyBatch];
-    for (int i = 0; i < count; ++i) hashes[i] = hash_key(keys[i], 0);
-    Slot* slots = slots_.data();
-    const uint32_t size = size_;
-    for (int probe = 0; count > 0; ++probe, keys = waiting) {
-      if (probe == kMaxProbes) return false;
-      int set_aside = 0;
-      for (int i = 0; i < count; ++i) {
-        const Key key = keys[i];
-        const uint32_t hash = hashes[i];
-        Slot& slot = slots[scale_hash(hash, size)];
-        const Slot found = slot;
-        const auto if_empty = static_cast<Key>(-static_cast<Key>(found.count == 0));
-        const auto owner = static_cast<Key>(found.key | (key & if_empty));
-        slot = {owner, found.count + (owner == key)};
-        waiting[set_aside] = key;
-        hashes[set_aside] = next_probe(hash);
-        set_aside += owner != key;
-      }
-      count = set_aside;
-    }
-    return true;
-  }
-
-  Tally<Key> best(const ModeTask<Key>& task) const {
-    const Slot* slots = slots_.data();
-    const bool skip_largest = task.ignore_nan;
-    const uint32_t size = size_;
-    // Two plain reductions, which the compiler vectorises.
-    Tally<Key> best;
-    for (size_t i = 0; i < size; ++i) {
-      const uint32_t counted = -static_cast<uint32_t>(!skip_largest | (slots[i].key != kMaxKey<Key>));
-      best.count = greater(best.count, slots[i].count & counted);
-    }
-    if (best.count == 0) return best;
-    for (size_t i = 0; i < size; ++i) {
-      const auto if_best = static_cast<Key>(-static_cast<Key>(slots[i].count == best.count));
-      best.key = lesser(best.key, static_cast<Key>((slots[i].key & if_best) | (kMaxKey<Key> & ~if_best)));
-    }
-    return best;
-  }
-
-  // Counts all keys that feed(add) passes to `add`, starting over with a larger table if the guess
-  // of `distinct` proves too small.
+  // Counts all keys that feed(add) passes to add(keys, count), at most kKeyBatch at a time. Starts
+  // over with a larger table if the guess of `distinct` keys proves too small.
   template <class Feed>
-  Tally<Key> best_of(const ModeTask<Key>& task, int64_t distinct, Feed feed) {
+  Tally<Key> best_of(int64_t distinct, Feed feed) {
     for (;; distinct *= 4) {
       reset(distinct);
       bool fits = true;
       feed([&](const Key* keys, int count) { fits = fits && add(keys, count); });
-      if (fits) return best(task);
+      if (fits) return best_;
     }
   }
 
  private:
   static constexpr int kMaxProbes = 64;
+  static constexpr int kSlotsPerKey = 3;
 
   struct Slot {
     Key key;  // 0 while the count is
     uint32_t count;
   };
 
-  Buffer<Slot> slots_;
+  void reset(int64_t distinct) {
+    size_ = static_cast<uint32_t>(lesser<int64_t>(kSlotsPerKey * distinct, INT32_MAX));
+    slots_.reserve(size_);
+    std::memset(static_cast<void*>(slots_.data()), 0, size_ * sizeof(Slot));
+    best_ = {};
+  }
+
+  // Returns false, with the counts incomplete, if the table is overfull.
+  bool add(const Key* keys, int count) {
+    constexpr int kCountLanes = kLanes<uint32_t>;
+    alignas(64) uint32_t hashes[kKeyBatch];
+    alignas(64) uint32_t places[kKeyBatch];
+    alignas(64) uint32_t counts[kKeyBatch + 64];  // after each key's turn; 0 if its slot was taken
+    alignas(64) Key waiting[kKeyBatch];
+    Slot* slots = slots_.data();
+    const uint32_t size = size_;
+    for (int i = 0; i < count; ++i) hashes[i] = hash_key(keys[i], 0);
+
+    for (int probe = 0; count > 0; ++probe, keys = waiting) {
+      if (probe == kMaxProbes) return false;
+      for (int i = 0; i < count; ++i) places[i] = scale_hash(hashes[i], size);
+      for_each_address(places, count, [&](int i, uint32_t place) THOPS_INLINE_LAMBDA {
+        const Slot found = slots[place];
+        const auto if_empty = static_cast<Key>(-static_cast<Key>(found.count == 0));
+        const auto owner = static_cast<Key>(found.key | (keys[i] & if_empty));
+        const uint32_t if_mine = -static_cast<uint32_t>(owner == keys[i]);
+        slots[place].key = owner;
+        slots[place].count = found.count - if_mine;
+        counts[i] = (found.count + 1) & if_mine;
+      });
+      update_best(keys, counts, count);
+
+      int set_aside = 0;
+      std::fill_n(counts + count, 64, 1);
+      for (int base = 0; base < count; base += 64) {
+        uint64_t refused = 0;
+        unroll<64 / kCountLanes>([&](auto part) THOPS_INLINE_LAMBDA {
+          refused |= lane_bits(load(counts + base + part * kCountLanes) == 0)
+                     << (part * kCountLanes);
+        });
+        for (; refused != 0; refused &= refused - 1, ++set_aside) {
+          const int i = base + std::countr_zero(refused);
+          waiting[set_aside] = keys[i];
+          hashes[set_aside] = next_probe(hashes[i]);
+        }
+      }
+      count = set_aside;
+    }
+    return true;
+  }
+
+  // Two plain reductions, which the compiler vectorises.
+  void update_best(const Key* keys, const uint32_t* counts, int count) {
+    const bool count_all = !ignore_largest_;
+    Tally<Key> batch;
+    for (int i = 0; i < count; ++i) {
+      const uint32_t if_counted = -static_cast<uint32_t>(count_all | (keys[i] != kMaxKey<Key>));
+      batch.count = greater(batch.count, counts[i] & if_counted);
+    }
+    if (batch.count == 0 || batch.count < best_.count) return;
+    for (int i = 0; i < count; ++i) {
+      const auto if_best = static_cast<Key>(-static_cast<Key>(counts[i] == batch.count));
+      batch.key =
+          lesser(batch.key, static_cast<Key>((keys[i] & if_best) | (kMaxKey<Key> & ~if_best)));
+    }
+    best_ = better_tally(best_, batch);
+  }
+
+  bool ignore_largest_;
   uint32_t size_ = 0;
+  Tally<Key> best_;
+  Buffer<Slot> slots_;
 };
 
 }  // namespace thops::cpu::THOPS_ISA

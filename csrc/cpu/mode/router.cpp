@@ -6,6 +6,9 @@ namespace {
 // Past this, a slice's hash table outgrows L2.
 constexpr int64_t kMaxHashedLength = 1 << 15;
 
+// Past this, the vectors being sorted do.
+constexpr int64_t kMaxSortedLength = 256 * kVectorBytes;
+
 // From here on, clearing and scanning 65,536 counters is the smaller part of the work.
 constexpr int64_t kMinLengthToCount16BitKeys = 1 << 15;
 constexpr int64_t kMinLengthToCountBytes = 128;
@@ -16,11 +19,13 @@ template <class Key>
 bool sorting_wins(const SlicePlan& plan) {
   // Without these, a 64-bit or a baseline min is a comparison and a blend.
   constexpr bool kHasVectorMin = kVectorBytes == 64 || (kVectorBytes == 32 && sizeof(Key) < 8);
-  constexpr int64_t kBudgetPerLane = kHasVectorMin ? 16 : 8;
+  constexpr int64_t kBudgetPerLane = kHasVectorMin ? 22 : 10;
   const int64_t log_length = ceil_log2(plan.length);
-  const int64_t slices_per_thread = ceil_div(plan.slices, plan.length > 256 ? available_threads() : 1);
-  return plan.length <= lesser<int64_t>(4096, kMaxKey<Key>) &&
-         log_length * log_length <= kBudgetPerLane * lesser<int64_t>(slices_per_thread, kLanes<Key>);
+  const int64_t slices_per_thread =
+      ceil_div(plan.slices, plan.length > 256 ? available_threads() : 1);
+  return plan.length <= lesser<int64_t>(kMaxSortedLength, kMaxKey<Key>) &&
+         log_length * log_length <=
+             kBudgetPerLane * lesser<int64_t>(slices_per_thread, kLanes<Key>);
 }
 
 template <class Key>

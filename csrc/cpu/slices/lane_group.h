@@ -38,8 +38,8 @@ struct LaneGroup {
       for (int64_t next = 0; next < length; next += kCellLanes<T>) {
         const int64_t start = lesser(next, length - kCellLanes<T>);
         Vector<T> columns[kCellLanes<T>];
-        load_transposed<T>([&](int lane) THOPS_INLINE_LAMBDA { return data + at[lane].input + start; },
-                           columns);
+        load_transposed<T>(
+            [&](int lane) THOPS_INLINE_LAMBDA { return data + at[lane].input + start; }, columns);
         unroll<kCellLanes<T>>([&](auto i) THOPS_INLINE_LAMBDA { visit(start + i, columns[i]); });
       }
     } else {

@@ -60,7 +60,7 @@ void RowReader<Key>::copy_batch() {
   copies_.reserve(batch_size_ * pitch_);
 
   const auto adjacent_from = [&](int first) {
-    if (first + kCellLanes<Key> > batch_size_) return false;
+    if (first + kCellLanes < Key >> batch_size_) return false;
     for (int i = 1; i < kCellLanes<Key>; ++i) {
       if (batch_[first + i].input != batch_[first].input + i) return false;
     }

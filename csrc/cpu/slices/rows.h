@@ -48,7 +48,8 @@ class RowReader {
 inline constexpr int64_t kMinSplitRowLength = 1 << 15;
 
 // Calls body(reader) on each thread, with that thread's share of the slices. Where long slices
-// cannot keep the threads evenly busy there is one call, and the body's own parallel loops get them.
+// cannot keep the threads evenly busy there is one call, and the body's own parallel loops get
+// them.
 template <class Key, class Body>
 void parallel_rows(const KeyedSlices<Key>& input, int64_t elements_per_thread, const Body& body) {
   const SlicePlan& plan = input.plan;

@@ -64,9 +64,10 @@ void mode_by_counting(Context& context, const ModeTask<Key>& task) {
       RowChunks::of(plan, 8 * context.limits.multiprocessors / kBands<Key>, 1 << 14);
   uint32_t* totals = zeroed_scratch<uint32_t>(context, plan.slices * kKeys<Key>);
   auto* candidates = context.scratch<Tally<Key>>(plan.slices * kBands<Key>);
-  launch(context, count_keys<Key>, {chunks.blocks(plan) * kBands<Key>, kThreads}, task.input, chunks,
-         totals);
-  launch(context, best_of_bands<Key>, {plan.slices * kBands<Key>, kThreads}, task, totals, candidates);
+  launch(context, count_keys<Key>, {chunks.blocks(plan) * kBands<Key>, kThreads}, task.input,
+         chunks, totals);
+  launch(context, best_of_bands<Key>, {plan.slices * kBands<Key>, kThreads}, task, totals,
+         candidates);
   finish_mode(context, task, candidates, kBands<Key>);
 }
 

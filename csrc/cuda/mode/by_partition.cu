@@ -7,11 +7,9 @@ namespace thops::cuda {
 namespace {
 
 constexpr int kThreads = 512;
-constexpr int kScatterKeysPerThread = 16;
-constexpr int64_t kMaxBuckets = 8192;
+template <class Key>
+constexpr int kScatterKeysPerThread = sizeof(Key) == 8 ? 8 : 16;
 constexpr int64_t kMaxHotSlots = 2048;
-// A half-full table exceeds this once in 2^48 keys, so doing so means that it is overfull.
-constexpr int kMaxProbes = 48;
 
 // Scratch memory; every array has one stretch per row.
 template <class Key>
@@ -19,9 +17,9 @@ struct Partition {
   KeySplit split;
   Key* hot_keys;
   uint32_t* bin_counts;
-  uint32_t* bucket_ends;    // starts until the keys are scattered
-  Tally<Key>* candidates;   // one per bucket, then the best hot key
-  uint32_t* is_decided;     // whether a hot key outnumbers every whole bucket
+  uint32_t* bucket_ends;   // starts until the keys are scattered
+  Tally<Key>* candidates;  // one per bucket, then the best hot key
+  uint32_t* is_decided;    // whether a hot key outnumbers every whole bucket
   Key* scattered;
 
   __device__ Partition row(int64_t slice, int64_t length) const {
@@ -57,8 +55,7 @@ struct SharedBins {
   Key* hot_keys;
   uint32_t* counts;
 
-  __device__ SharedBins(const Partition<Key>& part, uint32_t count) {
-    SharedArena arena;
+  __device__ SharedBins(const Partition<Key>& part, uint32_t count, SharedArena& arena) {
     hot_keys = arena.take<Key>(part.split.hot_slots);
     counts = arena.take<uint32_t>(count);
     for (uint32_t i = threadIdx.x; i < part.split.hot_slots; i += blockDim.x) {
@@ -75,10 +72,12 @@ struct SharedBins {
 
 template <class Key>
 __global__ void __launch_bounds__(kThreads)
-    count_bins(const __grid_constant__ KeyedSlices<Key> rows, RowChunks chunks, Partition<Key> all) {
+    count_bins(const __grid_constant__ KeyedSlices<Key> rows, RowChunks chunks,
+               Partition<Key> all) {
   const RowChunk<Key> chunk(rows, chunks, blockIdx.x);
   const Partition<Key> part = all.row(chunk.slice, rows.plan.length);
-  const SharedBins<Key> bins(part, part.split.bins());
+  SharedArena arena;
+  const SharedBins<Key> bins(part, part.split.bins(), arena);
   for_each_element(chunk.bits, chunk.size, [&](Key bits, uint32_t) {
     atomicAdd(bins.counts + part.split.bin(rows.codec.encode(bits), bins.hot_keys), 1);
   });
@@ -122,43 +121,69 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
+// A block orders its chunk by bucket in shared memory first, so that it writes runs, not words.
 template <class Key>
 __global__ void __launch_bounds__(kMaxBlockThreads)
     scatter_keys(const __grid_constant__ KeyedSlices<Key> rows, RowChunks chunks,
                  Partition<Key> all) {
+  constexpr int kPerThread = kScatterKeysPerThread<Key>;
   const RowChunk<Key> chunk(rows, chunks, blockIdx.x);
   const Partition<Key> part = all.row(chunk.slice, rows.plan.length);
   if (*part.is_decided) return;
   const uint32_t buckets = part.split.buckets;
 
-  Key keys[kScatterKeysPerThread];
+  Key keys[kPerThread];
 #pragma unroll
-  for (int i = 0; i < kScatterKeysPerThread; ++i) {
+  for (int i = 0; i < kPerThread; ++i) {
     const uint32_t position = threadIdx.x + i * blockDim.x;
     keys[i] = position < chunk.size ? __ldg(chunk.bits + position) : 0;
   }
-  const SharedBins<Key> bins(part, buckets);
+  SharedArena arena;
+  const SharedBins<Key> bins(part, buckets, arena);
+  uint32_t* shifts = arena.take<uint32_t>(buckets);  // from a place in `staged` to one in the row
+  Key* staged = arena.take<Key>(kPerThread * blockDim.x);
+  __shared__ uint32_t staged_count;
 
   // The bucket in the high half; in the low half, the key's turn among the chunk's keys for it.
   constexpr uint32_t kNowhere = UINT32_MAX;
-  uint32_t places[kScatterKeysPerThread];
+  uint32_t places[kPerThread];
 #pragma unroll
-  for (int i = 0; i < kScatterKeysPerThread; ++i) {
+  for (int i = 0; i < kPerThread; ++i) {
     keys[i] = rows.codec.encode(keys[i]);
     const uint32_t bin = part.split.bin(keys[i], bins.hot_keys);
     const bool moves = bin < buckets && threadIdx.x + i * blockDim.x < chunk.size;
     places[i] = moves ? bin << 16 | atomicAdd(bins.counts + bin, 1) : kNowhere;
   }
   __syncthreads();
+
+  uint32_t total = 0;
+  for (uint32_t i = threadIdx.x; i < buckets; i += blockDim.x) total += bins.counts[i];
+  uint32_t start = Team::whole_block().sum_before(total);
   for (uint32_t i = threadIdx.x; i < buckets; i += blockDim.x) {
-    if (bins.counts[i] != 0) bins.counts[i] = atomicAdd(part.bucket_ends + i, bins.counts[i]);
+    const uint32_t count = bins.counts[i];
+    bins.counts[i] = start;
+    if (count != 0) shifts[i] = atomicAdd(part.bucket_ends + i, count) - start;
+    start += count;
+  }
+  if (threadIdx.x + 1 == blockDim.x) staged_count = start;
+  __syncthreads();
+
+#pragma unroll
+  for (int i = 0; i < kPerThread; ++i) {
+    if (places[i] != kNowhere)
+      staged[bins.counts[places[i] >> 16] + (places[i] & 0xffff)] = keys[i];
   }
   __syncthreads();
-#pragma unroll
-  for (int i = 0; i < kScatterKeysPerThread; ++i) {
-    if (places[i] == kNowhere) continue;
-    part.scattered[bins.counts[places[i] >> 16] + (places[i] & 0xffff)] = keys[i];
+#pragma unroll 4
+  for (uint32_t i = threadIdx.x; i < staged_count; i += blockDim.x) {
+    part.scattered[shifts[part.split.bucket(staged[i])] + i] = staged[i];
   }
+}
+
+template <class Key>
+int64_t scatter_shared_bytes(KeySplit split, int threads) {
+  return SharedBins<Key>::bytes(split, split.buckets) + shared_bytes_for<uint32_t>(split.buckets) +
+         shared_bytes_for<Key>(threads * kScatterKeysPerThread<Key>);
 }
 
 template <class Key>
@@ -174,14 +199,11 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
     SharedArena arena;
     CountTable<Key> table(Team::whole_block(), 1, slots, arena);
     // A bucket with more distinct keys than the table holds is counted in several rounds, each of
-    // which takes a share of the keys. Only rows past kMaxBuckets full buckets are likely to.
+    // which takes a share of the keys. Only rows too long for more buckets are likely to.
     for (uint32_t rounds = 1, round = 0; round < rounds;) {
       table.clear();
-      bool fits = true;
-      for_each_element(keys, size, [&](Key key, uint32_t) {
-        if (fits && (rounds == 1 || scale_hash(hash_key(key, rounds), rounds) == round)) {
-          fits = table.template add<kMaxProbes>(key);
-        }
+      const bool fits = table.add(keys, size, [&](Key key) {
+        return rounds == 1 || scale_hash(hash_key(key, rounds), rounds) == round;
       });
       if (__syncthreads_and(fits)) {
         best = better_tally(best, table.best(task.ignore_nan));
@@ -200,9 +222,11 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
 template <class Key>
 void mode_by_partition(Context& context, const ModeTask<Key>& task) {
   const SlicePlan& plan = task.input.plan;
-  const int64_t bucket_keys = knob("BUCKET", 2048);
+  // Smaller buckets are counted faster, but fewer are scattered faster.
+  const int64_t bucket_keys = knob("BUCKET", plan.length <= 1 << 22 ? 2048 : 8192);
+  const int64_t max_buckets = ceil_pow2(dynamic_shared_limit(context)) / 32;
   const KeySplit split{
-      static_cast<uint32_t>(lesser(ceil_div(plan.length, bucket_keys), kMaxBuckets)),
+      static_cast<uint32_t>(lesser(ceil_div(plan.length, bucket_keys), max_buckets)),
       static_cast<uint32_t>(lesser(ceil_pow2(plan.length / 128), kMaxHotSlots))};
   const Partition<Key> part{split,
                             context.scratch<Key>(plan.slices * split.hot_slots),
@@ -221,15 +245,19 @@ void mode_by_partition(Context& context, const ModeTask<Key>& task) {
   launch(context, lay_out_buckets<Key>, {plan.slices, kThreads}, task, part);
 
   // Every block reserves room in every bucket, so many buckets call for large blocks.
-  const int scatter_threads = split.buckets <= 256 ? 256 : kMaxBlockThreads;
-  const RowChunks tiles = RowChunks::of_length(plan, scatter_threads * kScatterKeysPerThread);
+  int scatter_threads = split.buckets <= 256 ? 256 : kMaxBlockThreads;
+  while (scatter_shared_bytes<Key>(split, scatter_threads) > dynamic_shared_limit(context)) {
+    scatter_threads /= 2;
+  }
+  const RowChunks tiles = RowChunks::of_length(plan, scatter_threads * kScatterKeysPerThread<Key>);
   launch(context, scatter_keys<Key>,
-         {tiles.blocks(plan), scatter_threads, SharedBins<Key>::bytes(split, split.buckets)},
+         {tiles.blocks(plan), scatter_threads, scatter_shared_bytes<Key>(split, scatter_threads)},
          task.input, tiles, part);
 
   const int64_t room = dynamic_shared_limit(context) / CountTable<Key>::kBytesPerSlot / 4 * 4;
   const int64_t slots = lesser(round_up(2 * plan.length / split.buckets, 4), room);
-  const int count_threads = static_cast<int>(lesser<int64_t>(ceil_pow2(slots / 16), kMaxBlockThreads));
+  const int count_threads =
+      static_cast<int>(lesser<int64_t>(ceil_pow2(slots / 16), kMaxBlockThreads));
   launch(context, count_buckets<Key>,
          {plan.slices * split.buckets, count_threads, slots * CountTable<Key>::kBytesPerSlot}, task,
          part, static_cast<int>(slots));

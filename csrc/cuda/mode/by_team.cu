@@ -48,7 +48,7 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
       best = count_directly(task, team, row, counts);
     } else {
       table.clear();
-      for (int i = team.rank; i < length; i += team.size) table.add(row[i]);
+      table.add(row, length, [](Key) { return true; });
       best = table.best(task.ignore_nan);
     }
     const int index = first_index_of(team, row, length, best.key);

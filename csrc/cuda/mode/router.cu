@@ -27,7 +27,8 @@ void route(Context& context, ModeTask<Key> task) {
 }  // namespace
 
 void mode(Context& context, const ModeProblem& problem) {
-  with_key_type(problem.input.dtype, [&]<class Key>(Key) { route(context, ModeTask<Key>(problem)); });
+  with_key_type(problem.input.dtype,
+                [&]<class Key>(Key) { route(context, ModeTask<Key>(problem)); });
 }
 
 }  // namespace thops::cuda

@@ -35,7 +35,8 @@ THOPS_INLINE TileShape thread_tile_shape(const SlicePlan& plan) {
 template <class Key>
 Grid thread_slice_grid(const SlicePlan& plan) {
   const TileShape shape = thread_tile_shape(plan);
-  return {shape.blocks(plan), kThreadSliceBlock, plan.interleaved() ? 0 : shape.shared_bytes<Key>()};
+  return {shape.blocks(plan), kThreadSliceBlock,
+          plan.interleaved() ? 0 : shape.shared_bytes<Key>()};
 }
 
 // One slice in one thread's registers, padded with the largest key.
@@ -67,7 +68,8 @@ struct ThreadSlice {
       const Tile<Key> tile(input, thread_tile_shape(plan), arena);
       at = tile.offsets(threadIdx.x);
 #pragma unroll
-      for (int i = 0; i < Capacity; ++i) keys[i] = i < length ? tile.row(threadIdx.x)[i] : kMaxKey<Key>;
+      for (int i = 0; i < Capacity; ++i)
+        keys[i] = i < length ? tile.row(threadIdx.x)[i] : kMaxKey<Key>;
     }
   }
 

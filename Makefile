@@ -1,0 +1,62 @@
+# make sweep      build, and run the TH-versus-THC sweep; ARGS="--compare" passes options
+# make test       build, and run the C++ and Python tests; those that need a GPU skip without one
+# make test-gpu   run the tests that need a GPU, and compute-sanitizer; fails if there is no GPU
+# make bench      run the Google Benchmark suite; ARGS="--benchmark_filter=..." chooses from it
+# make build      build the library into thops/, so that `import thops` works in this folder
+# make sanitize   run the C++ tests under AddressSanitizer and UBSan
+# make clean      remove what was built
+
+PYTHON ?= python3
+BUILD ?= build
+JOBS ?= $(shell nproc)
+CMAKE_ARGS ?=
+ARGS ?=
+
+VENV := $(abspath $(BUILD))/venv
+IN_VENV := PATH="$(VENV)/bin:$$PATH"
+PREPARE := $(PYTHON) tools/prepare_environment.py "$(VENV)"
+CONFIGURE := $(IN_VENV) cmake -S . -G Ninja --log-level=WARNING \
+  -DPython_EXECUTABLE="$(VENV)/bin/python" $(CMAKE_ARGS)
+COMPILE := $(IN_VENV) cmake --build "$(BUILD)" --parallel $(JOBS) --target
+GPU_TESTS := "$(BUILD)/bin/thops_tests" --gtest_filter='*Gpu*' --gtest_brief=1
+
+.PHONY: sweep test test-gpu bench build build-tests sanitize clean
+.NOTPARALLEL:
+
+sweep: build
+	"$(BUILD)/bin/th_thc" $(ARGS)
+
+build:
+	$(PREPARE)
+	$(CONFIGURE) -B "$(BUILD)"
+	$(COMPILE) thops th_thc
+	$(IN_VENV) cmake --install "$(BUILD)" --prefix "$(CURDIR)/thops" --strip >/dev/null
+
+build-tests: build
+	$(PREPARE) --tests
+	$(CONFIGURE) -B "$(BUILD)" -DTHOPS_BUILD_TESTS=ON
+	$(COMPILE) thops_tests
+
+test: build-tests
+	"$(BUILD)/bin/thops_tests" --gtest_brief=1
+	$(IN_VENV) python -m pytest -q $(ARGS)
+
+test-gpu: build-tests
+	$(IN_VENV) python -m pytest -q -m gpu --require-gpu $(ARGS)
+	$(GPU_TESTS)
+	tools/compute_sanitizer.sh $(GPU_TESTS)
+
+bench: build
+	$(CONFIGURE) -B "$(BUILD)" -DTHOPS_BUILD_BENCHMARKS=ON
+	$(COMPILE) thops_benchmarks
+	"$(BUILD)/bin/thops_benchmarks" $(or $(ARGS),--benchmark_filter=float32/normal)
+
+sanitize:
+	$(PREPARE)
+	$(CONFIGURE) -B "$(BUILD)/sanitize" -DTHOPS_SANITIZE=ON -DTHOPS_CUDA=OFF -DTHOPS_BUILD_TESTS=ON
+	$(IN_VENV) cmake --build "$(BUILD)/sanitize" --parallel $(JOBS) --target thops_tests
+	ATEN_CPU_CAPABILITY=default "$(BUILD)/sanitize/bin/thops_tests" --gtest_brief=1
+	"$(BUILD)/sanitize/bin/thops_tests" --gtest_brief=1
+
+clean:
+	rm -rf "$(BUILD)" thops/bin thops/include thops/lib

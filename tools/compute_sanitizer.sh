@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# Runs a command under compute-sanitizer's memcheck and racecheck, watching only thops's kernels.
+set -euo pipefail
+
+if ! command -v compute-sanitizer >/dev/null; then
+  echo "SKIPPED: compute-sanitizer is not on the PATH" >&2
+  exit 0
+fi
+# With torch's cache, a write past the end of a tensor lands in valid memory.
+export PYTORCH_NO_CUDA_MEMORY_CACHING=1
+for tool in memcheck racecheck; do
+  compute-sanitizer --tool "$tool" --error-exitcode 1 --kernel-name kns=thops "$@"
+done

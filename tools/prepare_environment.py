@@ -1,0 +1,79 @@
+"""Makes the virtual environment that the Makefile works in, and installs what it lacks.
+
+The environment sees the packages of the Python that runs this script, so a torch installed there is
+used as it is, and nothing is ever installed there.
+"""
+
+import argparse
+import os
+import re
+import shutil
+import subprocess
+import sys
+import venv
+from importlib.util import find_spec
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def output(*command: str | Path) -> str:
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
+
+
+def create(folder: Path) -> None:
+    """A new environment if there is none, or if it was made from another Python."""
+    marker = folder / "parent.txt"
+    if marker.exists() and marker.read_text() == sys.prefix:
+        return
+    if folder.exists() and not marker.exists() and any(folder.iterdir()):
+        raise SystemExit(f"{folder} exists, but is not this script's. Choose another BUILD folder.")
+    # Borrowing the parent's pip also serves Debian, whose Python may lack ensurepip.
+    venv.create(folder, clear=True, symlinks=True, with_pip=find_spec("pip") is None)
+    site = output(folder / "bin" / "python", "-c", "import site; print(site.getsitepackages()[0])")
+    inherited = [entry for entry in sys.path[1:] if entry.endswith("-packages")]
+    Path(site, "parent.pth").write_text("".join(f"{entry}\n" for entry in inherited))
+    marker.write_text(sys.prefix)
+
+
+def lacks_module(python: Path, name: str) -> bool:
+    code = "import importlib.util, sys; print(importlib.util.find_spec(sys.argv[1]) is None)"
+    return output(python, "-c", code, name) == "True"
+
+
+def lacks_tool(path: str, name: str, oldest: tuple[int, int]) -> bool:
+    program = shutil.which(name, path=path)
+    version = re.search(r"(\d+)\.(\d+)", output(program, "--version")) if program else None
+    return version is None or (int(version[1]), int(version[2])) < oldest
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--tests", action="store_true", help="also install what the tests need")
+    options = parser.parse_args()
+
+    folder = options.folder.resolve()
+    if Path(sys.prefix).resolve() != folder:
+        create(folder)
+    python = folder / "bin" / "python"
+    path = f"{folder / 'bin'}{os.pathsep}{os.environ['PATH']}"
+
+    modules = {"torch": os.environ.get("TORCH") or "torch>=2.11"}
+    if options.tests:
+        lines = (ROOT / "requirements-dev.txt").read_text().splitlines()
+        modules |= {name: name for name in lines if name and not name.startswith("#")}
+    missing = [wanted for name, wanted in modules.items() if lacks_module(python, name)]
+    tools = {"cmake": (3, 25), "ninja": (1, 10)}
+    missing += [
+        f"{name}>={oldest[0]}.{oldest[1]}"
+        for name, oldest in tools.items()
+        if lacks_tool(path, name, oldest)
+    ]
+    if missing:
+        print("Installing", *missing, "into", folder, flush=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *missing], check=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,46 @@
+"""Runs clang-tidy once on every C++ file of a build folder's compile commands.
+
+CPU kernels are compiled once per instruction set, and checked as the last. CUDA files are left to
+nvcc's warnings, which are errors in CI: clang-tidy cannot parse toolkits newer than itself.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def main() -> None:
+    build = Path(sys.argv[1]).resolve()
+    commands = {
+        entry["file"]: entry
+        for entry in json.loads((build / "compile_commands.json").read_text())
+        if entry["file"].endswith(".cpp") and not Path(entry["file"]).is_relative_to(build)
+    }
+    # These belong to a project of their own; clang-tidy borrows the flags of a similar file.
+    files = [*commands, *map(str, (ROOT / "tests" / "consumer").glob("*.cpp"))]
+    include = f"--extra-arg=-I{ROOT / 'csrc' / 'include'}"
+
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "compile_commands.json").write_text(json.dumps(list(commands.values())))
+
+        def passes(file: str) -> bool:
+            command = ["clang-tidy", "--quiet", "-p", folder, include, file]
+            process = subprocess.run(command, capture_output=True, text=True)
+            if process.returncode != 0:
+                print(process.stdout, process.stderr, flush=True)
+            return process.returncode == 0
+
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            failures = list(pool.map(passes, files)).count(False)
+    print(f"clang-tidy: {len(files)} files, {failures} with findings")
+    sys.exit(failures != 0)
+
+
+if __name__ == "__main__":
+    main()
