@@ -7,6 +7,7 @@ import argparse
 import statistics
 import time
 from collections.abc import Callable
+from typing import Any
 
 import torch
 
@@ -14,6 +15,9 @@ import thops
 
 OPERATIONS: dict[str, Callable[[torch.Tensor, int], object]] = {
     "mode": thops.mode,
+    "median": thops.median,
+    "topk": lambda x, dim: thops.topk(x, min(x.size(dim), 8), dim),
+    "sum": thops.sum,
 }
 
 
@@ -32,7 +36,8 @@ def microseconds(call: Callable[[], object], device: str) -> float:
 
 def team_limit_candidates(element_bytes: int) -> list[int]:
     """Lengths around the longest slice whose hash table fits in this GPU's shared memory."""
-    shared = torch.cuda.get_device_properties().shared_memory_per_block_optin - 2048
+    properties: Any = torch.cuda.get_device_properties()
+    shared = properties.shared_memory_per_block_optin - 2048
     bytes_per_element = element_bytes + 1.25 * (max(element_bytes, 4) + 4)
     limit = int(shared / bytes_per_element)
     return list(range(limit - 8, limit + 1))

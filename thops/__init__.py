@@ -1,13 +1,39 @@
 """Fast PyTorch operators that return the same bits on CPU and CUDA."""
 
+from thops._folds import argmax, argmin, logsumexp, max, mean, min, std, sum, var
 from thops._library import cmake_prefix_path, library_path, show_config
-from thops._order_statistics import ModeCounts, mode, mode_counts
+from thops._order_statistics import (
+    ModeCounts,
+    kthvalue,
+    median,
+    mode,
+    mode_counts,
+    nanmedian,
+    nanquantile,
+    quantile,
+    topk,
+)
 
 __all__ = [
     "ModeCounts",
+    "argmax",
+    "argmin",
     "cmake_prefix_path",
+    "kthvalue",
     "library_path",
+    "logsumexp",
+    "max",
+    "mean",
+    "median",
+    "min",
     "mode",
     "mode_counts",
+    "nanmedian",
+    "nanquantile",
+    "quantile",
     "show_config",
+    "std",
+    "sum",
+    "topk",
+    "var",
 ]

@@ -2,14 +2,17 @@
 that holds the returned value."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, overload
 
 import torch
-from torch import Tensor
+from torch import Tensor, return_types
 
-from thops._out import copy_out
+from thops._dims import Dims, MergedDims, keep_all_dims
+from thops._out import Out, OutPair, deliver, deliver_pair
 
 _ops = torch.ops.thops
+
+Fractions = float | Sequence[float] | Tensor
 
 
 class ModeCounts(NamedTuple):
@@ -19,11 +22,10 @@ class ModeCounts(NamedTuple):
 
 
 def mode(
-    input: Tensor, dim: int = -1, keepdim: bool = False, *, out: Sequence[Tensor] | None = None
-) -> torch.return_types.mode:
+    input: Tensor, dim: int = -1, keepdim: bool = False, *, out: OutPair = None
+) -> return_types.mode:
     """The most frequent value along `dim`, the smallest if several tie, and its first index."""
-    results = _ops.mode.default(input, dim, keepdim)
-    return torch.return_types.mode(results if out is None else copy_out("mode", results, out))
+    return return_types.mode(deliver_pair("mode", _ops.mode.default(input, dim, keepdim), out))
 
 
 def mode_counts(
@@ -34,3 +36,129 @@ def mode_counts(
     With `ignore_nan`, NaN is not counted; a slice of nothing else gives NaN at index 0, count 0.
     """
     return ModeCounts(*_ops.mode_counts.default(input, dim, keepdim, ignore_nan=ignore_nan))
+
+
+def _median(
+    op: str, operator: Any, input: Tensor, dim: Dims, keepdim: bool, out: OutPair
+) -> tuple[Tensor, Tensor]:
+    if not isinstance(dim, (tuple, list)):
+        return deliver_pair(op, operator.dim(input, dim, keepdim), out)
+    merged = MergedDims(op, input, dim)
+    values, indices = operator.dim(merged.input, -1)
+    return deliver_pair(
+        op, (merged.restore(values, keepdim), merged.restore(indices, keepdim)), out
+    )
+
+
+@overload
+def median(input: Tensor) -> Tensor: ...
+@overload
+def median(
+    input: Tensor, dim: Dims, keepdim: bool = False, *, out: OutPair = None
+) -> return_types.median: ...
+def median(
+    input: Tensor, dim: Dims | None = None, keepdim: bool = False, *, out: Any = None
+) -> Tensor | return_types.median:
+    """The lower middle value, or the first NaN if there is one.
+
+    With a `dim`, also its index. For several dims, the index counts through them flattened.
+    """
+    if dim is None:
+        return deliver("median", keep_all_dims(_ops.median.default(input), input, keepdim), out)
+    return return_types.median(_median("median", _ops.median, input, dim, keepdim, out))
+
+
+@overload
+def nanmedian(input: Tensor) -> Tensor: ...
+@overload
+def nanmedian(
+    input: Tensor, dim: Dims, keepdim: bool = False, *, out: OutPair = None
+) -> return_types.nanmedian: ...
+def nanmedian(
+    input: Tensor, dim: Dims | None = None, keepdim: bool = False, *, out: Any = None
+) -> Tensor | return_types.nanmedian:
+    """As `median`, but NaN is skipped unless the slice has nothing else."""
+    if dim is None:
+        return deliver(
+            "nanmedian", keep_all_dims(_ops.nanmedian.default(input), input, keepdim), out
+        )
+    return return_types.nanmedian(_median("nanmedian", _ops.nanmedian, input, dim, keepdim, out))
+
+
+def kthvalue(
+    input: Tensor, k: int, dim: int = -1, keepdim: bool = False, *, out: OutPair = None
+) -> return_types.kthvalue:
+    """The `k`-th smallest value along `dim`, counting from 1, and its first index."""
+    return return_types.kthvalue(
+        deliver_pair("kthvalue", _ops.kthvalue.default(input, k, dim, keepdim), out)
+    )
+
+
+def topk(
+    input: Tensor,
+    k: int,
+    dim: int = -1,
+    largest: bool = True,
+    sorted: bool = True,
+    *,
+    out: OutPair = None,
+) -> return_types.topk:
+    """The first `k` of a stable sort along `dim`, in that order even if `sorted` is false."""
+    return return_types.topk(
+        deliver_pair("topk", _ops.topk.default(input, k, dim, largest, sorted), out)
+    )
+
+
+def _quantile(
+    op: str,
+    operator: Any,
+    input: Tensor,
+    q: Fractions,
+    dim: Dims | None,
+    keepdim: bool,
+    interpolation: str,
+) -> Tensor:
+    if isinstance(dim, (tuple, list)):
+        merged = MergedDims(op, input, dim)
+        return merged.restore(
+            _quantile(op, operator, merged.input, q, -1, False, interpolation), keepdim
+        )
+    if isinstance(q, Tensor):
+        chosen = operator.default
+    else:
+        chosen = operator.list if isinstance(q, (tuple, list)) else operator.scalar
+    result: Tensor = chosen(input, q, dim, keepdim, interpolation=interpolation)
+    return result
+
+
+def quantile(
+    input: Tensor,
+    q: Fractions,
+    dim: Dims | None = None,
+    keepdim: bool = False,
+    *,
+    interpolation: str = "linear",
+    out: Out = None,
+) -> Tensor:
+    """The quantiles `q`, each in [0, 1]; NaN for a slice that holds one. Integers give float64.
+
+    A list or 1-D tensor `q` adds a first dim to the result. `interpolation` is linear, lower,
+    higher, midpoint or nearest. A `q` tensor on a GPU is not checked: a bad fraction gives NaN.
+    """
+    return deliver(
+        "quantile", _quantile("quantile", _ops.quantile, input, q, dim, keepdim, interpolation), out
+    )
+
+
+def nanquantile(
+    input: Tensor,
+    q: Fractions,
+    dim: Dims | None = None,
+    keepdim: bool = False,
+    *,
+    interpolation: str = "linear",
+    out: Out = None,
+) -> Tensor:
+    """As `quantile`, but NaN is skipped unless the slice has nothing else."""
+    result = _quantile("nanquantile", _ops.nanquantile, input, q, dim, keepdim, interpolation)
+    return deliver("nanquantile", result, out)

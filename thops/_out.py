@@ -5,8 +5,23 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+Out = Tensor | None
+OutPair = Sequence[Tensor] | None
 
-def copy_out(op: str, results: Sequence[Tensor], out: Sequence[Tensor]) -> tuple[Tensor, ...]:
+
+def deliver(op: str, result: Tensor, out: Out) -> Tensor:
+    """`result`, or `out` holding a copy of it."""
+    return result if out is None else _copy_out(op, (result,), (out,))[0]
+
+
+def deliver_pair(op: str, results: tuple[Tensor, Tensor], out: OutPair) -> tuple[Tensor, Tensor]:
+    if out is None:
+        return results
+    values, indices = _copy_out(op, results, (out,) if isinstance(out, Tensor) else out)
+    return values, indices
+
+
+def _copy_out(op: str, results: Sequence[Tensor], out: Sequence[Tensor]) -> Sequence[Tensor]:
     """Resizes and fills `out`, after checking all of it so that an error leaves it untouched."""
     if len(out) != len(results) or not all(isinstance(target, Tensor) for target in out):
         raise TypeError(f"thops::{op}(): out must be {len(results)} tensor(s)")
@@ -22,4 +37,4 @@ def copy_out(op: str, results: Sequence[Tensor], out: Sequence[Tensor]) -> tuple
         if target.shape != result.shape:
             target.resize_(result.shape)
         target.copy_(result)
-    return tuple(out)
+    return out

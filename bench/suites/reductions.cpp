@@ -75,7 +75,9 @@ int main(int argc, char** argv) {
   if (why_no_gpu().empty()) devices.emplace_back(at::kCUDA);
   for (const Operation& operation : operations()) {
     for (const c10::Device device : devices) {
-      for (const auto& [name, dtype] : kDTypes) register_shapes(operation, device, name, dtype);
+      for (const auto& [name, dtype] : kDTypes) {
+        if (operation.takes(dtype)) register_shapes(operation, device, name, dtype);
+      }
     }
   }
   benchmark::RunSpecifiedBenchmarks();

@@ -60,13 +60,13 @@ Measurement run_case(const Options& options, const SweepCase& sweep_case, bool w
   const Operation& operation = *options.operation;
   const at::Tensor input = make_input(where, options.dtype.second, options.data.second);
   const Results on_cpu = operation.ours(input, where.dim);
-  if (!same_bits(on_cpu, operation.oracle(input, where.dim))) {
+  if (!operation.is_right(input, where.dim, on_cpu)) {
     throw std::runtime_error("TH gives a wrong result for the " + describe(where));
   }
   Measurement measurement{sweep_case, measure(options, where, input), {}};
   if (with_gpu) {
     const at::Tensor on_device = input.to(at::kCUDA);
-    if (!same_bits(on_cpu, operation.ours(on_device, where.dim))) {
+    if (!operation.agrees(input, where.dim, on_cpu, operation.ours(on_device, where.dim))) {
       throw std::runtime_error("THC differs from TH for the " + describe(where));
     }
     measurement.gpu = measure(options, where, on_device);

@@ -132,6 +132,9 @@ Options parse_options(int argc, char** argv) {
     }
   }
   if (optind < argc) throw UsageError(c10::str("unexpected argument '", argv[optind], "'"));
+  if (!options.operation->takes(options.dtype.second)) {
+    throw UsageError(c10::str("--op ", options.operation->name, " needs a floating-point --dtype"));
+  }
   if (dim && shapes.empty()) throw UsageError("--dim needs --shape");
   for (const auto& shape : shapes) options.cases.push_back(case_for(shape, dim));
   if (shapes.empty()) options.cases = sweep_2017();

@@ -21,20 +21,21 @@ constexpr bool is_floating(DType dtype) {
   return dtype >= DType::Float16;
 }
 
+constexpr int width_of(DType dtype) {
+  constexpr int kWidths[] = {1, 1, 2, 4, 8, 2, 2, 4, 8};
+  return kWidths[static_cast<int>(dtype)];
+}
+
 // Calls `body` with a value of the signed integer type as wide as `dtype`. Kernels that only move
 // or compare elements are instantiated four times this way, not once per dtype.
 template <class Body>
 decltype(auto) with_key_type(DType dtype, Body&& body) {
-  switch (dtype) {
-    case DType::UInt8:
-    case DType::Int8:
+  switch (width_of(dtype)) {
+    case 1:
       return body(int8_t{});
-    case DType::Int16:
-    case DType::Float16:
-    case DType::BFloat16:
+    case 2:
       return body(int16_t{});
-    case DType::Int32:
-    case DType::Float32:
+    case 4:
       return body(int32_t{});
     default:
       return body(int64_t{});

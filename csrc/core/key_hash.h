@@ -30,6 +30,12 @@ THOPS_INLINE uint32_t scale_hash(uint32_t hash, uint32_t size) {
 #endif
 }
 
+// Where to take a sample from a slice: scattered, so that periodic data cannot hide from it.
+THOPS_INLINE uint32_t sample_position(uint32_t sample, int64_t length) {
+  return scale_hash(hash_key(static_cast<int32_t>(sample), 0x1b873593),
+                    static_cast<uint32_t>(length));
+}
+
 // The next hash to try after a collision. The sequence has full period, so it reaches every slot,
 // and unlike linear probing it builds no clusters.
 THOPS_INLINE uint32_t next_probe(uint32_t hash) {

@@ -70,11 +70,6 @@ struct KeySplit {
   THOPS_INLINE uint32_t bins() const { return buckets + hot_slots; }
   THOPS_INLINE uint32_t samples() const { return hot_slots * kSamplesPerHotSlot; }
 
-  // Scattered, so that periodic data cannot hide from the sample.
-  THOPS_INLINE static uint32_t sample_position(uint32_t sample, int64_t length) {
-    return scale_hash(hash_key(static_cast<int32_t>(sample), kSalt), static_cast<uint32_t>(length));
-  }
-
   template <class Key>
   THOPS_INLINE uint32_t hot_slot(Key key) const {
     return (hash_key(key, kSalt) >> 6) & (hot_slots - 1);

@@ -21,15 +21,19 @@ template <class Key>
 struct KeyCodec {
   Key float_sign = 0;           // the sign bit of a float; 0 for integers
   Key infinity = kMaxKey<Key>;  // larger magnitudes are NaN
-  Key flip = 0;                 // bits inverted last: the top bit of unsigned types
+  Key flip = 0;                 // bits inverted last: the top one if unsigned, all if descending
 
+  // A Key wider than the dtype takes the element's bits at its top.
   constexpr explicit KeyCodec(DType dtype) {
     if (dtype == DType::UInt8) flip = kMinKey<Key>;
     if (is_floating(dtype)) {
       float_sign = kMinKey<Key>;
-      infinity = static_cast<Key>(infinity_bits(dtype));
+      infinity = static_cast<Key>(infinity_bits(dtype) << 8 * (sizeof(Key) - width_of(dtype)));
     }
   }
+
+  // Makes the largest element have the smallest key.
+  void reverse() { flip = static_cast<Key>(~flip); }
 
   // `Bits` is Key or a compiler vector of Key.
   template <class Bits>

@@ -3,38 +3,57 @@
 #include <algorithm>
 
 namespace thops {
+namespace {
 
-std::optional<SlicePlan> plan_slices(std::span<const int64_t> sizes,
-                                     std::span<const int64_t> strides, int64_t dim) {
-  SlicePlan plan;
-  if (sizes.empty()) return plan;
-  plan.length = sizes[dim];
-  plan.stride = plan.length == 1 ? 1 : strides[dim];
-
-  // The outputs are row-major, so only dims that are neighbours in that order can merge.
-  int count = 0;
-  for (int64_t other = std::ssize(sizes) - 1; other >= 0; --other) {
-    if (other == dim || sizes[other] == 1) continue;
-    BatchDim& inner = plan.batch[std::max(count - 1, 0)];
-    if (count > 0 && inner.size * inner.input_stride == strides[other]) {
-      inner.size *= sizes[other];
-    } else if (count < SlicePlan::kMaxBatchDims) {
-      plan.batch[count++] = {sizes[other], strides[other], plan.slices};
-    } else {
-      return std::nullopt;
-    }
-    plan.slices *= sizes[other];
+// Adds `dim` outside those that the plan has, merged with the last if the strides allow.
+bool add_outer_dim(SlicePlan& plan, BatchDim dim) {
+  if (dim.size == 1) return true;
+  BatchDim& inner = plan.batch[plan.batch_dims - 1];
+  if (inner.size == 1) {
+    inner = dim;
+  } else if (inner.size * inner.input_stride == dim.input_stride &&
+             inner.size * inner.output_stride == dim.output_stride) {
+    inner.size *= dim.size;
+  } else if (plan.batch_dims < SlicePlan::kMaxBatchDims) {
+    plan.batch[plan.batch_dims++] = dim;
+  } else {
+    return false;
   }
-  plan.batch_dims = std::max(count, 1);
+  plan.slices *= dim.size;
+  return true;
+}
 
-  // Expanded dims go outermost: they would hide the dim that memory runs along.
+// Expanded dims go outermost: they would hide the dim that memory runs along.
+void order_by_input_stride(SlicePlan& plan) {
   const auto closer = [](const BatchDim& a, const BatchDim& b) {
     return static_cast<uint64_t>(a.input_stride - 1) < static_cast<uint64_t>(b.input_stride - 1);
   };
-  for (BatchDim* next = plan.batch + 1; next < plan.batch + count; ++next) {
+  for (BatchDim* next = plan.batch + 1; next < plan.batch + plan.batch_dims; ++next) {
     std::rotate(std::upper_bound(plan.batch, next, *next, closer), next, next + 1);
   }
-  return plan;
+}
+
+}  // namespace
+
+std::optional<PlannedSlices> plan_slices(Layout layout, DimSet reduced, int64_t outputs_per_slice) {
+  std::optional<PlannedSlices> planned(std::in_place);
+  auto& [plan, positions] = *planned;
+  int64_t outputs = 1;
+  for (int64_t dim = std::ssize(layout.sizes) - 1; dim >= 0; --dim) {
+    const int64_t size = layout.sizes[dim];
+    if (!contains(reduced, dim)) {
+      if (!add_outer_dim(plan, {size, layout.strides[dim], outputs})) return std::nullopt;
+      outputs *= size;
+    } else {
+      if (!add_outer_dim(positions, {size, layout.strides[dim], 0})) return std::nullopt;
+      plan.output_step = outputs;
+      outputs *= outputs_per_slice;
+    }
+  }
+  plan.length = positions.slices;
+  plan.stride = plan.length <= 1 ? 1 : positions.batch[0].input_stride;
+  order_by_input_stride(plan);
+  return planned;
 }
 
 }  // namespace thops

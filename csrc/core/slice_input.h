@@ -28,6 +28,8 @@ struct KeyedSlices {
   explicit KeyedSlices(const SliceInput& input)
       : plan(input.plan), data(static_cast<const Key*>(input.data)), codec(input.dtype) {}
 
+  THOPS_INLINE uint32_t length() const { return static_cast<uint32_t>(plan.length); }
+
   // The original bits of element `index` of a slice, given its key.
   THOPS_INLINE Key bits_at(SliceOffsets at, int64_t index, Key key) const {
     return codec.bits_of(key, data + at.input + index * plan.stride);

@@ -27,6 +27,7 @@ struct SlicePlan {
   int64_t length = 1;
   int64_t stride = 1;
   int64_t slices = 1;
+  int64_t output_step = 1;  // between the outputs of one slice, where it has several
   int batch_dims = 1;
   BatchDim batch[kMaxBatchDims] = {{1, 0, 0}};  // innermost first
 

@@ -1,6 +1,9 @@
 #pragma once
 
+#include "core/fold.h"
 #include "core/mode.h"
+#include "core/select.h"
+#include "core/topk.h"
 
 namespace thops::cpu {
 
@@ -8,6 +11,9 @@ namespace thops::cpu {
 struct Kernels {
   const char* instruction_set;
   void (*mode)(const ModeProblem&);
+  void (*select)(const SelectProblem&);
+  void (*topk)(const TopKProblem&);
+  void (*fold)(const FoldProblem&);
 };
 
 // Those of the best instruction set that torch allows.

@@ -5,7 +5,14 @@
 #include <utility>
 
 #ifdef __SSE2__
+// GCC 12 warns about the deliberately undefined operands inside its own AVX-512 intrinsics.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
 #include <immintrin.h>
+#pragma GCC diagnostic pop
 #endif
 
 #include "core/portability.h"
@@ -100,10 +107,10 @@ THOPS_INLINE void unroll(Body body) {
 // Calls visit(i, addresses[i]) for i below `count`, for loops that store to those addresses.
 // Virtual machines often forbid a load to pass a store whose address is still unknown. Loading the
 // addresses in batches keeps each from waiting for the one before.
-template <class Address, class Visit>
-THOPS_INLINE void for_each_address(const Address* addresses, int count, Visit visit) {
+template <class Address, class Count, class Visit>
+THOPS_INLINE void for_each_address(const Address* addresses, Count count, Visit visit) {
   constexpr int kBatch = 8;
-  int i = 0;
+  Count i = 0;
   for (; i + kBatch <= count; i += kBatch) {
     Address batch[kBatch];
     unroll<kBatch>([&](auto k) THOPS_INLINE_LAMBDA { batch[k] = addresses[i + k]; });

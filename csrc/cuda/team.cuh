@@ -42,6 +42,12 @@ struct Team {
     }
   }
 
+  // Whether `condition` holds in any thread that synchronises with this one. Loops that contain a
+  // sync or a reduction must run until this is false.
+  __device__ bool any_neighbour(bool condition) const {
+    return size <= kWarpSize ? __any_sync(kAllLanes, condition) : __syncthreads_or(condition);
+  }
+
   // Every member gets the result. `combine` must be commutative and associative.
   template <class T, class Combine>
   __device__ T reduce(T value, Combine combine) const {
@@ -54,22 +60,28 @@ struct Team {
     __syncthreads();
     value = by_warp[number * warps + (rank & (warps - 1))];
     __syncthreads();
-    return reduce_lanes(value, warps, combine);
+    if constexpr (kHasInstruction<T, Combine>) {
+      // Lanes past the team's warps hold copies, which only a sum would notice.
+      if (std::is_same_v<Combine, Add> && rank % kWarpSize >= warps) value = 0;
+      return reduce_lanes(value, kWarpSize, combine);
+    } else {
+      return reduce_lanes(value, warps, combine);
+    }
   }
 
   template <class T>
   __device__ T min(T value) const {
-    return reduce(value, [](T a, T b) { return lesser(a, b); });
+    return reduce(value, Min{});
   }
 
   template <class T>
   __device__ T max(T value) const {
-    return reduce(value, [](T a, T b) { return greater(a, b); });
+    return reduce(value, Max{});
   }
 
   template <class T>
   __device__ T sum(T value) const {
-    return reduce(value, [](T a, T b) { return a + b; });
+    return reduce(value, Add{});
   }
 
   // The sum of `value` over the members before this one.
@@ -89,13 +101,51 @@ struct Team {
     const uint32_t earlier =
         lane < rank / kWarpSize ? by_warp[number * (size / kWarpSize) + lane] : 0;
     __syncthreads();
-    return through - value +
-           reduce_lanes(earlier, kWarpSize, [](uint32_t a, uint32_t b) { return a + b; });
+    return through - value + reduce_lanes(earlier, kWarpSize, Add{});
   }
 
  private:
+  struct Min {
+    template <class T>
+    __device__ T operator()(T a, T b) const {
+      return lesser(a, b);
+    }
+  };
+  struct Max {
+    template <class T>
+    __device__ T operator()(T a, T b) const {
+      return greater(a, b);
+    }
+  };
+  struct Add {
+    template <class T>
+    __device__ T operator()(T a, T b) const {
+      return a + b;
+    }
+  };
+
+  // Since Ampere, one instruction reduces a warp's 32-bit integers.
+  template <class T, class Combine>
+  static constexpr bool kHasInstruction =
+#if __CUDA_ARCH__ >= 800
+      std::is_integral_v<T> && sizeof(T) == 4 &&
+      (std::is_same_v<Combine, Min> || std::is_same_v<Combine, Max> ||
+       std::is_same_v<Combine, Add>);
+#else
+      false;
+#endif
+
   template <class T, class Combine>
   __device__ static T reduce_lanes(T value, int lanes, Combine combine) {
+#if __CUDA_ARCH__ >= 800
+    if constexpr (kHasInstruction<T, Combine>) {
+      if (lanes >= kWarpSize) {
+        if (std::is_same_v<Combine, Min>) return __reduce_min_sync(kAllLanes, value);
+        if (std::is_same_v<Combine, Max>) return __reduce_max_sync(kAllLanes, value);
+        return __reduce_add_sync(kAllLanes, value);
+      }
+    }
+#endif
 #pragma unroll
     for (int step = 1; step < kWarpSize; step *= 2) {
       if (step >= lanes) break;

@@ -4,8 +4,8 @@
 
 namespace thops::ops {
 
-DType real_dtype(const char* op, const at::Tensor& input) {
-  switch (input.scalar_type()) {
+std::optional<DType> kernel_dtype(at::ScalarType dtype) {
+  switch (dtype) {
     case at::kBool:
     case at::kByte:
       return DType::UInt8;
@@ -26,10 +26,16 @@ DType real_dtype(const char* op, const at::Tensor& input) {
     case at::kDouble:
       return DType::Float64;
     default:
-      TORCH_CHECK_NOT_IMPLEMENTED(false, "thops::", op, "(): input has dtype ", input.scalar_type(),
-                                  ", but must be bool, uint8, int8, int16, int32, int64, float16, "
-                                  "bfloat16, float32 or float64");
+      return std::nullopt;
   }
+}
+
+DType real_dtype(const char* op, at::ScalarType dtype, const char* subject) {
+  const std::optional<DType> known = kernel_dtype(dtype);
+  TORCH_CHECK_NOT_IMPLEMENTED(known, "thops::", op, "(): ", subject, " ", dtype,
+                              ", but must be bool, uint8, int8, int16, int32, int64, float16, "
+                              "bfloat16, float32 or float64");
+  return *known;
 }
 
 int64_t wrap_dim(const char* op, int64_t dim, int64_t rank, const char* argument) {

@@ -12,13 +12,13 @@ namespace thops {
 using at::Tensor;
 
 std::tuple<Tensor, Tensor> mode(const Tensor& self, int64_t dim, bool keepdim) {
-  static const auto handle = ops::find_operator<decltype(mode)>("thops::mode");
+  static const auto handle = ops::find_operator<decltype(mode)>("mode");
   return handle.call(self, dim, keepdim);
 }
 
 std::tuple<Tensor, Tensor, Tensor> mode_counts(const Tensor& self, int64_t dim, bool keepdim,
                                                bool ignore_nan) {
-  static const auto handle = ops::find_operator<decltype(mode_counts)>("thops::mode_counts");
+  static const auto handle = ops::find_operator<decltype(mode_counts)>("mode_counts");
   return handle.call(self, dim, keepdim, ignore_nan);
 }
 
@@ -28,7 +28,8 @@ namespace {
 std::tuple<Tensor, Tensor, Tensor> find_modes(const char* op, const Tensor& self, int64_t dim,
                                               bool keepdim, bool with_counts, bool ignore_nan) {
   Reduction reduction(op, self, dim, keepdim);
-  reduction.check_ordered_length();
+  reduction.check_not_empty();
+  reduction.check_length_limit();
   Tensor values = reduction.empty_result(self.scalar_type());
   Tensor indices = reduction.empty_result(at::kLong);
   Tensor counts = with_counts ? reduction.empty_result(at::kLong) : Tensor();

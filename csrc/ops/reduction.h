@@ -2,17 +2,33 @@
 
 #include <ATen/core/Tensor.h>
 
+#include "core/plan_slices.h"
 #include "core/slice_input.h"
 
 namespace thops::ops {
 
-// A checked reduction of one tensor along one dim.
+// The checked `dim` argument of a reduction: all dims if it is absent or empty.
+DimSet reduced_dims(const char* op, at::OptionalIntArrayRef dim, int64_t rank);
+
+// The members of the set, ascending.
+at::DimVector dim_list(DimSet dims);
+
+// The number of elements in one slice.
+c10::SymInt slice_length(const at::Tensor& input, DimSet dims);
+
+// A checked reduction of one tensor through some of its dims.
 class Reduction {
  public:
-  Reduction(const char* op, const at::Tensor& input, int64_t dim, bool keepdim);
+  Reduction(const char* op, const at::Tensor& input, at::OptionalIntArrayRef dim, bool keepdim);
 
-  // For order statistics, which need an element in each slice and count in 32 bits.
-  void check_ordered_length() const;
+  const c10::SymInt& length() const { return length_; }
+  const c10::SymDimVector& result_sizes() const { return result_sizes_; }
+
+  // Raises IndexError if the slices are empty.
+  void check_not_empty() const;
+
+  // For order statistics, which count in 32 bits.
+  void check_length_limit() const;
 
   // One element per slice.
   at::Tensor empty_result(at::ScalarType dtype) const;
@@ -20,14 +36,17 @@ class Reduction {
   // False on Meta, and where there are no slices.
   bool has_work() const;
 
-  // Valid while this object lives.
-  SliceInput slices();
+  // Both stay valid while this object lives. `positions` is for slices through several dims.
+  SliceInput slices(int64_t outputs_per_slice = 1, SlicePlan* positions = nullptr);
 
  private:
+  // For layouts that a plan cannot hold.
+  void copy_to_simple_layout();
+
   const char* op_;
   at::Tensor input_;
   DType dtype_;
-  int64_t dim_;
+  DimSet dims_;
   c10::SymInt length_;
   c10::SymDimVector result_sizes_;
 };

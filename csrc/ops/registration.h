@@ -8,16 +8,32 @@ namespace thops::ops {
 // The typed dispatcher handle of an operator. Keep it in a static: the look-up takes a lock.
 template <class Signature>
 c10::TypedOperatorHandle<Signature> find_operator(const char* name, const char* overload = "") {
-  return c10::Dispatcher::singleton().findSchemaOrThrow(name, overload).typed<Signature>();
+  return c10::Dispatcher::singleton()
+      .findSchemaOrThrow((std::string("thops::") + name).c_str(), overload)
+      .typed<Signature>();
+}
+
+// Returns the name, with the overload, that implementations are registered under.
+inline std::string define_schema(torch::Library& library, const std::string& schema) {
+  library.def(schema.c_str(), {at::Tag::pt2_compliant_tag});
+  return schema.substr(0, schema.find('('));
+}
+
+// Defines an operator that only calls others, and so inherits their support for every transform.
+template <auto Function>
+void define_composite(torch::Library& library, const std::string& schema) {
+  const std::string name = define_schema(library, schema);
+  for (const auto key : {c10::DispatchKey::CompositeImplicitAutograd,
+                         c10::DispatchKey::FuncTorchBatchedDecomposition}) {
+    library.impl(name.c_str(), torch::dispatch(key, TORCH_FN(Function)));
+  }
 }
 
 // Defines an operator whose `Compute` serves CPU, CUDA and Meta, so that all three share one set of
 // checks and one output layout.
 template <auto Compute, auto Autograd, auto Vmap>
-void define_operator(torch::Library& library, const char* schema) {
-  const std::string_view text = schema;
-  const std::string name(text.substr(0, text.find('(')));
-  library.def(schema, {at::Tag::pt2_compliant_tag});
+void define_operator(torch::Library& library, const std::string& schema) {
+  const std::string name = define_schema(library, schema);
   for (const auto key : {c10::DispatchKey::CPU, c10::DispatchKey::CUDA, c10::DispatchKey::Meta}) {
     library.impl(name.c_str(), torch::dispatch(key, TORCH_FN(Compute)));
   }

@@ -15,14 +15,17 @@ class VmapInput {
 
   // With the batch dim first, if the input has one at this level.
   const at::Tensor& physical() const { return physical_; }
+  // With all logical dims in one.
+  at::Tensor flat() const { return physical_.unsqueeze(-1).flatten(1); }
   bool is_batched() const { return is_batched_; }
 
   // Wraps results that have the batch dim at `batch_dim`.
   at::Tensor wrap(const at::Tensor& result, int64_t batch_dim = 0) const;
 
   template <class... Tensors>
-  std::tuple<Tensors...> wrap(const std::tuple<Tensors...>& results) const {
-    return std::apply([&](const auto&... each) { return std::tuple(wrap(each)...); }, results);
+  std::tuple<Tensors...> wrap(const std::tuple<Tensors...>& results, int64_t batch_dim = 0) const {
+    return std::apply([&](const auto&... each) { return std::tuple(wrap(each, batch_dim)...); },
+                      results);
   }
 
  private:

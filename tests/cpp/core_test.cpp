@@ -1,3 +1,5 @@
+#include <c10/util/BFloat16.h>
+#include <c10/util/Half.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -7,6 +9,8 @@
 #include <random>
 #include <vector>
 
+#include "core/exponential.h"
+#include "core/float_formats.h"
 #include "core/ordered_key.h"
 #include "core/plan_slices.h"
 #include "core/sorting_network.h"
@@ -67,7 +71,7 @@ TEST(SortingNetwork, SortsEverySizeInUse) {
 using Dims = std::vector<int64_t>;
 
 SlicePlan plan_of(const Dims& sizes, const Dims& strides, int64_t dim) {
-  return plan_slices(sizes, strides, dim).value();
+  return plan_slices({sizes, strides}, DimSet{1} << dim).value().slices;
 }
 
 TEST(SlicePlan, MergesContiguousDims) {
@@ -95,6 +99,45 @@ TEST(SlicePlan, NumbersSlicesInMemoryOrder) {
       std::is_permutation(outputs.begin(), outputs.end(), each_once.begin(), each_once.end()));
 }
 
+TEST(SlicePlan, WalksSeveralReducedDimsInRowMajorOrder) {
+  const Dims sizes = {2, 3, 4, 5};
+  const Dims strides = {60, 20, 5, 1};
+  const PlannedSlices planned = plan_slices({sizes, strides}, 0b1101).value();
+  EXPECT_EQ(planned.slices.length, 40);
+  EXPECT_EQ(planned.positions.batch_dims, 2);
+  EXPECT_EQ(planned.positions.locate(27).input, 67);
+}
+
+TEST(FloatFormats, AgreeWithTorchOnEveryHalfAndItsNeighbours) {
+  for (uint32_t pattern = 0; pattern <= UINT16_MAX; ++pattern) {
+    const auto bits = static_cast<uint16_t>(pattern);
+    const float exact = c10::Half(bits, c10::Half::from_bits());
+    if (std::isnan(exact)) {
+      ASSERT_TRUE(std::isnan(to_float(to_float16(to_float(Float16{bits})))));
+      continue;
+    }
+    ASSERT_EQ(std::bit_cast<uint32_t>(to_float(Float16{bits})), std::bit_cast<uint32_t>(exact));
+    const float next = c10::Half(bits + 1, c10::Half::from_bits());
+    const float middle =
+        std::isfinite(next) ? (exact + next) / 2 : exact + std::copysign(16.F, exact);
+    for (const float value :
+         {exact, middle, std::nextafter(middle, exact), std::nextafter(middle, 2 * middle)}) {
+      ASSERT_EQ(to_float16(value).bits, c10::Half(value).x) << value;
+      ASSERT_EQ(to_bfloat16(value).bits, c10::BFloat16(value).x) << value;
+    }
+  }
+}
+
+TEST(Exponential, IsWithinItsBound) {
+  for (int step = 0; step < 120'000; ++step) {
+    const float x = -0.001F * static_cast<float>(step);
+    ASSERT_NEAR(exp_of_gap<float>(x), std::exp(double{x}), 3 * 0x1p-23) << x;
+    ASSERT_NEAR(exp_of_gap<double>(double{x}), std::exp(double{x}), 3 * 0x1p-52) << x;
+  }
+  EXPECT_EQ(exp_of_gap<float>(0.F), 1);
+  EXPECT_EQ(exp_of_gap<float>(-INFINITY), 0);
+}
+
 TEST(SlicePlan, LocatesSlicesPast32Bits) {
   const SlicePlan plan = plan_of({1 << 20, 2, 1 << 20}, {1 << 21, 1 << 20, 1}, 1);
   EXPECT_EQ(plan.locate((int64_t{1} << 39) + 5).input, (int64_t{1} << 40) + 5);
@@ -103,7 +146,7 @@ TEST(SlicePlan, LocatesSlicesPast32Bits) {
 TEST(SlicePlan, DeclinesTooManyUnmergeableDims) {
   const Dims sizes(SlicePlan::kMaxBatchDims + 2, 2);
   const Dims strides(sizes.size(), 1);
-  EXPECT_FALSE(plan_slices(sizes, strides, 0).has_value());
+  EXPECT_FALSE(plan_slices({sizes, strides}, 1).has_value());
 }
 
 }  // namespace

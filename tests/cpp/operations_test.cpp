@@ -15,14 +15,15 @@ const std::vector<Case>& cases() {
   static const std::vector<Case> all = {
       {{1}, 0},       {{131, 3}, 1},   {{9, 131}, 0},   {{3, 31, 50}, 1},
       {{70, 33}, 1},  {{100, 70}, 0},  {{19, 300}, 1},  {{2, 700, 17}, 1},
-      {{3, 5000}, 1}, {{3, 17001}, 1}, {{33001, 3}, 0}, {{300001}, 0},
+      {{3, 5000}, 1}, {{3, 17001}, 1}, {{40001, 3}, 0}, {{300001}, 0},
   };
   return all;
 }
 
 template <class Check>
-void for_each_input(Check check) {
+void for_each_input(const Operation& operation, Check check) {
   for (const auto& [dtype_name, dtype] : kDTypes) {
+    if (!operation.takes(dtype)) continue;
     for (const auto& [data_name, data] : kDataKinds) {
       // Sorted and constant data take no path that depends on the dtype.
       if (dtype != at::kFloat && (data == Data::Sorted || data == Data::Constant)) continue;
@@ -37,15 +38,16 @@ void for_each_input(Check check) {
 class EveryOperation : public testing::TestWithParam<Operation> {};
 
 TEST_P(EveryOperation, MatchesItsOracleOnTheCpu) {
-  for_each_input([](const at::Tensor& input, int64_t dim) {
-    EXPECT_TRUE(same_bits(GetParam().ours(input, dim), GetParam().oracle(input, dim)));
+  for_each_input(GetParam(), [](const at::Tensor& input, int64_t dim) {
+    EXPECT_TRUE(GetParam().is_right(input, dim, GetParam().ours(input, dim)));
   });
 }
 
 TEST_P(EveryOperation, GivesTheSameBitsOnTheGpu) {
   if (const std::string obstacle = why_no_gpu(); !obstacle.empty()) GTEST_SKIP() << obstacle;
-  for_each_input([](const at::Tensor& input, int64_t dim) {
-    EXPECT_TRUE(same_bits(GetParam().ours(input, dim), GetParam().ours(input.to(at::kCUDA), dim)));
+  for_each_input(GetParam(), [](const at::Tensor& input, int64_t dim) {
+    EXPECT_TRUE(GetParam().agrees(input, dim, GetParam().ours(input, dim),
+                                  GetParam().ours(input.to(at::kCUDA), dim)));
   });
 }
 
@@ -59,6 +61,13 @@ TEST(SameBits, SeesValuesShapesAndMissingResults) {
   EXPECT_FALSE(same_bits({zeros}, {zeros.neg()}));
   EXPECT_FALSE(same_bits({zeros}, {zeros.view({2, 2})}));
   EXPECT_FALSE(same_bits({zeros}, {zeros, zeros}));
+}
+
+TEST_P(EveryOperation, ItsCheckSeesAWrongResult) {
+  const at::Tensor input = make_input({{5, 40}, 1}, at::kFloat, Data::Normal);
+  Results wrong = GetParam().ours(input, 1);
+  wrong[0] = wrong[0].add(1);
+  EXPECT_FALSE(GetParam().is_right(input, 1, wrong));
 }
 
 TEST(CppApi, RaisesTorchsExceptionTypes) {

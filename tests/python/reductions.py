@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 import torch
+from support import assert_same
 
 import thops
 
@@ -13,19 +14,32 @@ class Reduction:
     overload: str = "default"
     before_dim: tuple = ()  # arguments between the input and dim
     keywords: dict = field(default_factory=dict)
+    is_exact: bool = True  # whether CPU and CUDA give the same bits
+    empty_error: type | None = IndexError  # what empty slices raise
+    is_ordered: bool = True  # order statistics limit the length of a slice
+    has_gradient: bool = True
 
     def __call__(self, x, dim, keepdim=False):
         """Always a tuple of tensors."""
         function = getattr(thops, self.name)
+        if self.name == "topk":  # it always keeps the dim, so its largest stands in
+            parts = function(x, 1, dim)
+            return tuple(part if keepdim or x.dim() == 0 else part.squeeze(dim) for part in parts)
         result = function(x, *self.before_dim, dim=dim, keepdim=keepdim, **self.keywords)
         return (result,) if isinstance(result, torch.Tensor) else tuple(result)
+
+    def assert_same(self, actual, expected):
+        if self.is_exact:
+            assert_same(actual, expected)
+        else:
+            torch.testing.assert_close(tuple(actual), tuple(expected), check_device=False)
 
     @property
     def operator(self):
         return getattr(getattr(torch.ops.thops, self.name), self.overload)
 
     def operator_arguments(self, x, dim):
-        return (x, *self.before_dim, dim)
+        return (x, *self.before_dim, dim if self.empty_error else [dim])
 
     def __str__(self):
         return self.name
@@ -34,4 +48,19 @@ class Reduction:
 REDUCTIONS = [
     Reduction("mode"),
     Reduction("mode_counts", keywords={"ignore_nan": True}),
+    Reduction("median", "dim"),
+    Reduction("nanmedian", "dim"),
+    Reduction("kthvalue", before_dim=(1,)),
+    Reduction("topk", before_dim=(3,), empty_error=RuntimeError),
+    Reduction("quantile", "scalar", before_dim=(0.3,), empty_error=RuntimeError),
+    Reduction("nanquantile", "scalar", before_dim=(0.7,), empty_error=RuntimeError),
+    Reduction("sum", empty_error=None, is_ordered=False),
+    Reduction("mean", empty_error=None, is_ordered=False),
+    Reduction("var", keywords={"correction": 0.5}, empty_error=None, is_ordered=False),
+    Reduction("std", keywords={"correction": 0}, empty_error=None, is_ordered=False),
+    Reduction("logsumexp", is_exact=False, empty_error=None, is_ordered=False),
+    Reduction("min", "dim", is_ordered=False),
+    Reduction("max", "dim", is_ordered=False),
+    Reduction("argmin", is_ordered=False, has_gradient=False),
+    Reduction("argmax", is_ordered=False, has_gradient=False),
 ]

@@ -39,6 +39,21 @@ def assert_same(actual, expected, note=""):
         assert torch.equal(bits(a.cpu()), bits(e.cpu())), f"{note} result {position}: {a} != {e}"
 
 
+def assert_same_numbers(actual, expected, note=""):
+    """As assert_same, for computed results, where any NaN is as good as another."""
+    assert_same(
+        *(
+            x.masked_fill(x.isnan(), NAN) if x.is_floating_point() else x
+            for x in (actual, expected)
+        ),
+        note,
+    )
+
+
+def as_numbers(result):
+    return [part.tolist() for part in result]
+
+
 def make(shape, dtype, kind="random", seed=0):
     generator = torch.Generator().manual_seed(seed)
     count = torch.Size(shape).numel()

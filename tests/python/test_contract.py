@@ -7,7 +7,8 @@ import torch
 from reductions import REDUCTIONS
 from support import assert_same, each, make
 
-pytestmark = each("op", REDUCTIONS)
+every = each("op", REDUCTIONS)
+differentiable = each("op", [op for op in REDUCTIONS if op.has_gradient])
 
 # One shape for each of the thread, team and many-block strategies
 SHAPES = [(40, 7), (9, 300), (2, 70_000)]
@@ -17,38 +18,44 @@ def sample(shape, device, dtype=torch.float32):
     return make(shape, dtype).to(device)
 
 
+@every
 def test_keepdim_and_negative_dims(op, device):
     x = sample((3, 4, 5), device)
     for dim in range(3):
-        assert_same(op(x, dim - 3, keepdim=True), [part.unsqueeze(dim) for part in op(x, dim)])
+        op.assert_same(op(x, dim - 3, keepdim=True), [part.unsqueeze(dim) for part in op(x, dim)])
         assert all(part.is_contiguous() and part.device == x.device for part in op(x, dim))
 
 
+@every
 def test_zero_dim_input_is_one_slice_of_one(op, device):
     x = torch.tensor(2.5, device=device)
     for dim, keepdim in [(0, False), (-1, True)]:
-        assert_same(op(x, dim, keepdim), op(x[None], 0))
+        op.assert_same(op(x, dim, keepdim), op(x[None], 0))
 
 
+@every
 def test_no_slices(op, device):
     assert all(part.shape == (0,) for part in op(torch.empty(0, 3, device=device), 1))
 
 
+@every
 def test_expanded_and_negated_views(op, device):
     x = sample((1, 50), device).expand(40, 50)
     for dim in (0, 1):
-        assert_same(op(x, dim), op(x.contiguous(), dim))
+        op.assert_same(op(x, dim), op(x.contiguous(), dim))
     negated = torch.complex(x, x).conj().imag
     assert negated.is_neg()
-    assert_same(op(negated, 1), op(-x, 1))
+    op.assert_same(op(negated, 1), op(-x, 1))
 
 
 @each("rank", [9, 10])
+@every
 def test_many_dims_that_cannot_merge(op, device, rank):
     x = sample((2,) * rank, device).permute(*reversed(range(rank)))
-    assert_same(op(x, 4), op(x.contiguous(), 4))
+    op.assert_same(op(x, 4), op(x.contiguous(), 4))
 
 
+@every
 def test_input_is_unchanged(op, device):
     for shape in SHAPES:
         x = sample(shape, device)
@@ -56,32 +63,38 @@ def test_input_is_unchanged(op, device):
         assert_same(x, sample(shape, "cpu"))
 
 
+@every
 def test_bad_dim(op, device):
     with pytest.raises(IndexError, match=rf"{op.name}\(\): dim is 2, but must be in \[-2, 1\]"):
         op(torch.ones(2, 3, device=device), 2)
 
 
+@each("op", [op for op in REDUCTIONS if op.empty_error])
 def test_empty_slices(op, device):
-    with pytest.raises(IndexError, match=rf"{op.name}\(\).*dim 1 to have non-zero size"):
+    with pytest.raises(op.empty_error, match=rf"{op.name}\(\).*(non-zero size|non-empty|k is 1)"):
         op(torch.ones(2, 0, device=device), 1)
 
 
 @each("dtype", [torch.complex64, torch.uint16, torch.float8_e5m2])
+@every
 def test_unsupported_dtype(op, device, dtype):
     with pytest.raises(NotImplementedError, match=rf"{op.name}\(\): input has dtype .* float64"):
         op(torch.empty(3, device=device, dtype=dtype), 0)
 
 
+@every
 def test_sparse_input_is_refused(op, device):
     with pytest.raises(NotImplementedError):
         op(torch.ones(3, device=device).to_sparse(), 0)
 
 
+@each("op", [op for op in REDUCTIONS if op.is_ordered])
 def test_slice_past_the_length_limit(op, device):
     with pytest.raises(RuntimeError, match="4294967296 elements, but at most 4294967295"):
         op(torch.ones(1, device=device).expand(2**32), 0)
 
 
+@every
 def test_meta_results_have_the_real_layout(op):
     x = sample((3, 4, 5), "cpu").transpose(0, 2)
     for meta, real in zip(op(x.to("meta"), 1, True), op(x, 1, True), strict=True):
@@ -90,6 +103,7 @@ def test_meta_results_have_the_real_layout(op):
 
 
 @each("requires_grad", [False, True])
+@every
 def test_opcheck(op, device, requires_grad):
     x = sample((3, 6), device).requires_grad_(requires_grad)
     results = torch.library.opcheck(op.operator, op.operator_arguments(x, 1))
@@ -97,6 +111,7 @@ def test_opcheck(op, device, requires_grad):
 
 
 @each("keepdim", [False, True])
+@differentiable
 def test_gradcheck(op, device, keepdim):
     x = sample((3, 6), device, torch.float64).requires_grad_()
 
@@ -107,11 +122,13 @@ def test_gradcheck(op, device, keepdim):
     assert torch.autograd.gradgradcheck(lambda t: values(t) ** 2, x, check_fwd_over_rev=True)
 
 
+@every
 def test_results_do_not_depend_on_requires_grad(op, device):
     x = make((5, 40), torch.float32, "few").to(device)
-    assert_same([part.detach() for part in op(x.clone().requires_grad_(), 1)], op(x, 1))
+    op.assert_same([part.detach() for part in op(x.clone().requires_grad_(), 1)], op(x, 1))
 
 
+@differentiable
 def test_func_transforms_agree_with_autograd(op, device, deterministic):
     x = make((4, 9), torch.float64, "few").to(device)
 
@@ -127,27 +144,30 @@ def test_func_transforms_agree_with_autograd(op, device, deterministic):
 
 
 @pytest.mark.filterwarnings("error:There is a performance drop")
+@every
 def test_vmap(op, device):
     x = sample((3, 4, 5), device)
-    assert_same(torch.vmap(lambda t: op(t, 0), in_dims=1)(x), op(x.transpose(0, 1), 1))
-    assert_same(torch.vmap(torch.vmap(lambda t: op(t, -1, True)))(x), op(x, 2, True))
-    assert_same(torch.vmap(lambda t: op(t, 0, True))(x[0, 0]), op(x[0, 0, :, None], 1))
+    op.assert_same(torch.vmap(lambda t: op(t, 0), in_dims=1)(x), op(x.transpose(0, 1), 1))
+    op.assert_same(torch.vmap(torch.vmap(lambda t: op(t, -1, True)))(x), op(x, 2, True))
+    op.assert_same(torch.vmap(lambda t: op(t, 0, True))(x[0, 0]), op(x[0, 0, :, None], 1))
     outer_only = torch.vmap(lambda t: torch.vmap(lambda u: op(t, 0)[0] * u)(x.new_ones(2)))
-    assert_same(outer_only(x[0])[:, 1], op(x[0], 1)[0] * 1.0)
+    op.assert_same([outer_only(x[0])[:, 1]], [op(x[0], 1)[0] * 1.0])
     with pytest.raises(IndexError, match="dim is -3"):
         torch.vmap(lambda t: op(t, -3))(x)
 
 
+@every
 def test_compile_with_dynamic_shapes(op, device):
     torch.compiler.reset()
     compiled = torch.compile(lambda t: op(t, 1), fullgraph=True, dynamic=True, backend="aot_eager")
     x = sample((4, 9), device)
-    assert_same(compiled(x), op(x, 1))
+    op.assert_same(compiled(x), op(x, 1))
     with torch.compiler.set_stance("fail_on_recompile"):
         x = sample((7, 130), device)
-        assert_same(compiled(x), op(x, 1))
+        op.assert_same(compiled(x), op(x, 1))
 
 
+@every
 def test_export(op):
     class Model(torch.nn.Module):
         def forward(self, x):
@@ -156,26 +176,29 @@ def test_export(op):
     dims = {"x": {0: torch.export.Dim("rows"), 1: torch.export.Dim("length", min=2)}}
     program = torch.export.export(Model(), (sample((4, 9), "cpu"),), dynamic_shapes=dims)
     x = sample((6, 70), "cpu")
-    assert_same(program.module()(x), op(x, 1))
+    op.assert_same(program.module()(x), op(x, 1))
 
 
+@every
 def test_inference_mode(op, device):
     x = sample((4, 9), device)
     expected = op(x, 1)
     with torch.inference_mode():
-        assert_same(op(x.clone(), 1), expected)
+        op.assert_same(op(x.clone(), 1), expected)
 
 
+@every
 def test_several_threads_at_once(op, device):
     inputs = [sample(shape, device) for shape in SHAPES * 8]
     with ThreadPoolExecutor(8) as pool:
         results = list(pool.map(lambda x: op(x, 1), inputs))
     for x, result in zip(inputs, results, strict=True):
-        assert_same(result, op(x, 1))
+        op.assert_same(result, op(x, 1))
 
 
 @pytest.mark.gpu
 @each("shape", SHAPES)
+@every
 def test_runs_on_the_current_stream_without_synchronising(op, shape):
     source = sample(shape, "cuda")
     x = torch.zeros_like(source)
@@ -188,11 +211,12 @@ def test_runs_on_the_current_stream_without_synchronising(op, shape):
         result = op(x, 1)
         assert not stream.query()
     stream.synchronize()
-    assert_same(result, op(source.cpu(), 1))
+    op.assert_same(result, op(source.cpu(), 1))
 
 
 @pytest.mark.gpu
 @each("shape", SHAPES)
+@every
 def test_cuda_graph_replays_on_new_data(op, shape):
     x = sample(shape, "cuda")
     graph = torch.cuda.CUDAGraph()
@@ -202,14 +226,15 @@ def test_cuda_graph_replays_on_new_data(op, shape):
         fresh = make(shape, torch.float32, kind, seed=1)
         x.copy_(fresh)
         graph.replay()
-        assert_same(result, op(fresh, 1))
+        op.assert_same(result, op(fresh, 1))
 
 
 @pytest.mark.huge
 @each("dim", [0, 1])
+@every
 def test_offsets_past_two_to_the_31(op, device, dim):
     x = torch.zeros(
         (2**23 + 1, 256) if dim == 1 else (256, 2**23 + 1), dtype=torch.half, device=device
     )
     last = x.select(1 - dim, -1).copy_(make((256,), torch.half, "few"))
-    assert_same([part[-1] for part in op(x, dim)], op(last.cpu(), 0))
+    op.assert_same([part[-1] for part in op(x, dim)], op(last.cpu(), 0))

@@ -9,6 +9,7 @@ from support import (
     KINDS,
     NAN,
     ONE_PER_WIDTH,
+    as_numbers,
     assert_same,
     each,
     layouts,
@@ -30,10 +31,6 @@ def check(x, dim, device, note=""):
     for ignore_nan in [False, True] if x.isnan().any() else [False]:
         actual = thops.mode_counts(on_device, dim, ignore_nan=ignore_nan)
         assert_same(actual, oracles.mode_counts(x, dim, ignore_nan), f"{note} {x.shape} {dim}")
-
-
-def as_numbers(result):
-    return [part.tolist() for part in result]
 
 
 def test_smallest_of_equally_frequent_values_at_its_first_index(device):

@@ -1,4 +1,4 @@
-"""The three ways to reach the library, and what happens when it does not fit the installed torch."""
+"""The three ways to reach the library, and what happens when it does not fit this torch."""
 
 import re
 import shutil
@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import ROOT, assert_same, make, output_of, run_python
+from support import ROOT, make, output_of, run_python
 
 import thops
 
@@ -43,11 +43,11 @@ def test_cmake_project_finds_the_installed_library(tmp_path):
 
 def test_inductor_compiles_forward_and_backward(device):
     def step(x):
-        return (thops.mode(x * 2, 1).values + 1).sum()
+        return thops.sum(thops.mode(x * 2, 1).values + thops.quantile(x, 0.3, 1) * thops.std(x, 1))
 
     x = make((4, 9), torch.float32, "few").to(device).requires_grad_()
     compiled = torch.compile(step, fullgraph=True, dynamic=True)
-    assert_same(torch.autograd.grad(compiled(x), x), torch.autograd.grad(step(x), x))
+    torch.testing.assert_close(torch.autograd.grad(compiled(x), x), torch.autograd.grad(step(x), x))
 
 
 def test_only_torchs_openmp_runtime_is_loaded():

@@ -59,7 +59,7 @@ class PartitionCounter {
   void sample_hot_keys(const Row<Key>& row) {
     std::fill_n(hot_keys_.data(), split_.hot_slots, 0);
     for (uint32_t i = 0; i < split_.samples(); ++i) {
-      const Key key = task_.input.codec.encode(row.bits[KeySplit::sample_position(i, row.length)]);
+      const Key key = task_.input.codec.encode(row.bits[sample_position(i, row.length)]);
       hot_keys_[split_.hot_slot(key)] = key;
     }
   }

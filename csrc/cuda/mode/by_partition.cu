@@ -44,7 +44,7 @@ __global__ void __launch_bounds__(kThreads)
   // Samples race for their slots. Any winner gives the same mode.
 #pragma unroll 4
   for (uint32_t i = threadIdx.x; i < part.split.samples(); i += kThreads) {
-    const Key key = rows.codec.encode(__ldg(bits + KeySplit::sample_position(i, rows.plan.length)));
+    const Key key = rows.codec.encode(__ldg(bits + sample_position(i, rows.plan.length)));
     part.hot_keys[part.split.hot_slot(key)] = key;
   }
 }

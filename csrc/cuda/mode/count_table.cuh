@@ -72,9 +72,7 @@ class CountTable {
     }
     mine = team_best(team_, mine);
     // A vote is cheaper than the sum, and NaN is rare.
-    const bool saw_largest = team_.size <= kWarpSize ? __any_sync(kAllLanes, largest_count_ != 0)
-                                                     : __syncthreads_or(largest_count_ != 0);
-    if (saw_largest && !ignore_largest) {
+    if (team_.any_neighbour(largest_count_ != 0) && !ignore_largest) {
       mine = better_tally(mine, {team_.sum(largest_count_), kMaxKey<Key>});
     }
     return mine;

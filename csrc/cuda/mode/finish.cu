@@ -1,47 +1,77 @@
 #include "cuda/mode/count_table.cuh"
 #include "cuda/mode/strategies.h"
-#include "cuda/slices/first_index.cuh"
+#include "cuda/slices/rows.cuh"
 
 namespace thops::cuda {
 namespace {
 
 constexpr int kThreads = 512;
+constexpr int64_t kHeadLength = 2048;
 
+template <class Key>
+struct Winner {
+  Tally<Key> tally;
+  uint32_t first_index;
+  uint32_t chunks_searched;
+};
+
+// Every thread of the block gets the first position of `key`, or UINT32_MAX.
+template <class Key>
+__device__ uint32_t search(KeyCodec<Key> codec, const Key* bits, uint32_t count, Key key) {
+  uint32_t first = UINT32_MAX;
+  for_each_element(bits, count, [&](Key element, uint32_t position) {
+    if (codec.encode(element) == key) first = lesser(first, position);
+  });
+  return Team::whole_block().min(first);
+}
+
+// Also searches the row's head: a frequent key turns up there, which spares a pass.
 template <class Key>
 __global__ void __launch_bounds__(kThreads)
     elect(const __grid_constant__ KeyedSlices<Key> rows, const Tally<Key>* candidates,
-          uint32_t per_row, uint32_t* counts, IndexSearch<Key>* searches) {
+          uint32_t per_row, Winner<Key>* winners) {
   candidates += int64_t{blockIdx.x} * per_row;
   Tally<Key> best;
 #pragma unroll 4
   for (uint32_t i = threadIdx.x; i < per_row; i += kThreads)
     best = better_tally(best, candidates[i]);
   best = team_best(Team::whole_block(), best);
-  if (threadIdx.x == 0) counts[blockIdx.x] = best.count;
-  start_search(rows, blockIdx.x, best.key, searches[blockIdx.x]);
+  const uint32_t first = search(rows.codec, rows.data + rows.plan.locate(blockIdx.x).input,
+                                lesser(rows.plan.length, kHeadLength), best.key);
+  if (threadIdx.x == 0) winners[blockIdx.x] = {best, first, 0};
 }
 
 template <class Key>
-struct WriteMode {
-  ModeTask<Key> task;
-  const uint32_t* counts;
-
-  __device__ void operator()(int64_t slice, Key key, int64_t index) const {
-    task.write(task.input.plan.locate(slice), {counts[slice], key}, index);
+__global__ void __launch_bounds__(kThreads)
+    locate_winners(const __grid_constant__ ModeTask<Key> task, RowChunks chunks,
+                   Winner<Key>* winners) {
+  const RowChunk<Key> chunk(task.input, chunks, blockIdx.x);
+  Winner<Key>& winner = winners[chunk.slice];
+  const Tally<Key> best = winner.tally;
+  // A vote, because another block may lower the index between two threads' reads of it.
+  const bool is_settled = __syncthreads_or(__ldcg(&winner.first_index) < chunk.begin + chunk.size);
+  const uint32_t found =
+      is_settled ? UINT32_MAX : search(task.input.codec, chunk.bits, chunk.size, best.key);
+  if (threadIdx.x != 0) return;
+  if (found != UINT32_MAX) atomicMin(&winner.first_index, chunk.begin + found);
+  __threadfence();
+  if (atomicAdd(&winner.chunks_searched, 1) + 1 == chunks.per_row) {
+    __threadfence();
+    task.write(task.input.plan.locate(chunk.slice), best, __ldcg(&winner.first_index));
   }
-};
+}
 
 }  // namespace
 
 template <class Key>
 void finish_mode(Context& context, const ModeTask<Key>& task, const Tally<Key>* candidates,
                  int64_t per_row) {
-  const int64_t slices = task.input.plan.slices;
-  auto* counts = context.scratch<uint32_t>(slices);
-  auto* searches = context.scratch<IndexSearch<Key>>(slices);
-  launch(context, elect<Key>, {slices, kThreads}, task.input, candidates,
-         static_cast<uint32_t>(per_row), counts, searches);
-  finish_searches(context, task.input, searches, WriteMode<Key>{task, counts});
+  const SlicePlan& plan = task.input.plan;
+  auto* winners = context.scratch<Winner<Key>>(plan.slices);
+  launch(context, elect<Key>, {plan.slices, kThreads}, task.input, candidates,
+         static_cast<uint32_t>(per_row), winners);
+  const RowChunks chunks = RowChunks::of(plan, 4 * context.limits.multiprocessors, 1 << 12);
+  launch(context, locate_winners<Key>, {chunks.blocks(plan), kThreads}, task, chunks, winners);
 }
 
 #define THOPS_INSTANTIATE(Key) \

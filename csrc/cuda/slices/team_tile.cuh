@@ -27,10 +27,10 @@ struct TeamTile {
   }
 
   // Gives each thread at most `keys_per_thread` keys of a row where the block size allows, and each
-  // team `bytes_per_team` of shared memory after the tile. One row and one team must fit.
+  // team and thread the given shared memory after the tile. The caller checks that this fits.
   template <class Key>
   static TeamTile of(const Context& context, const SlicePlan& plan, int keys_per_thread,
-                     int64_t bytes_per_team) {
+                     int64_t bytes_per_team, int64_t bytes_per_thread = 0) {
     constexpr int kLogMaxThreads = ceil_log2(kMaxBlockThreads);
     const int kLogMinThreads = knob("LOGT", 7);
     TeamTile shape{};
@@ -46,7 +46,8 @@ struct TeamTile {
 
     const auto bytes = [&](int log_slices, int log_teams) {
       return TileShape{log_slices, shape.tile.pitch}.shared_bytes<Key>() +
-             (bytes_per_team << log_teams);
+             round_up((bytes_per_team + (bytes_per_thread << shape.log_team_size)) << log_teams,
+                      16);
     };
     // Interleaved slices are read a sector at a time, as long as every multiprocessor gets a tile.
     const int limit = dynamic_shared_limit(context);
@@ -65,13 +66,55 @@ struct TeamTile {
   }
 };
 
+// Calls visit(key, position) on this member's share of a row, in ascending order of position.
+template <class Key, class Visit>
+__device__ __forceinline__ void for_each_of_row(const Team& team, const Key* row, int length,
+                                                Visit visit) {
+  constexpr int kBatch = 8;
+  int position = team.rank;
+  for (; position + (kBatch - 1) * team.size < length; position += kBatch * team.size) {
+    Key keys[kBatch];
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) keys[i] = row[position + i * team.size];
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) visit(keys[i], position + i * team.size);
+  }
+#pragma unroll 1
+  for (; position < length; position += team.size) visit(row[position], position);
+}
+
 // The first position of `key` in a row that holds it, for every member of the team.
 template <class Key>
-__device__ int first_index_of(const Team& team, const Key* row, int length, Key key) {
+__device__ uint32_t first_index_of(const Team& team, const Key* row, int length, Key key) {
   int first = length;
-#pragma unroll 4
-  for (int i = length - 1 - team.rank; i >= 0; i -= team.size) first = row[i] == key ? i : first;
+  for_each_of_row(team, row, length, [&](Key other, int position) {
+    if (other == key) first = lesser(first, position);
+  });
   return team.min(first);
+}
+
+// Sorts `count` items in shared memory with a bitonic network whose comparators all point the same
+// way, so that wires past the end need not exist.
+template <class Item, class Less>
+__device__ void team_sort(const Team& team, Item* items, int count, Less less) {
+  const int pairs = count <= 1 ? 0 : 1 << (31 - __clz(count - 1));
+  for (int half = 1; half < count; half *= 2) {
+    for (int gap = half; gap > 0; gap /= 2) {
+      team.sync();
+      for (int pair = team.rank; pair < pairs; pair += team.size) {
+        const int low = 2 * pair - (pair & (gap - 1));
+        const int high = low ^ (gap == half ? 2 * gap - 1 : gap);
+        if (high >= count) continue;
+        const Item a = items[low];
+        const Item b = items[high];
+        if (less(b, a)) {
+          items[low] = b;
+          items[high] = a;
+        }
+      }
+    }
+  }
+  team.sync();
 }
 
 }  // namespace thops::cuda

@@ -79,6 +79,15 @@ struct ThreadSlice {
     sort_registers(sorted);
   }
 
+  // By comparisons, because an index unknown at compile time would move the array out of registers.
+  __device__ static RegisterKey<Key> pick(const RegisterKey<Key> (&array)[Capacity],
+                                          uint32_t index) {
+    RegisterKey<Key> picked = array[0];
+#pragma unroll
+    for (int i = 1; i < Capacity; ++i) picked = i == index ? array[i] : picked;
+    return picked;
+  }
+
   __device__ int first_index_of(RegisterKey<Key> key) const {
     int index = 0;
 #pragma unroll

@@ -3,6 +3,8 @@
 #include <ATen/core/Tensor.h>
 
 #include <cstdint>
+#include <optional>
+#include <string_view>
 #include <tuple>
 
 #include "thops/api.h"
@@ -21,5 +23,43 @@ THOPS_API std::tuple<at::Tensor, at::Tensor, at::Tensor> mode_counts(const at::T
                                                                      int64_t dim = -1,
                                                                      bool keepdim = false,
                                                                      bool ignore_nan = false);
+
+// The lower middle element. median gives the first NaN if there is one; nanmedian skips them.
+THOPS_API at::Tensor median(const at::Tensor& self);
+THOPS_API at::Tensor nanmedian(const at::Tensor& self);
+THOPS_API std::tuple<at::Tensor, at::Tensor> median(const at::Tensor& self, int64_t dim,
+                                                    bool keepdim = false);
+THOPS_API std::tuple<at::Tensor, at::Tensor> nanmedian(const at::Tensor& self, int64_t dim,
+                                                       bool keepdim = false);
+
+// The k-th smallest element, counting from 1.
+THOPS_API std::tuple<at::Tensor, at::Tensor> kthvalue(const at::Tensor& self, int64_t k,
+                                                      int64_t dim = -1, bool keepdim = false);
+
+// The first k of a stable sort, in that order even if `sorted` is false.
+THOPS_API std::tuple<at::Tensor, at::Tensor> topk(const at::Tensor& self, int64_t k,
+                                                  int64_t dim = -1, bool largest = true,
+                                                  bool sorted = true);
+
+// Several q add a first dim to the result. Integers give float64. `interpolation` is linear, lower,
+// higher, midpoint or nearest.
+THOPS_API at::Tensor quantile(const at::Tensor& self, double q,
+                              std::optional<int64_t> dim = std::nullopt, bool keepdim = false,
+                              std::string_view interpolation = "linear");
+THOPS_API at::Tensor quantile(const at::Tensor& self, at::ArrayRef<double> q,
+                              std::optional<int64_t> dim = std::nullopt, bool keepdim = false,
+                              std::string_view interpolation = "linear");
+THOPS_API at::Tensor quantile(const at::Tensor& self, const at::Tensor& q,
+                              std::optional<int64_t> dim = std::nullopt, bool keepdim = false,
+                              std::string_view interpolation = "linear");
+THOPS_API at::Tensor nanquantile(const at::Tensor& self, double q,
+                                 std::optional<int64_t> dim = std::nullopt, bool keepdim = false,
+                                 std::string_view interpolation = "linear");
+THOPS_API at::Tensor nanquantile(const at::Tensor& self, at::ArrayRef<double> q,
+                                 std::optional<int64_t> dim = std::nullopt, bool keepdim = false,
+                                 std::string_view interpolation = "linear");
+THOPS_API at::Tensor nanquantile(const at::Tensor& self, const at::Tensor& q,
+                                 std::optional<int64_t> dim = std::nullopt, bool keepdim = false,
+                                 std::string_view interpolation = "linear");
 
 }  // namespace thops

@@ -1,4 +1,5 @@
 #pragma once
 
 #include "thops/config.h"
+#include "thops/folds.h"
 #include "thops/order_statistics.h"

@@ -1,0 +1,319 @@
+#pragma once
+
+#include <cmath>
+#include <limits>
+#include <type_traits>
+
+#include "core/exponential.h"
+#include "core/float_formats.h"
+#include "core/fold.h"
+
+// The folds, written once for both devices. `V` is a Value on the GPU and a vector of them on the
+// CPU. An engine takes each leaf through these steps:
+//
+//   prepare(x, anchor)       each element, converted to Value; padding is kPadding instead
+//   term(x, peak, position)  each prepared element; `peak` is the largest of them if kUsesPeak
+//   add(a, b)                the terms, in the order of core/fold.h
+//   state(sum, peak, start)  the leaf's State, which merge(earlier, later) combines with others
+//   finish(state, at)        the slice's results
+//
+// A fold that uses the peak does not depend on the order, and may be cut into smaller leaves.
+namespace thops {
+
+// The terms of a fold, as an aggregate that engines can take apart lane by lane.
+template <class V, int N>
+struct Terms {
+  V part[N];
+};
+
+template <class V>
+struct AnchorOf {
+  V scale;
+  V center;
+};
+
+// What most folds share.
+template <class ElementType, class ValueType, int TermCount = 1>
+struct FoldBase {
+  using Element = ElementType;
+  using Value = ValueType;
+  static constexpr int kTerms = TermCount;
+  static constexpr bool kUsesPeak = false;
+  static constexpr bool kUsesAnchor = false;
+  static constexpr Value kPadding = 0;
+
+  FoldProblem problem;
+
+  explicit FoldBase(const FoldProblem& problem) : problem(problem) {}
+
+  THOPS_INLINE const Element* data() const {
+    return static_cast<const Element*>(problem.input.data);
+  }
+
+  THOPS_INLINE AnchorOf<Value> anchor(SliceOffsets) const { return {}; }
+
+  template <class V>
+  THOPS_INLINE V prepare(V x, AnchorOf<V>) const {
+    return x;
+  }
+
+  template <class V>
+  THOPS_INLINE static Terms<V, kTerms> add(Terms<V, kTerms> a, Terms<V, kTerms> b) {
+    for (int i = 0; i < kTerms; ++i) a.part[i] += b.part[i];
+    return a;
+  }
+
+ protected:
+  // In the element's own format, unless that is a half type and the result is to be float32.
+  template <class Number>
+  THOPS_INLINE void write(SliceOffsets at, Number result) const {
+    if (kIsHalfWidthFloat<Element> && problem.result_dtype == DType::Float32) {
+      static_cast<float*>(problem.values)[at.output] = static_cast<float>(result);
+    } else {
+      static_cast<Element*>(problem.values)[at.output] = convert<Element>(result);
+    }
+  }
+};
+
+// Integers are added as unsigned, where overflow wraps.
+template <class Element, class Value>
+struct Sum : FoldBase<Element, Value> {
+  using State = std::conditional_t<std::is_integral_v<Value>, uint64_t, double>;
+  using FoldBase<Element, Value>::FoldBase;
+  using FoldBase<Element, Value>::problem;
+
+  template <class V>
+  THOPS_INLINE static Terms<V, 1> term(V x, V, V) {
+    return {{x}};
+  }
+
+  THOPS_INLINE static State state(Terms<Value, 1> sum, Value, int64_t) { return sum.part[0]; }
+  THOPS_INLINE static State merge(State a, State b) { return a + b; }
+
+  THOPS_INLINE void finish(State total, SliceOffsets at) const {
+    // Engines differ in how much padding they add, which shows only in the sign of a zero.
+    total += 0;
+    if constexpr (std::is_floating_point_v<Value>) {
+      if (problem.kind == FoldKind::Mean) total /= static_cast<double>(problem.input.plan.length);
+    }
+    if constexpr (std::is_same_v<Value, float>) {
+      this->write(at, total);
+    } else {
+      static_cast<State*>(problem.values)[at.output] = total;
+    }
+  }
+};
+
+// The first pass of a float64 variance: finds each slice's mean, and a power of two that brings its
+// elements near 1, so that their squares neither overflow nor vanish.
+struct Spread : FoldBase<double, double, 2> {
+  using State = Terms<double, 2>;  // the sum and the largest magnitude
+  using FoldBase::FoldBase;
+
+  template <class V>
+  THOPS_INLINE static Terms<V, 2> term(V x, V, V) {
+    return {{x, greater(x, -x)}};
+  }
+
+  template <class V>
+  THOPS_INLINE static Terms<V, 2> add(Terms<V, 2> a, Terms<V, 2> b) {
+    return {{a.part[0] + b.part[0], greater(a.part[1], b.part[1])}};
+  }
+
+  THOPS_INLINE static State state(State sums, double, int64_t) { return sums; }
+  THOPS_INLINE static State merge(State a, State b) { return add(a, b); }
+
+  THOPS_INLINE void finish(State total, SliceOffsets at) const {
+    const uint64_t exponent = bits_as<uint64_t>(total.part[1]) >> 52 & 0x7ff;
+    const auto scale =
+        bits_as<double>((2046 - lesser<uint64_t>(greater<uint64_t>(exponent, 1), 2045)) << 52);
+    const int64_t length = problem.input.plan.length;
+    const double mean = total.part[0] / static_cast<double>(length);
+    // If the sum overflowed, any element is a good enough center.
+    const bool is_finite = mean - mean == 0;
+    problem.anchors[at.output] = {scale,
+                                  scale * (is_finite || length == 0 ? mean : data()[at.input])};
+  }
+};
+
+// Sums of d and d^2 in float64, where d is the distance from a center. Narrower inputs have so many
+// spare bits there that their first element serves as the center, and one pass is enough.
+template <class Element>
+struct Moments : FoldBase<Element, double, 2> {
+  using State = Terms<double, 2>;
+  using FoldBase<Element, double, 2>::FoldBase;
+  using FoldBase<Element, double, 2>::problem;
+  static constexpr bool kUsesAnchor = true;
+  static constexpr bool kIsScaled = std::is_same_v<Element, double>;
+
+  THOPS_INLINE AnchorOf<double> anchor(SliceOffsets at) const {
+    if (kIsScaled) return {problem.anchors[at.output].scale, problem.anchors[at.output].center};
+    return {1, problem.input.plan.length == 0 ? 0 : convert<double>(this->data()[at.input])};
+  }
+
+  template <class V>
+  THOPS_INLINE V prepare(V x, AnchorOf<V> anchor) const {
+    return (kIsScaled ? x * anchor.scale : x) - anchor.center;
+  }
+
+  template <class V>
+  THOPS_INLINE static Terms<V, 2> term(V x, V, V) {
+    return {{x, x * x}};
+  }
+
+  THOPS_INLINE static State state(State sums, double, int64_t) { return sums; }
+  THOPS_INLINE static State merge(State a, State b) { return Moments::add(a, b); }
+
+  THOPS_INLINE void finish(State total, SliceOffsets at) const {
+    const auto length = static_cast<double>(problem.input.plan.length);
+    const double squares = total.part[1] - total.part[0] * (total.part[0] / length);
+    const double variance = (squares < 0 ? 0 : squares) / greater(length - problem.correction, 0.0);
+    const double scale = kIsScaled ? problem.anchors[at.output].scale : 1;
+    this->write(at, problem.kind == FoldKind::Deviation ? std::sqrt(variance) / scale
+                                                        : variance / scale / scale);
+  }
+};
+
+template <class Element, class Value>
+struct LogSumExp : FoldBase<Element, Value> {
+  struct State {
+    Value peak;
+    Value sum;  // of e^(x - peak)
+  };
+  using FoldBase<Element, Value>::FoldBase;
+  static constexpr bool kUsesPeak = true;
+  static constexpr Value kPadding = -std::numeric_limits<Value>::infinity();
+
+  // Subtracting an infinite peak from itself would give NaN.
+  template <class V>
+  THOPS_INLINE static V finite(V peak) {
+    constexpr Value kLargest = std::numeric_limits<Value>::max();
+    return lesser(greater(peak, V{} - kLargest), V{} + kLargest);
+  }
+
+  template <class V>
+  THOPS_INLINE static Terms<V, 1> term(V x, V peak, V) {
+    return {{exp_of_gap<Value>(x - finite(peak))}};
+  }
+
+  THOPS_INLINE static State state(Terms<Value, 1> sum, Value peak, int64_t) {
+    return {finite(peak), sum.part[0]};
+  }
+
+  THOPS_INLINE static State merge(State a, State b) {
+    const State high = a.peak < b.peak ? b : a;
+    const State low = a.peak < b.peak ? a : b;
+    return {high.peak, high.sum + low.sum * exp_of_gap<Value>(low.peak - high.peak)};
+  }
+
+  THOPS_INLINE void finish(State total, SliceOffsets at) const {
+    this->write(at, total.peak + std::log(total.sum));
+  }
+};
+
+// The first largest key, where the keys are such that NaN wins for Min too.
+template <class Key, class Value = std::conditional_t<sizeof(Key) == 8, int64_t, int32_t>>
+struct Extremum : FoldBase<Key, Value> {
+  struct State {
+    Value key;
+    int64_t index;
+  };
+  using FoldBase<Key, Value>::problem;
+  static constexpr bool kUsesPeak = true;
+  static constexpr Value kPadding = kMinKey<Value>;  // it can tie, but never comes first
+
+  KeyCodec<Value> codec;
+  Value nan_key;  // what the codec gives for NaN, or for integers a key that this leaves as it is
+
+  explicit Extremum(const FoldProblem& problem)
+      : FoldBase<Key, Value>(problem), codec(problem.input.dtype) {
+    if (problem.kind == FoldKind::Min) codec.reverse();
+    nan_key = is_floating(problem.input.dtype) ? codec.nan_key() : kMaxKey<Value>;
+  }
+
+  template <class V>
+  THOPS_INLINE V prepare(V bits, AnchorOf<V>) const {
+    const V key = codec.encode(bits << 8 * (sizeof(Value) - sizeof(Key)));
+    return key == nan_key ? V{} + kMaxKey<Value> : key;
+  }
+
+  template <class V>
+  THOPS_INLINE static Terms<V, 1> term(V key, V peak, V position) {
+    return {{key == peak ? position : V{} + kLeafLength}};
+  }
+
+  template <class V>
+  THOPS_INLINE static Terms<V, 1> add(Terms<V, 1> a, Terms<V, 1> b) {
+    return {{lesser(a.part[0], b.part[0])}};
+  }
+
+  THOPS_INLINE static State state(Terms<Value, 1> first, Value peak, int64_t start) {
+    return {peak, start + first.part[0]};
+  }
+
+  THOPS_INLINE static State merge(State a, State b) {
+    return b.key > a.key || (b.key == a.key && b.index < a.index) ? b : a;
+  }
+
+  THOPS_INLINE void finish(State best, SliceOffsets at) const {
+    if (problem.indices != nullptr) problem.indices[at.output] = best.index;
+    if (problem.values == nullptr) return;
+    static_cast<Key*>(problem.values)[at.output] =
+        this->data()[at.input + problem.offset_of(best.index)];
+  }
+};
+
+// The functions below call `body` with the functor of a problem. They are separate so that each
+// group can be compiled in a file of its own.
+
+template <class Body>
+void with_float_types(DType dtype, Body body) {
+  if (dtype == DType::Float16) return body(Float16{}, float{});
+  if (dtype == DType::BFloat16) return body(BFloat16{}, float{});
+  if (dtype == DType::Float32) return body(float{}, float{});
+  body(double{}, double{});
+}
+
+template <class Body>
+void with_sum_functor(const FoldProblem& problem, Body body) {
+  switch (problem.input.dtype) {
+    // A leaf of these cannot overflow 32 bits.
+    case DType::UInt8:
+      return body(Sum<uint8_t, int32_t>(problem));
+    case DType::Int8:
+      return body(Sum<int8_t, int32_t>(problem));
+    case DType::Int16:
+      return body(Sum<int16_t, int32_t>(problem));
+    case DType::Int32:
+      return body(Sum<int32_t, int64_t>(problem));
+    case DType::Int64:
+      return body(Sum<uint64_t, uint64_t>(problem));
+    default:
+      if (problem.input.dtype == DType::Float32 && problem.result_dtype == DType::Float64) {
+        return body(Sum<float, double>(problem));
+      }
+      with_float_types(problem.input.dtype, [&]<class Element, class Value>(Element, Value) {
+        body(Sum<Element, Value>(problem));
+      });
+  }
+}
+
+template <class Body>
+void with_moment_functor(const FoldProblem& problem, Body body) {
+  if (problem.kind == FoldKind::Spread) return body(Spread(problem));
+  with_float_types(problem.input.dtype,
+                   [&]<class Element>(Element, auto) { body(Moments<Element>(problem)); });
+}
+
+template <class Body>
+void with_peak_functor(const FoldProblem& problem, Body body) {
+  if (problem.kind != FoldKind::LogSumExp) {
+    return with_key_type(problem.input.dtype,
+                         [&]<class Key>(Key) { body(Extremum<Key>(problem)); });
+  }
+  with_float_types(problem.input.dtype, [&]<class Element, class Value>(Element, Value) {
+    body(LogSumExp<Element, Value>(problem));
+  });
+}
+
+}  // namespace thops

@@ -1,0 +1,121 @@
+#pragma once
+
+#include "cpu/fold/row_leaf.h"
+
+namespace thops::cpu::THOPS_ISA {
+
+// Long enough runs of a row that the prefetchers engage, and short enough that the partial sums of
+// every level of halving stay in L1.
+template <class Fold>
+inline constexpr int kMaxColumns = 2048 / sizeof(typename Fold::Value);
+
+// Folds the same leaf of adjacent slices, the columns of a matrix, one in each vector lane.
+template <class Fold>
+class ColumnLeaf {
+  using Element = typename Fold::Element;
+  using Value = typename Fold::Value;
+  using V = Vector<Value>;
+  using Sums = Terms<V, Fold::kTerms>;
+  static constexpr int kWidth = kLanes<Value>;
+  static constexpr int kMaxVectors = kMaxColumns<Fold> / kWidth;
+
+ public:
+  // There are at least as many `columns` as lanes. `at` is the first's.
+  ColumnLeaf(const Fold& fold, SliceOffsets at, int columns)
+      : fold_(fold),
+        first_(fold.data() + at.input),
+        columns_(columns),
+        vectors_(static_cast<int>(ceil_div(columns, kWidth))) {
+    if constexpr (Fold::kUsesAnchor) {
+      const int64_t output_stride = fold.problem.input.plan.batch[0].output_stride;
+      for (int column = 0; column < columns; ++column) {
+        const auto anchor = fold.anchor({at.input + column, at.output + column * output_stride});
+        scales_[column] = anchor.scale;
+        centers_[column] = anchor.center;
+      }
+    }
+  }
+
+  void states(int64_t start, int count, typename Fold::State* results) {
+    count_ = count;
+    for (int row = 0; row < count; ++row)
+      rows_[row] = first_ + fold_.problem.offset_of(start + row);
+    if constexpr (Fold::kUsesPeak) find_peaks();
+    Sums sums[kMaxVectors];
+    add_rows(0, 1, sums);
+
+    alignas(64) Value parts[Fold::kTerms][kMaxColumns<Fold>];
+    for (int v = 0; v < vectors_; ++v) {
+      for (int i = 0; i < Fold::kTerms; ++i) store(parts[i] + column_of(v), sums[v].part[i]);
+    }
+    for (int column = 0; column < columns_; ++column) {
+      Terms<Value, Fold::kTerms> total;
+      for (int i = 0; i < Fold::kTerms; ++i) total.part[i] = parts[i][column];
+      results[column] = Fold::state(total, Fold::kUsesPeak ? peaks_[column] : Value{}, start);
+    }
+  }
+
+ private:
+  static constexpr int kRowsPerPass = 8;
+
+  // The last vector overlaps the one before instead of running past the end.
+  THOPS_INLINE int column_of(int vector) const {
+    return lesser(vector * kWidth, columns_ - kWidth);
+  }
+
+  THOPS_INLINE V prepared(const Element* row, int column) const {
+    AnchorOf<V> anchor{};
+    if constexpr (Fold::kUsesAnchor) anchor = {load(scales_ + column), load(centers_ + column)};
+    return fold_.prepare(load_widened<Value>(row + column), anchor);
+  }
+
+  void find_peaks() {
+    for (int v = 0; v < vectors_; ++v) store(peaks_ + column_of(v), broadcast(Fold::kPadding));
+    for (int base = 0; base < count_; base += kRowsPerPass) {
+      const int end = lesser(base + kRowsPerPass, count_);
+      for (int v = 0; v < vectors_; ++v) {
+        const int column = column_of(v);
+        V peak = load(peaks_ + column);
+        for (int row = base; row < end; ++row) peak = greater(peak, prepared(rows_[row], column));
+        store(peaks_ + column, peak);
+      }
+    }
+  }
+
+  // Adds rows first, first + step, ... Folding in halves adds the even ones of these to the odd
+  // ones last, so this recursion gives its order while it reads whole rows.
+  void add_rows(int first, int step, Sums* sums) const {
+    if (first + kRowsPerPass * step < count_) {
+      Sums odd[kMaxVectors];
+      add_rows(first, 2 * step, sums);
+      add_rows(first + step, 2 * step, odd);
+      for (int v = 0; v < vectors_; ++v) sums[v] = Fold::add(sums[v], odd[v]);
+      return;
+    }
+    const Element* rows[kRowsPerPass];
+    for (int i = 0; i < kRowsPerPass; ++i)
+      rows[i] = first + i * step < count_ ? rows_[first + i * step] : nullptr;
+    const int vectors = vectors_;
+    for (int v = 0; v < vectors; ++v) {
+      const int column = column_of(v);
+      const V peak = Fold::kUsesPeak ? load(peaks_ + column) : V{};
+      sums[v] = add_in_halves<Fold, kRowsPerPass>([&](int i) THOPS_INLINE_LAMBDA {
+        if (rows[i] == nullptr)
+          return Fold::term(broadcast(Fold::kPadding), peak, broadcast<Value>(kLeafLength));
+        return Fold::term(prepared(rows[i], column), peak, broadcast<Value>(first + i * step));
+      });
+    }
+  }
+
+  const Fold& fold_;
+  const Element* first_;
+  int columns_;
+  int vectors_;
+  int count_ = 0;
+  const Element* rows_[kLeafLength];
+  alignas(64) Value peaks_[kMaxColumns<Fold>];
+  alignas(64) Value scales_[kMaxColumns<Fold>];
+  alignas(64) Value centers_[kMaxColumns<Fold>];
+};
+
+}  // namespace thops::cpu::THOPS_ISA

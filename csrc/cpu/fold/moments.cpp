@@ -1,0 +1,10 @@
+#include "cpu/fold/engine.h"
+#include "cpu/fold/strategies.h"
+
+namespace thops::cpu::THOPS_ISA {
+
+void fold_moments(const FoldProblem& problem) {
+  with_moment_functor(problem, [&](const auto& fold) { run_fold(fold); });
+}
+
+}  // namespace thops::cpu::THOPS_ISA

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "core/select.h"
+#include "core/topk.h"
+
+// Each strategy serves selection by rank and top-k.
+namespace thops::cpu::THOPS_ISA {
+
+void select(const SelectProblem& problem);
+void topk(const TopKProblem& problem);
+
+// One slice in each vector lane.
+template <class Key>
+void select_by_lanes(const SelectTask<Key>& task);
+template <class Key>
+void select_by_lanes(const TopKTask<Key>& task);
+
+inline constexpr int kMaxLaneTopKLength = 64;
+
+// One slice at a time, with the lanes along it.
+template <class Key>
+void select_by_rows(const SelectTask<Key>& task);
+template <class Key>
+void select_by_rows(const TopKTask<Key>& task);
+
+}  // namespace thops::cpu::THOPS_ISA

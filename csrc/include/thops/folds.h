@@ -1,0 +1,42 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <cstdint>
+#include <optional>
+#include <tuple>
+
+#include "thops/api.h"
+
+// These take the arguments of their ATen namesakes. No `dim`, or an empty list, means all dims.
+namespace thops {
+
+// A slice's result has the same bits on every device, whatever the layout, batch or thread count.
+THOPS_API at::Tensor sum(const at::Tensor& self, at::OptionalIntArrayRef dim = std::nullopt,
+                         bool keepdim = false, std::optional<at::ScalarType> dtype = std::nullopt);
+THOPS_API at::Tensor mean(const at::Tensor& self, at::OptionalIntArrayRef dim = std::nullopt,
+                          bool keepdim = false, std::optional<at::ScalarType> dtype = std::nullopt);
+THOPS_API at::Tensor var(const at::Tensor& self, at::OptionalIntArrayRef dim = std::nullopt,
+                         const std::optional<at::Scalar>& correction = std::nullopt,
+                         bool keepdim = false);
+// Inside namespace thops, `std::` still names the standard library.
+THOPS_API at::Tensor std(const at::Tensor& self, at::OptionalIntArrayRef dim = std::nullopt,
+                         const std::optional<at::Scalar>& correction = std::nullopt,
+                         bool keepdim = false);
+
+// Devices agree within a few units in the last place. A slice of -inf has a zero gradient.
+THOPS_API at::Tensor logsumexp(const at::Tensor& self, at::IntArrayRef dim, bool keepdim = false);
+
+// The first extreme element, or the first NaN if there is one. The gradient goes there.
+THOPS_API at::Tensor min(const at::Tensor& self);
+THOPS_API at::Tensor max(const at::Tensor& self);
+THOPS_API std::tuple<at::Tensor, at::Tensor> min(const at::Tensor& self, int64_t dim,
+                                                 bool keepdim = false);
+THOPS_API std::tuple<at::Tensor, at::Tensor> max(const at::Tensor& self, int64_t dim,
+                                                 bool keepdim = false);
+THOPS_API at::Tensor argmin(const at::Tensor& self, std::optional<int64_t> dim = std::nullopt,
+                            bool keepdim = false);
+THOPS_API at::Tensor argmax(const at::Tensor& self, std::optional<int64_t> dim = std::nullopt,
+                            bool keepdim = false);
+
+}  // namespace thops

@@ -1,0 +1,88 @@
+#include "ops/derivatives.h"
+
+#include <torch/csrc/autograd/function.h>
+#include <torch/csrc/autograd/functions/utils.h>
+#include <torch/csrc/autograd/saved_variable.h>
+
+#include <algorithm>
+#include <mutex>
+
+namespace thops::ops {
+namespace {
+
+namespace autograd = torch::autograd;
+
+class FormulaBackward final : public autograd::Node {
+ public:
+  const char* title = nullptr;
+  decltype(Derivatives::backward) formula;
+  std::vector<autograd::SavedVariable> saved;
+
+  std::string name() const override { return title; }
+
+  void release_variables() override {
+    const std::lock_guard lock(mutex_);
+    for (autograd::SavedVariable& variable : saved) variable.reset_data();
+  }
+
+ private:
+  Tensors apply(Tensors&& grads) override {
+    const std::lock_guard lock(mutex_);
+    if (!grads[0].defined()) return Tensors(num_outputs());
+    Tensors unpacked;
+    unpacked.reserve(saved.size());
+    for (const autograd::SavedVariable& variable : saved)
+      unpacked.push_back(variable.unpack(getptr()));
+    std::vector<bool> wanted(num_outputs());
+    for (size_t i = 0; i < wanted.size(); ++i) wanted[i] = task_should_compute_output(i);
+    return formula(grads[0], unpacked, wanted);
+  }
+};
+
+// torch 2.11 holds nodes by shared_ptr, and newer releases by intrusive_ptr.
+template <class Node>
+auto make_node() {
+  if constexpr (std::is_base_of_v<c10::intrusive_ptr_target, Node>) {
+    return c10::make_intrusive<Node>();
+  } else {
+    // As torch's own, it is freed by a loop: recursion would overflow the stack on a long graph.
+    return std::shared_ptr<Node>(new Node, [](Node* node) { deleteNode(node); });
+  }
+}
+
+at::Tensor tangent_of(const at::Tensor& tensor) {
+  return tensor.defined() ? tensor._fw_grad(/*level=*/0) : at::Tensor();
+}
+
+void attach_tangent(const at::Tensor& result, const Derivatives& derivatives) {
+  Tensors tangents;
+  tangents.reserve(derivatives.inputs.size());
+  for (const at::Tensor& input : derivatives.inputs) tangents.push_back(tangent_of(input));
+  if (std::none_of(tangents.begin(), tangents.end(), [](const auto& t) { return t.defined(); }))
+    return;
+  Tensors primals = derivatives.saved;
+  for (at::Tensor& tensor : primals) {
+    if (tangent_of(tensor).defined()) tensor = tensor._fw_primal(/*level=*/0);
+  }
+  if (derivatives.saves_result) primals.push_back(result);
+  result._set_fw_grad(derivatives.tangent(tangents, primals), /*level=*/0, /*is_inplace_op=*/false);
+}
+
+}  // namespace
+
+void attach_derivatives(const at::Tensor& result, Derivatives derivatives) {
+  if (!autograd::compute_requires_grad(at::ArrayRef<at::Tensor>(derivatives.inputs))) {
+    return attach_tangent(result, derivatives);
+  }
+  const auto node = make_node<FormulaBackward>();
+  node->title = derivatives.name;
+  node->formula = std::move(derivatives.backward);
+  node->set_next_edges(autograd::collect_next_edges(derivatives.inputs));
+  for (const at::Tensor& tensor : derivatives.saved)
+    node->saved.emplace_back(tensor, /*is_output=*/false);
+  autograd::set_history(result, node);
+  attach_tangent(result, derivatives);
+  if (derivatives.saves_result) node->saved.emplace_back(result, /*is_output=*/true);
+}
+
+}  // namespace thops::ops

@@ -1,0 +1,152 @@
+// min, max, argmin and argmax: the folds that pick an element.
+#include "ops/autograd.h"
+#include "ops/fold.h"
+#include "ops/registration.h"
+#include "ops/vmap.h"
+#include "thops/folds.h"
+
+namespace thops {
+
+using at::Tensor;
+using Selection = std::tuple<Tensor, Tensor>;
+
+namespace ops {
+namespace {
+
+template <FoldKind Kind>
+struct Extreme {
+  static constexpr const char* kName = Kind == FoldKind::Min ? "min" : "max";
+  static constexpr const char* kArgName = Kind == FoldKind::Min ? "argmin" : "argmax";
+
+  static Selection along(const Tensor& self, int64_t dim, bool keepdim) {
+    static const auto handle = find_operator<decltype(along)>(kName, "dim");
+    return handle.call(self, dim, keepdim);
+  }
+
+  static Tensor of_all(const Tensor& self) {
+    static const auto handle = find_operator<decltype(of_all)>(kName);
+    return handle.call(self);
+  }
+
+  static Tensor index(const Tensor& self, std::optional<int64_t> dim, bool keepdim) {
+    static const auto handle = find_operator<decltype(index)>(kArgName);
+    return handle.call(self, dim, keepdim);
+  }
+
+  static Selection find(const char* op, const Tensor& self, at::OptionalIntArrayRef dim,
+                        bool keepdim, bool with_values, bool with_indices) {
+    Reduction reduction(op, self, dim, keepdim);
+    reduction.check_not_empty();
+    Tensor values = with_values ? reduction.empty_result(self.scalar_type()) : Tensor();
+    Tensor indices = with_indices ? reduction.empty_result(at::kLong) : Tensor();
+    run_fold(reduction, self.device(), Kind, [&](FoldProblem& problem) {
+      if (with_values) problem.values = values.mutable_data_ptr();
+      if (with_indices) problem.indices = indices.mutable_data_ptr<int64_t>();
+    });
+    return {std::move(values), std::move(indices)};
+  }
+
+  static Selection along_compute(const Tensor& self, int64_t dim, bool keepdim) {
+    return find(kName, self, dim, keepdim, /*with_values=*/true, /*with_indices=*/true);
+  }
+
+  static Selection along_autograd(const Tensor& self, int64_t dim, bool keepdim) {
+    return differentiate_selection(self, dim, keepdim, [&] { return along(self, dim, keepdim); });
+  }
+
+  static Selection along_vmap(const Tensor& self, int64_t dim, bool keepdim) {
+    return vmap_reduction(kName, self, dim, keepdim, along);
+  }
+
+  static void check_has_elements(const Tensor& self) {
+    TORCH_CHECK(TORCH_GUARD_OR_TRUE(self.sym_numel().sym_ne(0)), "thops::", kName,
+                "(): input is empty, but must have an element when no dim is given");
+  }
+
+  static Tensor of_all_compute(const Tensor& self) {
+    check_has_elements(self);
+    return std::get<0>(
+        find(kName, self, std::nullopt, false, /*with_values=*/true, /*with_indices=*/false));
+  }
+
+  static Tensor of_all_autograd(const Tensor& self) {
+    if (!wants_derivative(self)) return below_autograd([&] { return of_all(self); });
+    check_has_elements(self);
+    return std::get<0>(along(self.reshape(-1), 0, /*keepdim=*/false));
+  }
+
+  static Tensor of_all_vmap(const Tensor& self) {
+    const VmapInput batch(self);
+    if (!batch.is_batched()) return of_all(self);
+    check_has_elements(self);
+    return batch.wrap(std::get<0>(along(batch.flat(), 1, /*keepdim=*/false)));
+  }
+
+  static Tensor index_compute(const Tensor& self, std::optional<int64_t> dim, bool keepdim) {
+    const at::IntArrayRef dims = dim ? at::IntArrayRef(*dim) : at::IntArrayRef();
+    return std::get<1>(
+        find(kArgName, self, dims, keepdim, /*with_values=*/false, /*with_indices=*/true));
+  }
+
+  static Tensor index_autograd(const Tensor& self, std::optional<int64_t> dim, bool keepdim) {
+    return below_autograd([&] { return index(self, dim, keepdim); });
+  }
+
+  static Tensor index_vmap(const Tensor& self, std::optional<int64_t> dim, bool keepdim) {
+    if (dim) return vmap_reduction(kArgName, self, *dim, keepdim, index);
+    const VmapInput batch(self);
+    if (!batch.is_batched()) return index(self, dim, keepdim);
+    Tensor result = index(batch.flat(), 1, /*keepdim=*/false);
+    while (keepdim && result.dim() <= self.dim()) result = result.unsqueeze(-1);
+    return batch.wrap(result);
+  }
+
+  static void define(torch::Library& library) {
+    const std::string name = kName;
+    define_operator<along_compute, along_autograd, along_vmap>(
+        library,
+        name + ".dim(Tensor self, int dim, bool keepdim=False) -> (Tensor values, Tensor indices)");
+    define_operator<of_all_compute, of_all_autograd, of_all_vmap>(library,
+                                                                  name + "(Tensor self) -> Tensor");
+    define_operator<index_compute, index_autograd, index_vmap>(
+        library, "arg" + name + "(Tensor self, int? dim=None, bool keepdim=False) -> Tensor");
+  }
+};
+
+using Min = Extreme<FoldKind::Min>;
+using Max = Extreme<FoldKind::Max>;
+
+}  // namespace
+
+TORCH_LIBRARY_FRAGMENT(thops, library) {
+  Min::define(library);
+  Max::define(library);
+}
+
+}  // namespace ops
+
+Tensor min(const Tensor& self) {
+  return ops::Min::of_all(self);
+}
+
+Tensor max(const Tensor& self) {
+  return ops::Max::of_all(self);
+}
+
+Selection min(const Tensor& self, int64_t dim, bool keepdim) {
+  return ops::Min::along(self, dim, keepdim);
+}
+
+Selection max(const Tensor& self, int64_t dim, bool keepdim) {
+  return ops::Max::along(self, dim, keepdim);
+}
+
+Tensor argmin(const Tensor& self, std::optional<int64_t> dim, bool keepdim) {
+  return ops::Min::index(self, dim, keepdim);
+}
+
+Tensor argmax(const Tensor& self, std::optional<int64_t> dim, bool keepdim) {
+  return ops::Max::index(self, dim, keepdim);
+}
+
+}  // namespace thops
