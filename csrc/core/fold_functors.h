@@ -32,6 +32,17 @@ struct AnchorOf {
   V center;
 };
 
+// Adds terms(First), terms(First + Step), ... below Count, in halves.
+template <class Fold, int Count, int First = 0, int Step = 1, class TermAt>
+THOPS_INLINE auto add_in_halves(TermAt terms) {
+  if constexpr (Step == Count) {
+    return terms(First);
+  } else {
+    return Fold::add(add_in_halves<Fold, Count, First, 2 * Step>(terms),
+                     add_in_halves<Fold, Count, First + Step, 2 * Step>(terms));
+  }
+}
+
 // What most folds share.
 template <class ElementType, class ValueType, int TermCount = 1>
 struct FoldBase {
@@ -61,6 +72,12 @@ struct FoldBase {
   THOPS_INLINE static Terms<V, kTerms> add(Terms<V, kTerms> a, Terms<V, kTerms> b) {
     for (int i = 0; i < kTerms; ++i) a.part[i] += b.part[i];
     return a;
+  }
+
+  // Corrects a sum of terms that were given positions i in place of first + (i << log_step).
+  template <class Sums>
+  THOPS_INLINE static Sums place(Sums sums, int, int) {
+    return sums;
   }
 
  protected:
@@ -106,33 +123,31 @@ struct Sum : FoldBase<Element, Value> {
 
 // The first pass of a float64 variance: finds each slice's mean, and a power of two that brings its
 // elements near 1, so that their squares neither overflow nor vanish.
-struct Spread : FoldBase<double, double, 2> {
-  using State = Terms<double, 2>;  // the sum and the largest magnitude
+struct Spread : FoldBase<double, double, 3> {
+  using State = Terms<double, 3>;  // the sum, a smaller copy in case it overflows, the largest size
   using FoldBase::FoldBase;
+  static constexpr double kShrink = 0x1p-64;
 
   template <class V>
-  THOPS_INLINE static Terms<V, 2> term(V x, V, V) {
-    return {{x, greater(x, -x)}};
+  THOPS_INLINE static Terms<V, 3> term(V x, V, V) {
+    return {{x, x * kShrink, greater(x, -x)}};
   }
 
   template <class V>
-  THOPS_INLINE static Terms<V, 2> add(Terms<V, 2> a, Terms<V, 2> b) {
-    return {{a.part[0] + b.part[0], greater(a.part[1], b.part[1])}};
+  THOPS_INLINE static Terms<V, 3> add(Terms<V, 3> a, Terms<V, 3> b) {
+    return {{a.part[0] + b.part[0], a.part[1] + b.part[1], greater(a.part[2], b.part[2])}};
   }
 
   THOPS_INLINE static State state(State sums, double, int64_t) { return sums; }
   THOPS_INLINE static State merge(State a, State b) { return add(a, b); }
 
   THOPS_INLINE void finish(State total, SliceOffsets at) const {
-    const uint64_t exponent = bits_as<uint64_t>(total.part[1]) >> 52 & 0x7ff;
+    const uint64_t exponent = bits_as<uint64_t>(total.part[2]) >> 52 & 0x7ff;
     const auto scale =
         bits_as<double>((2046 - lesser<uint64_t>(greater<uint64_t>(exponent, 1), 2045)) << 52);
-    const int64_t length = problem.input.plan.length;
-    const double mean = total.part[0] / static_cast<double>(length);
-    // If the sum overflowed, any element is a good enough center.
-    const bool is_finite = mean - mean == 0;
-    problem.anchors[at.output] = {scale,
-                                  scale * (is_finite || length == 0 ? mean : data()[at.input])};
+    const double sum =
+        std::isfinite(total.part[0]) ? total.part[0] * scale : total.part[1] * (scale / kShrink);
+    problem.anchors[at.output] = {scale, sum / static_cast<double>(problem.input.plan.length)};
   }
 };
 
@@ -223,18 +238,15 @@ struct Extremum : FoldBase<Key, Value> {
   static constexpr Value kPadding = kMinKey<Value>;  // it can tie, but never comes first
 
   KeyCodec<Value> codec;
-  Value nan_key;  // what the codec gives for NaN, or for integers a key that this leaves as it is
 
   explicit Extremum(const FoldProblem& problem)
       : FoldBase<Key, Value>(problem), codec(problem.input.dtype) {
     if (problem.kind == FoldKind::Min) codec.reverse();
-    nan_key = is_floating(problem.input.dtype) ? codec.nan_key() : kMaxKey<Value>;
   }
 
   template <class V>
   THOPS_INLINE V prepare(V bits, AnchorOf<V>) const {
-    const V key = codec.encode(bits << 8 * (sizeof(Value) - sizeof(Key)));
-    return key == nan_key ? V{} + kMaxKey<Value> : key;
+    return codec.encode(bits << 8 * (sizeof(Value) - sizeof(Key)), /*nan_as=*/kMaxKey<Value>);
   }
 
   template <class V>
@@ -245,6 +257,10 @@ struct Extremum : FoldBase<Key, Value> {
   template <class V>
   THOPS_INLINE static Terms<V, 1> add(Terms<V, 1> a, Terms<V, 1> b) {
     return {{lesser(a.part[0], b.part[0])}};
+  }
+
+  THOPS_INLINE static Terms<Value, 1> place(Terms<Value, 1> sums, int first, int log_step) {
+    return {{first + (sums.part[0] << log_step)}};
   }
 
   THOPS_INLINE static State state(Terms<Value, 1> first, Value peak, int64_t start) {

@@ -37,10 +37,15 @@ struct KeyCodec {
 
   // `Bits` is Key or a compiler vector of Key.
   template <class Bits>
-  THOPS_INLINE Bits encode(Bits bits) const {
+  THOPS_INLINE Bits encode(Bits bits, Key nan_as) const {
     const Bits magnitude = bits & kMaxKey<Key>;
     const Bits number = (bits & float_sign) != 0 ? Bits(-magnitude) : bits;
-    return (magnitude > infinity ? Bits(Bits{} + kMaxKey<Key>) : number) ^ flip;
+    return magnitude > infinity ? Bits(Bits{} + nan_as) : Bits(number ^ flip);
+  }
+
+  template <class Bits>
+  THOPS_INLINE Bits encode(Bits bits) const {
+    return encode(bits, nan_key());
   }
 
   // Gives +0 for either zero and one fixed NaN for any NaN.

@@ -56,12 +56,31 @@ THOPS_INLINE void run_network([[maybe_unused]] T* wires, std::integer_sequence<i
   (order_wires<kNetwork.low[Step], kNetwork.high[Step]>(wires), ...);
 }
 
+template <int First, class T, int... Wire>
+THOPS_INLINE void order_halves(T* wires, std::integer_sequence<int, Wire...>) {
+  (order_wires<First + Wire, First + int{sizeof...(Wire)} + Wire>(wires), ...);
+}
+
 }  // namespace detail
 
 // Every index is a constant, so `wires` stays in registers.
 template <int N, class T>
 THOPS_INLINE void sort_registers(T (&wires)[N]) {
   detail::run_network<N>(wires, std::make_integer_sequence<int, SortingNetwork<N>().size>{});
+}
+
+// Sorts wires[First] to wires[First + Count - 1], which rise and then fall, or are a rotation of
+// such a sequence: the last stages of a bitonic merge.
+template <int First, int Count, class T>
+THOPS_INLINE void clean_registers(T* wires) {
+  if constexpr (Count % 2 == 0) {
+    detail::order_halves<First>(wires, std::make_integer_sequence<int, Count / 2>{});
+    clean_registers<First, Count / 2>(wires);
+    clean_registers<First + Count / 2, Count / 2>(wires);
+  } else if constexpr (Count > 1) {
+    detail::run_network<Count>(wires + First,
+                               std::make_integer_sequence<int, SortingNetwork<Count>().size>{});
+  }
 }
 
 }  // namespace thops

@@ -115,7 +115,12 @@ struct Bracket {
         indices(saved[1]),
         next_indices(saved[2]),
         weights(saved[3]),
-        slopes(saved[4]) {}
+        slopes(saved[4]) {
+    // Adds zero, but lets second derivatives see that the weights move with q.
+    if (const Tensor& q = saved[5]; q.defined()) {
+      weights = weights + (slopes.movedim(0, -1) * (q - q.detach())).movedim(-1, 0);
+    }
+  }
 
   Tensor take(const Tensor& source, const Tensor& at) const {
     return source.gather(dim, at.movedim(0, dim)).movedim(dim, 0).to(at::kDouble);
@@ -174,7 +179,7 @@ QuantileParts parts_autograd(const Tensor& self, const std::optional<Tensor>& q,
   };
   attach_derivatives(values, {"ThopsQuantileBackward",
                               {self, q.value_or(Tensor())},
-                              {self, indices, next_indices, weights, slopes},
+                              {self, indices, next_indices, weights, slopes, q.value_or(Tensor())},
                               false,
                               backward,
                               tangent});

@@ -63,6 +63,7 @@ TEST(SortingNetwork, SortsEverySizeInUse) {
   expect_network_sorts<4>();
   expect_network_sorts<8>();
   expect_network_sorts<9>();
+  expect_network_sorts<12>();
   expect_network_sorts<16>();
   expect_network_sorts<24>();
   expect_network_sorts<32>();

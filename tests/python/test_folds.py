@@ -167,9 +167,15 @@ def test_both_sides_of_each_strategy_change(device, dtype, edge):
         check(x.T.contiguous(), 0, device)
 
 
-@each("columns", [3, 4, 15, 16, 17, 256, 257, 511, 512, 513, 527, 1030])
+@each("columns", [3, 4, 15, 16, 17, 60, 64, 132, 256, 257, 511, 512, 513, 527, 1030])
 def test_column_tiles(device, columns):
     check(make((2, 21, columns), torch.float32), 1, device)
+
+
+@each("dtype", DTYPES)
+def test_wide_aligned_columns(device, dtype):
+    for rows in (1, 8, 9, 17, 33, 64, 100, 256, 257, 512, 513, 2100):
+        check(make((rows, 132), dtype, "special" if rows == 9 else "random"), 0, device)
 
 
 @pytest.mark.gpu

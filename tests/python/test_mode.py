@@ -22,8 +22,8 @@ from support import (
 import thops
 
 # Each of these and its successor lie on two sides of a change of strategy, network or team size.
-EDGES = [1, 4, 8, 9, 16, 24, 32, 63, 64, 127, 128, 256, 512, 1024, 2048, 4096, 8192, 2**14]
-EDGES += [2**15 - 1, 2**15, 2**16 - 1, 2**18 - 1]
+EDGES = [1, 4, 8, 9, 16, 24, 32, 48, 64, 96, 127, 128, 192, 256, 384, 512, 1024, 2048, 4096]
+EDGES += [8192, 2**14, 2**15 - 1, 2**15, 2**16 - 1, 2**18 - 1]
 
 
 def check(x, dim, device, note=""):

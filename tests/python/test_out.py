@@ -14,6 +14,21 @@ def test_out_is_resized_filled_and_returned(device):
     assert_same(out, thops.mode(x))
 
 
+def test_out_may_be_the_input(device):
+    x = torch.tensor([[3.0], [1]], device=device)
+    thops.kthvalue(x, 1, 0, True, out=(x, x.new_empty(0, dtype=torch.int64)))
+    assert x.tolist() == [[1]]
+
+
+@pytest.mark.parametrize("name", ["sum", "mean", "var", "std", "min", "max", "argmin", "median"])
+def test_out_of_a_single_result(device, name):
+    x = make((3, 8), torch.float32).to(device)
+    expected = getattr(thops, name)(x)
+    out = torch.zeros_like(expected)
+    assert getattr(thops, name)(x, out=out) is out
+    assert_same(out, expected)
+
+
 def test_a_refused_out_is_untouched():
     out = (torch.full((3,), 7.0), torch.zeros(3, dtype=torch.int32))
     with pytest.raises(RuntimeError, match=r"out has dtype torch\.int32 on cpu, but must have"):

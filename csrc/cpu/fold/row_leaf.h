@@ -8,17 +8,6 @@
 // Folds one leaf of one slice, with the vector lanes along the slice.
 namespace thops::cpu::THOPS_ISA {
 
-// Adds terms(First), terms(First + Step), ... up to Count, in halves.
-template <class Fold, int Count, int First = 0, int Step = 1, class TermAt>
-THOPS_INLINE auto add_in_halves(TermAt terms) {
-  if constexpr (Step == Count) {
-    return terms(First);
-  } else {
-    return Fold::add(add_in_halves<Fold, Count, First, 2 * Step>(terms),
-                     add_in_halves<Fold, Count, First + Step, 2 * Step>(terms));
-  }
-}
-
 template <int Distance, class V, int... Lane>
 THOPS_INLINE V swap_lanes(V vector, std::integer_sequence<int, Lane...>) {
   return __builtin_shufflevector(vector, vector, (Lane ^ Distance)...);

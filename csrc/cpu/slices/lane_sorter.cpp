@@ -13,18 +13,6 @@ constexpr int kLogBlock = ceil_log2(kBlock);
 // apart, which must not outnumber the ways of a cache set.
 constexpr int kMaxStagesPerPass = 3;
 
-// The last stages of a bitonic merge, on wires[First] to wires[First + Count - 1].
-template <int First, int Count, class V>
-THOPS_INLINE void clean_registers(V* wires) {
-  if constexpr (Count > 1) {
-    unroll<Count / 2>([&](auto i) THOPS_INLINE_LAMBDA {
-      order_pair(wires[First + i], wires[First + Count / 2 + i]);
-    });
-    clean_registers<First, Count / 2>(wires);
-    clean_registers<First + Count / 2, Count / 2>(wires);
-  }
-}
-
 // A bitonic merge sort in the form whose comparators all point the same way. Wires past the end
 // would hold the largest key and never change, so one spare vector stands for all of them and work
 // that lies wholly past the end is skipped: the cost grows smoothly between powers of two.

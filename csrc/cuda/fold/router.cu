@@ -1,11 +1,11 @@
 #include "cuda/fold/engine.cuh"
 #include "cuda/kernels.h"
-#include "cuda/slices/team_tile.cuh"
 
 namespace thops::cuda {
 
 FoldShape FoldShape::of(const Context& context, const FoldProblem& problem) {
   constexpr int kLogMinThreads = 8;
+  constexpr int kMinThreadsPerMultiprocessor = 900;
   const SlicePlan& plan = problem.input.plan;
   const int log_leaf = ceil_log2(lesser<int64_t>(plan.length, kLeafLength));
   const int log_all_leaves = ceil_log2(problem.leaves());
@@ -15,7 +15,7 @@ FoldShape FoldShape::of(const Context& context, const FoldProblem& problem) {
   shape.log_team = greater(log_leaf - ceil_log2(kFoldLoads), 0);
   if (shape.across) {
     // A warp's worth of slices if there are that many; spare teams take further leaves.
-    const int log_teams = greater(kLogMinThreads - shape.log_team, knob("ACROSS", 5));
+    const int log_teams = greater(kLogMinThreads - shape.log_team, ceil_log2(kWarpSize));
     shape.log_groups = lesser(greater(log_teams - ceil_log2(plan.slices), 0), log_all_leaves);
     shape.log_slices = log_teams - shape.log_groups;
   } else {
@@ -34,7 +34,7 @@ FoldShape FoldShape::of(const Context& context, const FoldProblem& problem) {
   while (parts(shape.log_leaves) > 1 &&
          (2 << shape.log_slices + shape.log_leaves) <= kMaxBlockLeaves &&
          (slice_tiles * parts(shape.log_leaves + 1) << shape.log_threads()) >=
-             int64_t{context.limits.multiprocessors} * knob("FILL", 1900)) {
+             int64_t{context.limits.multiprocessors} * kMinThreadsPerMultiprocessor) {
     ++shape.log_leaves;
   }
   // Counts past 32 bits saturate, and launch() refuses them.

@@ -1,7 +1,6 @@
 #include "cuda/mode/count_table.cuh"
 #include "cuda/mode/strategies.h"
 #include "cuda/slices/rows.cuh"
-#include "cuda/slices/team_tile.cuh"
 
 namespace thops::cuda {
 namespace {
@@ -10,6 +9,9 @@ constexpr int kThreads = 512;
 template <class Key>
 constexpr int kScatterKeysPerThread = sizeof(Key) == 8 ? 8 : 16;
 constexpr int64_t kMaxHotSlots = 2048;
+
+// A half-full table exceeds this once in 2^48 keys, so doing so means that it is overfull.
+constexpr int kMaxProbes = 48;
 
 // Scratch memory; every array has one stretch per row.
 template <class Key>
@@ -202,8 +204,11 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
     // which takes a share of the keys. Only rows too long for more buckets are likely to.
     for (uint32_t rounds = 1, round = 0; round < rounds;) {
       table.clear();
-      const bool fits = table.add(keys, size, [&](Key key) {
-        return rounds == 1 || scale_hash(hash_key(key, rounds), rounds) == round;
+      bool fits = true;
+      for_each_element(keys, size, [&](Key key, uint32_t) {
+        if (fits && (rounds == 1 || scale_hash(hash_key(key, rounds), rounds) == round)) {
+          fits = table.template add<kMaxProbes>(key);
+        }
       });
       if (__syncthreads_and(fits)) {
         best = better_tally(best, table.best(task.ignore_nan));
@@ -223,7 +228,7 @@ template <class Key>
 void mode_by_partition(Context& context, const ModeTask<Key>& task) {
   const SlicePlan& plan = task.input.plan;
   // Smaller buckets are counted faster, but fewer are scattered faster.
-  const int64_t bucket_keys = knob("BUCKET", plan.length <= 1 << 22 ? 2048 : 8192);
+  const int64_t bucket_keys = plan.length <= 1 << 22 ? 2048 : 8192;
   const int64_t max_buckets = ceil_pow2(dynamic_shared_limit(context)) / 32;
   const KeySplit split{
       static_cast<uint32_t>(lesser(ceil_div(plan.length, bucket_keys), max_buckets)),

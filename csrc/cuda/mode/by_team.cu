@@ -1,4 +1,4 @@
-#include <cstdlib>
+
 
 #include "cuda/mode/count_table.cuh"
 #include "cuda/mode/strategies.h"
@@ -8,12 +8,8 @@ namespace thops::cuda {
 namespace {
 
 constexpr int kByteKeys = 256;
-
-// One counter per possible key beats hashing once the slice is about as long as the counters.
-template <class Key>
-THOPS_INLINE bool counts_directly(const SlicePlan& plan) {
-  return sizeof(Key) == 1 && plan.length >= kByteKeys / 4;
-}
+constexpr int kKeysPerThread = 8;
+constexpr int64_t kMaxLength = 1 << 15;
 
 template <class Key>
 __device__ Tally<Key> count_directly(const ModeTask<Key>& task, const Team& team, const Key* row,
@@ -38,17 +34,18 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
   const Tile<Key> tile(task.input, shape.tile, arena);
   const Team team(shape.log_team_size);
   const int length = static_cast<int>(task.input.plan.length);
+  // Byte keys use their team's table as plain counters.
   uint32_t* counts = SharedArena(arena).take<uint32_t>(0) + team.number * kByteKeys;
   CountTable<Key> table(team, shape.teams(), slots, arena);
 
   for (int number = team.number; number < shape.tile.slices(); number += shape.teams()) {
     const Key* row = tile.row(number);
     Tally<Key> best;
-    if (counts_directly<Key>(task.input.plan)) {
+    if constexpr (sizeof(Key) == 1) {
       best = count_directly(task, team, row, counts);
     } else {
       table.clear();
-      table.add(row, length, [](Key) { return true; });
+      for (int i = team.rank; i < length; i += team.size) table.add(row[i]);
       best = table.best(task.ignore_nan);
     }
     const int index = first_index_of(team, row, length, best.key);
@@ -60,18 +57,18 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
 // Half full at worst, so that a key takes 1.4 probes on average; fuller where memory is short.
 template <class Key>
 int table_slots(const Context& context, const SlicePlan& plan) {
-  if (counts_directly<Key>(plan)) return kByteKeys * 4 / CountTable<Key>::kBytesPerSlot;
+  if (sizeof(Key) == 1) return kByteKeys * 4 / CountTable<Key>::kBytesPerSlot;
   const int64_t row_bytes = TileShape{0, padded_pitch(plan.length)}.shared_bytes<Key>();
   const int64_t room = (dynamic_shared_limit(context) - row_bytes) / CountTable<Key>::kBytesPerSlot;
-  return static_cast<int>(lesser(plan.length * knob("SLOTS", 20) / 10 + 3, room) / 4 * 4);
+  return static_cast<int>(lesser(2 * plan.length + 3, room) / 4 * 4);
 }
 
 }  // namespace
 
 template <class Key>
 bool fits_mode_by_team(const Context& context, const SlicePlan& plan) {
-  if (sizeof(Key) == 1) return plan.length <= 1 << 15;
-  return plan.length <= 1 << 15 && table_slots<Key>(context, plan) >= plan.length * 5 / 4;
+  return plan.length <= kMaxLength &&
+         (sizeof(Key) == 1 || table_slots<Key>(context, plan) >= plan.length * 5 / 4);
 }
 
 template <class Key>
@@ -79,7 +76,7 @@ void mode_by_team(Context& context, const ModeTask<Key>& task) {
   const SlicePlan& plan = task.input.plan;
   const int slots = table_slots<Key>(context, plan);
   const TeamTile shape =
-      TeamTile::of<Key>(context, plan, knob("PER", 8), slots * CountTable<Key>::kBytesPerSlot);
+      TeamTile::of<Key>(context, plan, kKeysPerThread, slots * CountTable<Key>::kBytesPerSlot);
   launch(context, mode_of_tile<Key>, shape.grid(plan), task, shape, slots);
 }
 

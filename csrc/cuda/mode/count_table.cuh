@@ -37,21 +37,37 @@ class CountTable {
     for (int i = team_.rank; i < slots_ * kBytesPerSlot / 16; i += team_.size) memory[i] = {};
     smallest_ = kMaxKey<Key>;
     largest_count_ = 0;
+    last_word_ = kEmpty;
     team_.sync();
   }
 
-  // Adds those of `count` keys that `wanted` accepts. Returns false, in the threads that noticed,
-  // if the table is overfull, which it cannot be if `count` is at most the number of slots.
-  template <class Wanted>
-  __device__ __forceinline__ bool add(const Key* keys, uint32_t count, Wanted wanted) {
-    const int patience = count <= slots_ ? INT32_MAX : kMaxProbes;
-    const uint32_t mine = count > team_.rank ? (count - team_.rank - 1 >> team_.log_size) + 1 : 0;
-    keys += team_.rank;
-    for (uint32_t done = 0; done < mine; done += kBatch, keys += kBatch * team_.size) {
-      const uint32_t refused = try_first_slots(keys, lesser<uint32_t>(kBatch, mine - done), wanted);
-      if (!probe_on(keys, refused, patience)) return false;
+  // Returns false if kMaxProbes slots in a row belonged to other keys; 0 means no limit.
+  template <int kMaxProbes = 0>
+  __device__ __forceinline__ bool add(Key key) {
+    smallest_ = lesser(smallest_, key);
+    // The largest key is what an empty slot would decode to, so it is counted in a register.
+    if (key == kMaxKey<Key>) {
+      ++largest_count_;
+      return true;
     }
-    return true;
+    const Word word = static_cast<Word>(key) ^ static_cast<Word>(kMaxKey<Key>);
+    // Swaps on one address run a lane at a time, and increments do not, so runs skip the swap.
+    if (word == last_word_) {
+      atomicAdd(repeats_ + last_slot_, 1);
+      return true;
+    }
+    last_word_ = word;
+    uint32_t hash = hash_key(key, 0);
+    for (int probe = 0; kMaxProbes == 0 || probe < kMaxProbes; ++probe, hash = next_probe(hash)) {
+      const uint32_t slot = last_slot_ = scale_hash(hash, slots_);
+      const Word owner = atomicCAS(words_ + slot, kEmpty, word);
+      if (owner == kEmpty) return true;
+      if (owner == word) {
+        atomicAdd(repeats_ + slot, 1);
+        return true;
+      }
+    }
+    return false;
   }
 
   // The team's result, for every member.
@@ -79,73 +95,14 @@ class CountTable {
   }
 
  private:
-  static constexpr int kBatch = 8;
-  // A half-full table exceeds this once in 2^48 keys.
-  static constexpr int kMaxProbes = 48;
-
-  __device__ static Word word_of(Key key) {
-    return static_cast<Word>(key) ^ static_cast<Word>(kMaxKey<Key>);
-  }
-
-  // Tries a batch of keys at once, so that the swaps overlap. Returns a bit for each key whose slot
-  // was another's.
-  template <class Wanted>
-  __device__ __forceinline__ uint32_t try_first_slots(const Key* keys, int count, Wanted wanted) {
-    Word words[kBatch];
-    uint32_t slots[kBatch];
-    Word owners[kBatch];
-#pragma unroll
-    for (int i = 0; i < kBatch; ++i) {
-      const Key key = i < count ? keys[i * team_.size] : kMaxKey<Key>;
-      const bool counted = i < count && wanted(key);
-      if (counted) smallest_ = lesser(smallest_, key);
-      // The largest key is what an empty slot would decode to, so it is counted in a register.
-      largest_count_ += counted && key == kMaxKey<Key>;
-      words[i] = counted ? word_of(key) : kEmpty;
-      slots[i] = scale_hash(hash_key(key, 0), slots_);
-    }
-#pragma unroll
-    for (int i = 0; i < kBatch; ++i) {
-      // Swaps on one address run one lane at a time, so copies of the first key reuse its answer.
-      const bool swaps = words[i] != kEmpty && (i == 0 || words[i] != words[0]);
-      owners[i] = swaps ? atomicCAS(words_ + slots[i], kEmpty, words[i]) : kEmpty;
-    }
-    const Word first_owner = owners[0] == kEmpty ? words[0] : owners[0];
-    uint32_t refused = 0;
-#pragma unroll
-    for (int i = 0; i < kBatch; ++i) {
-      const Word owner = i > 0 && words[i] == words[0] ? first_owner : owners[i];
-      if (owner != kEmpty && owner == words[i]) atomicAdd(repeats_ + slots[i], 1);
-      if (owner != kEmpty && owner != words[i]) refused |= 1U << i;
-    }
-    return refused;
-  }
-
-  // One loop serves all refused keys: a lane that places one starts its next at once, where nested
-  // loops would have it wait for the warp's longest probe sequence.
-  __device__ __forceinline__ bool probe_on(const Key* keys, uint32_t refused, int patience) {
-    uint32_t hash = 0;
-    int probes = 0;
-    while (refused != 0) {
-      const Key key = keys[(__ffs(refused) - 1) * team_.size];
-      hash = next_probe(probes == 0 ? hash_key(key, 0) : hash);
-      const uint32_t slot = scale_hash(hash, slots_);
-      const Word owner = atomicCAS(words_ + slot, kEmpty, word_of(key));
-      if (owner == word_of(key)) atomicAdd(repeats_ + slot, 1);
-      const bool placed = owner == kEmpty || owner == word_of(key);
-      refused &= refused - placed;
-      probes = placed ? 0 : probes + 1;
-      if (probes == patience) return false;
-    }
-    return true;
-  }
-
   Team team_;
   int slots_;
   Word* words_;
   uint32_t* repeats_;
   Key smallest_;
   uint32_t largest_count_;
+  Word last_word_;
+  uint32_t last_slot_;
 };
 
 }  // namespace thops::cuda

@@ -9,10 +9,16 @@ namespace {
 // From here on, 65,536 counters of 4 bytes are at most half the size of the slice.
 constexpr int64_t kMinLengthToCount16BitKeys = 1 << 18;
 
+// Past this, a team's 256 counters cost less than a sort.
+constexpr int64_t kMaxLengthToSortBytes = 128;
+
 template <class Key>
 void route(Context& context, ModeTask<Key> task) {
   const int64_t length = task.input.plan.length;
   if (length <= kMaxThreadSliceLength) return mode_by_thread(context, task);
+  if (length <= (sizeof(Key) == 1 ? kMaxLengthToSortBytes : kMaxWarpSliceLength)) {
+    return mode_by_warp(context, task);
+  }
   if (fits_mode_by_team<Key>(context, task.input.plan)) return mode_by_team(context, task);
 
   task.input = as_rows(context, task.input);

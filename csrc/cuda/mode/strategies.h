@@ -9,6 +9,11 @@ namespace thops::cuda {
 template <class Key>
 void mode_by_thread(Context& context, const ModeTask<Key>& task);
 
+// Up to a warp of threads sort one slice in their registers.
+inline constexpr int kMaxWarpSliceLength = 512;
+template <class Key>
+void mode_by_warp(Context& context, const ModeTask<Key>& task);
+
 // A team of threads counts one slice in a shared-memory table.
 template <class Key>
 bool fits_mode_by_team(const Context& context, const SlicePlan& plan);

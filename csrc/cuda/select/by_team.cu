@@ -4,6 +4,10 @@
 namespace thops::cuda {
 namespace {
 
+constexpr int kKeysPerThread = 32;
+// Positions and counts within a row are packed into 16 bits.
+constexpr int64_t kMaxLength = 1 << 15;
+
 // From this many targets on, one sort costs less than a search for each.
 constexpr int64_t kMinTargetsToSort = 8;
 
@@ -99,9 +103,9 @@ template <class Key, class Task>
 bool launch_if_fits(Context& context, void (*kernel)(Task, TeamTile), const Task& task,
                     int64_t bytes_per_team) {
   const SlicePlan& plan = task.input.plan;
-  // Longer slices would fit for narrow keys, but one block per multiprocessor hides no latency.
-  if (plan.length > knob("MAXTEAM", 1 << 15)) return false;
-  const TeamTile shape = TeamTile::of<Key>(context, plan, knob("PER", 16), bytes_per_team,
+
+  if (plan.length > kMaxLength) return false;
+  const TeamTile shape = TeamTile::of<Key>(context, plan, kKeysPerThread, bytes_per_team,
                                            TeamSelector<Key>::kBinsPerThread * sizeof(uint32_t));
   if (shape.shared_bytes > dynamic_shared_limit(context)) return false;
   launch(context, kernel, shape.grid(plan), task, shape);

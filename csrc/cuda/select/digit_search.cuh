@@ -11,6 +11,8 @@
 namespace thops::cuda {
 
 inline constexpr int kSearchPassThreads = 512;
+// The grid is sized to run as one wave; a second, partly empty one would cost as much as the first.
+inline constexpr int kSearchBlocksPerMultiprocessor = 3;
 
 // The first digit is long enough that NaN has the last bin to itself.
 template <class Key>
@@ -63,8 +65,9 @@ struct DigitSearches {
 
   DigitSearches(Context& context, const SlicePlan& plan, int64_t per_row)
       : per_row(static_cast<uint32_t>(per_row)),
-        chunks(RowChunks::of(plan, 4 * context.limits.multiprocessors / lesser<int64_t>(per_row, 4),
-                             1 << 13)),
+        chunks(RowChunks::of(
+            plan, kSearchBlocksPerMultiprocessor * context.limits.multiprocessors / per_row,
+            1 << 13)),
         count_(plan.slices * per_row) {
     searches = reinterpret_cast<DigitSearch<Key>*>(context.scratch<char>(count_ * kZeroedBytes));
     bins = reinterpret_cast<uint32_t*>(searches + count_);
@@ -149,7 +152,7 @@ __device__ void conclude_pass(const DigitSearches<Key>& all, uint32_t id, int sh
 
 // `open_bits` are the low bits of the key that are not settled yet.
 template <class Key, class Goal>
-__global__ void __launch_bounds__(kSearchPassThreads)
+__global__ void __launch_bounds__(kSearchPassThreads, kSearchBlocksPerMultiprocessor)
     search_pass(const __grid_constant__ KeyedSlices<Key> rows,
                 const __grid_constant__ DigitSearches<Key> all, int open_bits,
                 const __grid_constant__ Goal goal) {

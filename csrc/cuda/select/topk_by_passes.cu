@@ -32,7 +32,7 @@ struct LastKeyGoal {
 
 // Gathers each row's keys below its last one, and the earliest of those equal to it, in any order.
 template <class Key>
-__global__ void __launch_bounds__(kSearchPassThreads)
+__global__ void __launch_bounds__(kSearchPassThreads, kSearchBlocksPerMultiprocessor)
     gather_chosen(const __grid_constant__ TopKTask<Key> task,
                   const __grid_constant__ DigitSearches<Key> all, Chosen* chosen) {
   const RowChunk<Key> chunk(task.input, all.chunks, blockIdx.x);

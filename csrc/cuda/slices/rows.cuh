@@ -48,7 +48,8 @@ struct RowChunk {
 };
 
 // The block calls visit(element, position) once for each of `count` elements, in no set order.
-// Loads are 16 bytes wide whatever the alignment, two in flight per thread.
+// Loads are 16 bytes wide whatever the alignment, and a thread's next two are in flight while it
+// visits one.
 template <class Key, class Visit>
 __device__ __forceinline__ void for_each_element(const Key* elements, uint32_t count, Visit visit) {
   constexpr uint32_t kPerPack = 16 / sizeof(Key);
@@ -64,12 +65,14 @@ __device__ __forceinline__ void for_each_element(const Key* elements, uint32_t c
 #pragma unroll
     for (uint32_t i = 0; i < kPerPack; ++i) visit(unpacked[i], head + number * kPerPack + i);
   };
-  for (uint32_t pack = threadIdx.x; pack < packs; pack += 2 * blockDim.x) {
-    const bool has_second = pack + blockDim.x < packs;
-    const uint4 first = __ldg(aligned + pack);
-    const uint4 second = has_second ? __ldg(aligned + pack + blockDim.x) : first;
-    visit_pack(first, pack);
-    if (has_second) visit_pack(second, pack + blockDim.x);
+  const auto fetch = [&](uint32_t pack) { return pack < packs ? __ldg(aligned + pack) : uint4{}; };
+  uint4 current = fetch(threadIdx.x);
+  uint4 next = fetch(threadIdx.x + blockDim.x);
+  for (uint32_t pack = threadIdx.x; pack < packs; pack += blockDim.x) {
+    const uint4 after_next = fetch(pack + 2 * blockDim.x);
+    visit_pack(current, pack);
+    current = next;
+    next = after_next;
   }
   if (threadIdx.x < head + (count - tail)) {
     const uint32_t position = threadIdx.x < head ? threadIdx.x : tail + (threadIdx.x - head);

@@ -1,17 +1,9 @@
 #pragma once
 
-#include <cstdlib>
-#include <string>
-
 #include "cuda/slices/tile.cuh"
 #include "cuda/team.cuh"
 
 namespace thops::cuda {
-
-inline int knob(const char* name, int fallback) {
-  const char* text = std::getenv(name);
-  return text ? std::atoi(text) : fallback;
-}
 
 // A tile whose rows are worked on by teams. With fewer teams than rows, each takes several in turn.
 struct TeamTile {
@@ -32,7 +24,7 @@ struct TeamTile {
   static TeamTile of(const Context& context, const SlicePlan& plan, int keys_per_thread,
                      int64_t bytes_per_team, int64_t bytes_per_thread = 0) {
     constexpr int kLogMaxThreads = ceil_log2(kMaxBlockThreads);
-    const int kLogMinThreads = knob("LOGT", 7);
+    constexpr int kLogMinThreads = 7;
     TeamTile shape{};
     shape.tile.pitch = padded_pitch(plan.length);
     shape.log_team_size = lesser(ceil_log2(ceil_div(plan.length, keys_per_thread)), kLogMaxThreads);

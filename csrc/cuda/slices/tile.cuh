@@ -52,7 +52,7 @@ class Tile {
     const SliceOffsets at = plan.locate(first + lesser(row, rows_ - 1));
     if (start == 0) offsets_[row] = at;
 
-    if (across || log_readers >= 3) {
+    if (across || log_readers >= 2) {
       load_row(input, input.data + at.input, row, start, 1 << log_readers);
     } else {
       __syncthreads();
@@ -74,20 +74,27 @@ class Tile {
     const int64_t jump = step * input.plan.stride;
     const Key* source = slice + start * input.plan.stride;
     Key* keys = row(number);
-    for (int base = start; base < length; base += kLoadsInFlight * step) {
+    int base = start;
+    for (; base + (kLoadsInFlight - 1) * step < length; base += kLoadsInFlight * step) {
       Key bits[kLoadsInFlight];
 #pragma unroll
-      for (int i = 0; i < kLoadsInFlight; ++i, source += jump) {
-        if (base + i * step < length) bits[i] = __ldg(source);
-      }
+      for (int i = 0; i < kLoadsInFlight; ++i, source += jump) bits[i] = __ldg(source);
 #pragma unroll
-      for (int i = 0; i < kLoadsInFlight; ++i) {
-        if (base + i * step < length) keys[base + i * step] = input.codec.encode(bits[i]);
-      }
+      for (int i = 0; i < kLoadsInFlight; ++i) keys[base + i * step] = input.codec.encode(bits[i]);
+    }
+    if (base >= length) return;
+    Key bits[kLoadsInFlight - 1];
+#pragma unroll
+    for (int i = 0; i < kLoadsInFlight - 1; ++i, source += jump) {
+      if (base + i * step < length) bits[i] = __ldg(source);
+    }
+#pragma unroll
+    for (int i = 0; i < kLoadsInFlight - 1; ++i) {
+      if (base + i * step < length) keys[base + i * step] = input.codec.encode(bits[i]);
     }
   }
 
-  // Too few threads per row to fill a sector: walk the rows end to end instead.
+  // Too few threads per row to coalesce: walk the rows end to end instead.
   __device__ void load_flat(const KeyedSlices<Key>& input, int rows) {
     const uint32_t length = static_cast<uint32_t>(input.plan.length);
     const uint32_t total = rows * length;
