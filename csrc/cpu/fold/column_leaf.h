@@ -4,10 +4,10 @@
 
 namespace thops::cpu::THOPS_ISA {
 
-// Long enough runs of a row that the prefetchers engage, and short enough that the partial sums of
-// every level of halving stay in L1.
+// Runs of a row long enough for the hardware prefetchers. A fold that reads its leaf twice takes
+// shorter ones, to find them in L2 the second time.
 template <class Fold>
-inline constexpr int kMaxColumns = 2048 / sizeof(typename Fold::Value);
+inline constexpr int kMaxColumns = (Fold::kUsesPeak ? 2048 : 8192) / sizeof(typename Fold::Value);
 
 // Folds the same leaf of adjacent slices, the columns of a matrix, one in each vector lane.
 template <class Fold>
@@ -42,7 +42,7 @@ class ColumnLeaf {
       rows_[row] = first_ + fold_.problem.offset_of(start + row);
     if constexpr (Fold::kUsesPeak) find_peaks();
     Sums sums[kMaxVectors];
-    add_rows(0, 1, sums);
+    add_rows(0, 1, sums, nullptr);
 
     alignas(64) Value parts[Fold::kTerms][kMaxColumns<Fold>];
     for (int v = 0; v < vectors_; ++v) {
@@ -84,12 +84,15 @@ class ColumnLeaf {
 
   // Adds rows first, first + step, ... Folding in halves adds the even ones of these to the odd
   // ones last, so this recursion gives its order while it reads whole rows.
-  void add_rows(int first, int step, Sums* sums) const {
+  // Sets `sums` to that plus `earlier`, if given, which may be the same array.
+  void add_rows(int first, int step, Sums* sums, const Sums* earlier) const {
     if (first + kRowsPerPass * step < count_) {
-      Sums odd[kMaxVectors];
-      add_rows(first, 2 * step, sums);
-      add_rows(first + step, 2 * step, odd);
-      for (int v = 0; v < vectors_; ++v) sums[v] = Fold::add(sums[v], odd[v]);
+      Sums spare[kMaxVectors];
+      Sums* own = earlier == nullptr ? sums : spare;
+      add_rows(first, 2 * step, own, nullptr);
+      add_rows(first + step, 2 * step, own, own);
+      for (int v = 0; earlier != nullptr && v < vectors_; ++v)
+        sums[v] = Fold::add(earlier[v], own[v]);
       return;
     }
     const Element* rows[kRowsPerPass];
@@ -99,11 +102,12 @@ class ColumnLeaf {
     for (int v = 0; v < vectors; ++v) {
       const int column = column_of(v);
       const V peak = Fold::kUsesPeak ? load(peaks_ + column) : V{};
-      sums[v] = add_in_halves<Fold, kRowsPerPass>([&](int i) THOPS_INLINE_LAMBDA {
+      const Sums sum = add_in_halves<Fold, kRowsPerPass>([&](int i) THOPS_INLINE_LAMBDA {
         if (rows[i] == nullptr)
           return Fold::term(broadcast(Fold::kPadding), peak, broadcast<Value>(kLeafLength));
         return Fold::term(prepared(rows[i], column), peak, broadcast<Value>(first + i * step));
       });
+      sums[v] = earlier == nullptr ? sum : Fold::add(earlier[v], sum);
     }
   }
 

@@ -54,8 +54,10 @@ class RowLeaf {
                  : padding;
     }
     const auto prepared = [&](int i) THOPS_INLINE_LAMBDA {
-      // The hardware prefetcher stops at each page, and the halves are not read in order.
-      __builtin_prefetch(reinterpret_cast<const char*>(elements + i * kWidth) + 4096);
+      // With more than an addition per vector, the core no longer runs far enough ahead by itself.
+      if (Fold::kUsesPeak || Fold::kUsesAnchor) {
+        __builtin_prefetch(reinterpret_cast<const char*>(elements + i * kWidth) + 4096);
+      }
       return fold.prepare(load_widened<Value>(elements + i * kWidth), anchors);
     };
 
