@@ -46,8 +46,9 @@ if(THOPS_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
-# In a Python environment torch is this package's neighbour; elsewhere it stays where it was.
-set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib;$ORIGIN/../../torch/lib;${THOPS_TORCH_LIB_DIR}")
+if(NOT DEFINED CMAKE_INSTALL_RPATH)
+  set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib;${THOPS_TORCH_LIB_DIR}")
+endif()
 
 add_subdirectory(csrc)
 add_subdirectory(bench)

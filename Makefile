@@ -27,34 +27,34 @@ sweep: build
 	"$(BUILD)/bin/th_thc" $(ARGS)
 
 build:
-	$(PREPARE)
-	$(CONFIGURE) -B "$(BUILD)"
-	$(COMPILE) thops th_thc
-	$(IN_VENV) cmake --install "$(BUILD)" --prefix "$(CURDIR)/thops" --strip >/dev/null
+	@$(PREPARE)
+	@$(CONFIGURE) -B "$(BUILD)"
+	@$(COMPILE) thops th_thc
+	@$(IN_VENV) cmake --install "$(BUILD)" --prefix "$(CURDIR)/thops" --strip >/dev/null
 
 build-tests: build
-	$(PREPARE) --tests
-	$(CONFIGURE) -B "$(BUILD)" -DTHOPS_BUILD_TESTS=ON
-	$(COMPILE) thops_tests
+	@$(PREPARE) --tests
+	@$(CONFIGURE) -B "$(BUILD)" -DTHOPS_BUILD_TESTS=ON
+	@$(COMPILE) thops_tests
 
 test: build-tests
 	"$(BUILD)/bin/thops_tests" --gtest_brief=1
-	$(IN_VENV) python -m pytest -q $(ARGS)
+	@$(IN_VENV) python -m pytest -q $(ARGS)
 
 test-gpu: build-tests
-	$(IN_VENV) python -m pytest -q -m gpu --require-gpu $(ARGS)
+	@$(IN_VENV) python -m pytest -q -m gpu --require-gpu $(ARGS)
 	$(GPU_TESTS)
 	tools/compute_sanitizer.sh $(GPU_TESTS)
 
 bench: build
-	$(CONFIGURE) -B "$(BUILD)" -DTHOPS_BUILD_BENCHMARKS=ON
-	$(COMPILE) thops_benchmarks
+	@$(CONFIGURE) -B "$(BUILD)" -DTHOPS_BUILD_BENCHMARKS=ON
+	@$(COMPILE) thops_benchmarks
 	"$(BUILD)/bin/thops_benchmarks" $(or $(ARGS),--benchmark_filter=float32/normal)
 
 sanitize:
-	$(PREPARE)
-	$(CONFIGURE) -B "$(BUILD)/sanitize" -DTHOPS_SANITIZE=ON -DTHOPS_CUDA=OFF -DTHOPS_BUILD_TESTS=ON
-	$(IN_VENV) cmake --build "$(BUILD)/sanitize" --parallel $(JOBS) --target thops_tests
+	@$(PREPARE)
+	@$(CONFIGURE) -B "$(BUILD)/sanitize" -DTHOPS_SANITIZE=ON -DTHOPS_CUDA=OFF -DTHOPS_BUILD_TESTS=ON
+	@$(IN_VENV) cmake --build "$(BUILD)/sanitize" --parallel $(JOBS) --target thops_tests
 	ATEN_CPU_CAPABILITY=default "$(BUILD)/sanitize/bin/thops_tests" --gtest_brief=1
 	"$(BUILD)/sanitize/bin/thops_tests" --gtest_brief=1
 

@@ -18,6 +18,10 @@ from installed_torch import find_torch  # noqa: E402
 
 TORCH = find_torch()
 
+# Relative, because the torch of the build may be a temporary one: the package's own lib folder,
+# then where conda keeps torch's libraries, then where pip does.
+RPATH = "$ORIGIN/../lib;$ORIGIN/../../../..;$ORIGIN/../../torch/lib"
+
 
 class BuildWithCMake(build_ext):
     def run(self) -> None:
@@ -29,7 +33,13 @@ class BuildWithCMake(build_ext):
         # A kept folder would remember the tools of an earlier, since deleted, build environment.
         with tempfile.TemporaryDirectory(prefix="thops-build-") as folder:
             for arguments in (
-                [f"-S{ROOT}", f"-B{folder}", *generator, f"-DTHOPS_TORCH_DIR={TORCH.folder}"],
+                [
+                    f"-S{ROOT}",
+                    f"-B{folder}",
+                    *generator,
+                    f"-DTHOPS_TORCH_DIR={TORCH.folder}",
+                    f"-DCMAKE_INSTALL_RPATH={RPATH}",
+                ],
                 ["--build", folder, "--parallel", jobs],
                 ["--install", folder, "--prefix", str(package), "--strip"],
             ):

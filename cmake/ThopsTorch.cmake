@@ -32,6 +32,10 @@ function(thops_find_torch)
     message(FATAL_ERROR "No torch headers and libraries under ${root}.")
   endif()
 
+  # Through conda's links, the libraries would look for their dependencies in the wrong folder.
+  file(REAL_PATH "${lib_dir}/libtorch_cpu.so" library)
+  get_filename_component(lib_dir "${library}" DIRECTORY)
+
   set(version "")
   foreach(header torch/headeronly/version.h torch/csrc/api/include/torch/version.h)
     if(NOT version AND EXISTS "${include_dir}/${header}")

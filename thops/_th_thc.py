@@ -11,6 +11,7 @@ from thops._library import PACKAGE_DIR
 
 def main() -> None:
     # The binary's RPATH misses a torch in another site-packages folder than thops.
-    folders = [str(Path(torch.__file__).parent / "lib"), os.environ.get("LD_LIBRARY_PATH", "")]
+    library = (Path(torch.__file__).parent / "lib" / "libtorch_cpu.so").resolve()
+    folders = [str(library.parent), os.environ.get("LD_LIBRARY_PATH", "")]
     environment = {**os.environ, "LD_LIBRARY_PATH": os.pathsep.join(filter(None, folders))}
     os.execve(PACKAGE_DIR / "bin" / "th_thc", ["th_thc", *sys.argv[1:]], environment)

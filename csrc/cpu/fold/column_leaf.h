@@ -56,7 +56,7 @@ class ColumnLeaf {
   }
 
  private:
-  static constexpr int kRowsPerPass = 8;
+  static constexpr int kRowsPerPass = 4;  // measured: 8 and 16 streams at once are no faster
 
   // The last vector overlaps the one before instead of running past the end.
   THOPS_INLINE int column_of(int vector) const {
