@@ -4,12 +4,11 @@ The tensor keeps about the same number of elements, so the number of slices fall
 """
 
 import argparse
-import statistics
-import time
 from collections.abc import Callable
 from typing import Any
 
 import torch
+from timing import microseconds
 
 import thops
 
@@ -19,19 +18,6 @@ OPERATIONS: dict[str, Callable[[torch.Tensor, int], object]] = {
     "topk": lambda x, dim: thops.topk(x, min(x.size(dim), 8), dim),
     "sum": thops.sum,
 }
-
-
-def microseconds(call: Callable[[], object], device: str) -> float:
-    def run(loops: int) -> float:
-        start = time.perf_counter()
-        for _ in range(loops):
-            call()
-        if device == "cuda":
-            torch.cuda.synchronize()
-        return (time.perf_counter() - start) * 1e6 / loops
-
-    run(1)
-    return statistics.median(run(10 if device == "cuda" else 1) for _ in range(5))
 
 
 def team_limit_candidates(element_bytes: int) -> list[int]:

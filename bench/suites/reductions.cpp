@@ -25,10 +25,9 @@ void measure(benchmark::State& state, const Operation& operation, const at::Tens
   const int loops = device.is_cuda() ? 20 : 1;
   const auto ours = [&] { operation.ours(input, dim); };
   const auto aten = [&] { operation.aten(input, dim); };
-  ours();
   double total = 0;
   for ([[maybe_unused]] auto iteration : state) {
-    const double microseconds = mean_microseconds(device, loops, ours);
+    const double microseconds = steady_microseconds(device, loops, ours);
     state.SetIterationTime(microseconds * 1e-6);
     total += microseconds;
   }
@@ -58,7 +57,7 @@ void register_shapes(const Operation& operation, c10::Device device, std::string
       // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the library keeps what it is given
       benchmark::RegisterBenchmark(name.c_str(), run)
           ->UseManualTime()
-          ->Iterations(10)
+          ->Iterations(2)
           ->Unit(benchmark::kMicrosecond);
     }
   }

@@ -159,9 +159,13 @@ def test_extreme_and_large_k(device, kind, length):
 
 
 def test_a_misleading_sample(device):
-    """Whichever few positions a kernel samples, some of these rows misplace the median by them."""
-    x = make((400, 33_000), torch.float32)
-    assert_same(thops.median(x.to(device), 1), oracles.median(x, 1))
+    """Each CPU sample is of the largest values, placed with a copy of core/key_hash.h's formula."""
+    x = make((2, 50_000), torch.float32)
+    for sample in range(512):
+        mixed = (sample ^ 0x1B873593) * 0x9E3779B1 % 2**32
+        x[:, ((mixed ^ mixed >> 15) * 0x85EBCA6B % 2**32 * 50_000) >> 32] += 100
+    x[1] *= -1
+    check(x, 1, device, k=20_000)
 
 
 @each("length", [5, 50, 600, 70_000])

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <tuple>
 #include <vector>
 
 #include "core/key_hash.h"
@@ -125,25 +126,23 @@ uint32_t RowSelector<Key>::select_in_copy(const Row<Key>& row, std::span<const u
   return largest;
 }
 
-// Floyd and Rivest's method: a sample gives two keys that almost surely bracket the ranks, and one
-// pass over the row keeps the few keys between them.
+// Two keys of a sample that lie `margin` standard deviations outside the ranks.
 template <class Key>
-uint32_t RowSelector<Key>::select_in_bracket(const Row<Key>& row, std::span<const uint32_t> ranks,
-                                             Wide* found) {
+auto RowSelector<Key>::sample_bracket(const Row<Key>& row, std::span<const uint32_t> ranks,
+                                      double margin) -> std::pair<Wide, Wide> {
   const int64_t samples = std::clamp<int64_t>(row.length / 128, 512, 1 << 14);
-  const RowParts parts(row.length);
   keys_.reserve(samples + kSelectSlack);
   spare_.reserve(samples + kSelectSlack);
-  parallel_for(samples, parts.count > 1 ? 1024 : samples, [&](int64_t begin, int64_t end) {
+  parallel_for(samples, 1024, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
       keys_[i] = codec_.encode(row.bits[sample_position(static_cast<uint32_t>(i), row.length)]);
     }
   });
-  // Three standard deviations of the number of samples below a rank, to either side
   const auto sample_rank = [&](uint32_t rank, double side) {
     const double share = (rank + 0.5) / static_cast<double>(row.length);
     const double mean = share * static_cast<double>(samples);
-    return static_cast<int64_t>(std::floor(mean + side * (3 * std::sqrt(mean * (1 - share)) + 2)));
+    return static_cast<int64_t>(
+        std::floor(mean + side * margin * (std::sqrt(mean * (1 - share)) + 1)));
   };
   const int64_t from = sample_rank(ranks.front(), -1);
   const int64_t to = sample_rank(ranks.back(), 1);
@@ -151,13 +150,23 @@ uint32_t RowSelector<Key>::select_in_bracket(const Row<Key>& row, std::span<cons
                                 static_cast<uint32_t>(lesser(to, samples - 1))};
   Wide ends[2];
   quickselect(keys_.data(), spare_.data(), samples, end_ranks, 0, ends);
-  Wide low = from < 0 ? kMinKey<Key> : ends[0];
-  Wide high = to >= samples ? kMaxKey<Key> : ends[1];
+  return {from < 0 ? kMinKey<Key> : ends[0], to >= samples ? kMaxKey<Key> : ends[1]};
+}
 
+// Floyd and Rivest's method: a sample gives two keys that almost surely bracket the ranks, and one
+// pass over the row keeps the few keys between them.
+template <class Key>
+uint32_t RowSelector<Key>::select_in_bracket(const Row<Key>& row, std::span<const uint32_t> ranks,
+                                             Wide* found) {
+  const RowParts parts(row.length);
+  Wide low = 0;
+  Wide high = 0;
   std::vector<Sieved<Wide>> seen(parts.count);
   Sieved<Wide> all;
   int64_t inside = 0;
-  while (true) {
+  // A bracket that misses is widened, in the end to all keys.
+  for (double margin = 3;; margin *= 3) {
+    std::tie(low, high) = sample_bracket(row, ranks, margin);
     parts.for_each([&](int64_t part, int64_t begin, int64_t end) {
       seen[part] = sieve(codec_, row.bits + begin, end - begin, low, high);
     });
@@ -170,12 +179,7 @@ uint32_t RowSelector<Key>::select_in_bracket(const Row<Key>& row, std::span<cons
       all.largest += part.largest;
       inside += std::ssize(part.inside);
     }
-    // An end that missed is opened all the way, so a second pass cannot miss.
-    const bool low_missed = ranks.front() < all.below;
-    const bool high_missed = ranks.back() >= row.length - all.above;
-    if (!low_missed && !high_missed) break;
-    if (low_missed) low = kMinKey<Key>;
-    if (high_missed) high = kMaxKey<Key>;
+    if (ranks.front() >= all.below && ranks.back() < row.length - all.above) break;
   }
 
   size_t first = 0;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <utility>
 
 #include "cpu/select/quickselect.h"
 #include "cpu/slices/key_counts.h"
@@ -29,6 +30,8 @@ class RowSelector {
   uint32_t select_in_copy(const Row<Key>& row, std::span<const uint32_t> ranks, bool count_largest,
                           Wide* found);
   uint32_t select_in_bracket(const Row<Key>& row, std::span<const uint32_t> ranks, Wide* found);
+  std::pair<Wide, Wide> sample_bracket(const Row<Key>& row, std::span<const uint32_t> ranks,
+                                       double margin);
 
   KeyCodec<Key> codec_;
   Buffer<Wide> keys_;
