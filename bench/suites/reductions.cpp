@@ -18,6 +18,16 @@ const std::vector<Case>& cases() {
   return all;
 }
 
+// ATen's first call loads its kernels. Empty if it does not take the input.
+std::optional<double> warm_microseconds(c10::Device device, c10::function_ref<void()> call) {
+  try {
+    call();
+  } catch (const c10::Error&) {
+    return std::nullopt;
+  }
+  return mean_microseconds(device, 1, call);
+}
+
 void measure(benchmark::State& state, const Operation& operation, const at::Tensor& input,
              int64_t dim) {
   const c10::Device device = input.device();
@@ -25,24 +35,25 @@ void measure(benchmark::State& state, const Operation& operation, const at::Tens
   const int loops = device.is_cuda() ? 20 : 1;
   const auto ours = [&] { operation.ours(input, dim); };
   const auto aten = [&] { operation.aten(input, dim); };
-  double total = 0;
+  const std::optional<double> aten_once = warm_microseconds(device, aten);
+
+  // The two take turns, so that a change of clock speed or a busy neighbour touches both. Where
+  // ATen takes long, its one call is precise enough.
+  double our_total = 0;
+  double aten_total = 0;
   for ([[maybe_unused]] auto iteration : state) {
     const double microseconds = steady_microseconds(device, loops, ours);
     state.SetIterationTime(microseconds * 1e-6);
-    total += microseconds;
+    our_total += microseconds;
+    if (aten_once)
+      aten_total += *aten_once > 2000 ? *aten_once : steady_microseconds(device, loops, aten);
   }
   // A float32 sum is ATen's fastest way to touch every byte once.
   const at::Tensor words = input.flatten().view(at::kFloat);
   state.counters["read_us"] = steady_microseconds(device, loops, [&] { words.sum(); });
-  try {
-    const double once = mean_microseconds(device, 1, aten);
-    const double steady =
-        once > 200'000 ? once : steady_microseconds(device, once > 2000 ? 1 : loops, aten);
-    state.counters["aten_us"] = steady;
-    state.counters["speed_up"] = steady * static_cast<double>(state.iterations()) / total;
-  } catch (const c10::Error&) {
-    state.SetLabel("not in ATen");
-  }
+  if (!aten_once) return state.SetLabel("not in ATen");
+  state.counters["aten_us"] = aten_total / static_cast<double>(state.iterations());
+  state.counters["speed_up"] = aten_total / our_total;
 }
 
 void register_shapes(const Operation& operation, c10::Device device, std::string_view dtype_name,
@@ -57,7 +68,7 @@ void register_shapes(const Operation& operation, c10::Device device, std::string
       // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the library keeps what it is given
       benchmark::RegisterBenchmark(name.c_str(), run)
           ->UseManualTime()
-          ->Iterations(2)
+          ->Iterations(6)
           ->Unit(benchmark::kMicrosecond);
     }
   }

@@ -7,12 +7,8 @@ namespace thops::cuda {
 
 template <class Fold>
 void run_fold(Context& context, const Fold& fold) {
-  // Wider elements leave the general kernel enough time.
-  if constexpr (sizeof(typename Fold::Element) <= 4) {
-    if (has_aligned_columns<typename Fold::Element>(fold.problem))
-      return fold_columns(context, fold);
-  }
-  fold_by_teams(context, fold);
+  has_aligned_columns<typename Fold::Element>(fold.problem) ? fold_columns(context, fold)
+                                                            : fold_by_teams(context, fold);
 }
 
 void fold_sums(Context& context, const FoldProblem& problem);

@@ -14,8 +14,11 @@ FoldShape FoldShape::of(const Context& context, const FoldProblem& problem) {
   shape.across = plan.interleaved();
   shape.log_team = greater(log_leaf - ceil_log2(kFoldLoads), 0);
   if (shape.across) {
-    // A warp's worth of slices if there are that many; spare teams take further leaves.
-    const int log_teams = greater(kLogMinThreads - shape.log_team, ceil_log2(kWarpSize));
+    // As many slices as fit beside full teams, if there are that many; spare teams take further
+    // leaves.
+    const int log_teams =
+        greater(kLogMinThreads - shape.log_team,
+                ceil_log2(max_fold_threads(width_of(problem.input.dtype)) / kWarpSize));
     shape.log_groups = lesser(greater(log_teams - ceil_log2(plan.slices), 0), log_all_leaves);
     shape.log_slices = log_teams - shape.log_groups;
   } else {

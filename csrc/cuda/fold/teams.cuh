@@ -10,6 +10,11 @@ namespace thops::cuda {
 inline constexpr int kFoldLoads = kLeafLength / kWarpSize;
 inline constexpr int kMaxBlockLeaves = 512;
 
+// Sixteen 8-byte elements need more registers than the threads of a full block get.
+constexpr int max_fold_threads(int element_bytes) {
+  return element_bytes == 8 ? 512 : kMaxBlockThreads;
+}
+
 // A block has 2^log_slices x 2^log_groups teams. It folds 2^log_leaves neighbouring leaves of each
 // of its slices, 2^log_groups at a time.
 struct FoldShape {
@@ -99,7 +104,7 @@ struct Seating {
 };
 
 template <class Fold>
-__global__ void __launch_bounds__(kMaxBlockThreads)
+__global__ void __launch_bounds__(max_fold_threads(sizeof(typename Fold::Element)))
     fold_leaves(const __grid_constant__ Fold fold, FoldShape shape,
                 typename Fold::State* partials) {
   using State = typename Fold::State;
