@@ -37,7 +37,7 @@ def mean(
     dtype: torch.dtype | None = None,
     out: Out = None,
 ) -> Tensor:
-    """`sum` divided by the length of the slice, rounded once."""
+    """The sum, in the same order of additions, over the length of the slice."""
     return deliver(
         "mean", _ops.mean.default(input, dim, keepdim, dtype=_result_dtype(dtype, out)), out
     )

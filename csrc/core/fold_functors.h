@@ -110,12 +110,18 @@ struct Sum : FoldBase<Element, Value> {
   THOPS_INLINE void finish(State total, SliceOffsets at) const {
     // Engines differ in how much padding they add, which shows only in the sign of a zero.
     total += 0;
-    if constexpr (std::is_floating_point_v<Value>) {
-      if (problem.kind == FoldKind::Mean) total /= static_cast<double>(problem.input.plan.length);
-    }
+    const int64_t length = problem.input.plan.length;
+    const bool divides = problem.kind == FoldKind::Mean;
     if constexpr (std::is_same_v<Value, float>) {
-      this->write(at, total);
+      // One leaf's sum is a float, so the cheaper float division rounds to the same result.
+      if (divides && length <= kLeafLength) {
+        return this->write(at, static_cast<float>(total) / static_cast<float>(length));
+      }
+      this->write(at, divides ? total / static_cast<double>(length) : total);
     } else {
+      if constexpr (std::is_same_v<Value, double>) {
+        if (divides) total /= static_cast<double>(length);
+      }
       static_cast<State*>(problem.values)[at.output] = total;
     }
   }
