@@ -30,16 +30,22 @@ void detail::release(void* memory) {
   c10::GetDefaultCPUAllocator()->raw_deallocate(memory);
 }
 
-const Kernels& kernels() {
-  // torch's choice already reflects both the processor and ATEN_CPU_CAPABILITY.
-  static const Kernels& chosen = []() -> const Kernels& {
+namespace {
+
+// torch's choice already reflects both the processor and ATEN_CPU_CAPABILITY.
+const Kernels& choose_kernels() {
 #ifdef __x86_64__
-    const std::string capability = at::get_cpu_capability();
-    if (capability == "AVX512") return avx512::kKernels;
-    if (capability == "AVX2") return avx2::kKernels;
+  const std::string capability = at::get_cpu_capability();
+  if (capability == "AVX512") return avx512::kKernels;
+  if (capability == "AVX2") return avx2::kKernels;
 #endif
-    return baseline::kKernels;
-  }();
+  return baseline::kKernels;
+}
+
+}  // namespace
+
+const Kernels& kernels() {
+  static const Kernels& chosen = choose_kernels();
   return chosen;
 }
 

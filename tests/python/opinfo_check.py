@@ -16,6 +16,10 @@ NAMES = ["mode", "median", "nanmedian", "kthvalue", "topk", "quantile", "nanquan
 NAMES += ["sum", "mean", "var", "std", "logsumexp", "min", "max", "argmin", "argmax"]
 
 
+# torch's errors for calls that thops accepts on purpose; docs/operators.md lists them.
+ACCEPTED = {"unsupported operation", "CUDA Tensors cannot have more than 25 dimensions"}
+
+
 def run(function, sample):
     return function(sample.input, *sample.args, **sample.kwargs)
 
@@ -85,10 +89,12 @@ def main(device):
                 except Exception as error:
                     report["failures"].append(f"{info.name} {sample.summary()}: {error!r}"[:500])
         for case in info.error_inputs(device) if info.error_inputs_func else []:
-            if case.sample_input.kwargs.get("out", [None])[0] is case.sample_input.input:
-                continue  # an intended difference: out= may be the input, as results are copied in
             report["errors"] += 1
             raised = error_of(ours, case.sample_input)
-            if raised is None or not issubclass(raised, case.error_type):
+            if case.error_regex in ACCEPTED:
+                is_right = raised is None
+            else:
+                is_right = raised is not None and issubclass(raised, case.error_type)
+            if not is_right:
                 report["failures"].append(f"{info.name}: {raised} instead of {case.error_regex}")
     print(json.dumps(report))
