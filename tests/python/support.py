@@ -135,11 +135,14 @@ def strided_tensors(draw, dtypes=DTYPES, kinds=KINDS):
 
 
 def peak_memory(function, *arguments):
-    """The most GPU memory that the call held at once, results included."""
+    """The most GPU memory that the call asked for at once, results included.
+
+    Not what it was given: a cached block can be a megabyte larger, depending on earlier tests.
+    """
     torch.cuda.reset_peak_memory_stats()
-    before = torch.cuda.memory_allocated()
+    before = torch.cuda.memory_stats()["requested_bytes.all.current"]
     function(*arguments)
-    return torch.cuda.max_memory_allocated() - before
+    return torch.cuda.memory_stats()["requested_bytes.all.peak"] - before
 
 
 def run_python(code, *arguments, path=None, **environment):
