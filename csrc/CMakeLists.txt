@@ -12,6 +12,13 @@ target_compile_definitions(thops PRIVATE AT_PER_OPERATOR_HEADERS)
 set_source_files_properties(ops/config.cpp PROPERTIES COMPILE_DEFINITIONS
   "THOPS_VERSION=\"${PROJECT_VERSION}\";THOPS_CUDA_DESCRIPTION=\"${THOPS_CUDA_DESCRIPTION}\"")
 
+set(builtin_tuning_file "${PROJECT_SOURCE_DIR}/tuning/builtin.txt")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${builtin_tuning_file}")
+file(READ "${builtin_tuning_file}" builtin_tuning)
+configure_file(builtin_tuning.h.in generated/builtin_tuning.h @ONLY)
+set_source_files_properties(ops/tuning_tables.cpp PROPERTIES
+  INCLUDE_DIRECTORIES "${CMAKE_CURRENT_BINARY_DIR}/generated")
+
 # A second OpenMP runtime would keep its own threads and ignore torch.set_num_threads.
 set_source_files_properties(cpu/runtime.cpp PROPERTIES COMPILE_OPTIONS -fopenmp)
 file(GLOB torch_openmp "${THOPS_TORCH_LIB_DIR}/libgomp*.so*")

@@ -1,6 +1,7 @@
 """Fast PyTorch operators that return the same bits on CPU and CUDA."""
 
 from thops._folds import argmax, argmin, logsumexp, max, mean, min, std, sum, var
+from thops._layout import permute, transpose
 from thops._library import cmake_prefix_path, library_path, show_config
 from thops._order_statistics import (
     ModeCounts,
@@ -14,7 +15,10 @@ from thops._order_statistics import (
     topk,
 )
 
+from thops._tuning import Ranking, Timing, reload_tuning, show_tuning, tune
+
 __all__ = [
+"permute", "transpose", "Ranking", "Timing", "reload_tuning", "show_tuning", "tune",
     "ModeCounts",
     "argmax",
     "argmin",

@@ -23,13 +23,9 @@ bool add_outer_dim(SlicePlan& plan, BatchDim dim) {
   return true;
 }
 
-// Expanded dims go outermost: they would hide the dim that memory runs along.
 void order_by_input_stride(SlicePlan& plan) {
-  const auto closer = [](const BatchDim& a, const BatchDim& b) {
-    return static_cast<uint64_t>(a.input_stride - 1) < static_cast<uint64_t>(b.input_stride - 1);
-  };
-  for (BatchDim* next = plan.batch + 1; next < plan.batch + plan.batch_dims; ++next) {
-    std::rotate(std::upper_bound(plan.batch, next, *next, closer), next, next + 1);
+for (BatchDim* next = plan.batch + 1; next < plan.batch + plan.batch_dims; ++next) {
+    std::rotate(std::upper_bound(plan.batch, next, *next, is_closer_in_input), next, next + 1);
   }
 }
 

@@ -18,6 +18,11 @@ struct BatchDim {
   int64_t output_stride;
 };
 
+// Expanded dims come last: they would hide the dim that memory runs along.
+constexpr bool is_closer_in_input(const BatchDim& a, const BatchDim& b) {
+  return static_cast<uint64_t>(a.input_stride - 1) < static_cast<uint64_t>(b.input_stride - 1);
+}
+
 // A tensor seen as `slices` slices of `length` elements. The other dims are merged where their
 // strides allow and ordered by input stride, so slices with consecutive numbers are as close in
 // memory as the layout permits.

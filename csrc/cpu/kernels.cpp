@@ -2,6 +2,7 @@
 
 #include "cpu/fold/strategies.h"
 #include "cpu/mode/strategies.h"
+#include "cpu/permute/strategies.h"
 #include "cpu/select/strategies.h"
 
 namespace thops::cpu::THOPS_ISA {
@@ -12,6 +13,7 @@ const Kernels kKernels = {
     .select = select,
     .topk = topk,
     .fold = fold,
+.permute = permute,
 };
 
 }  // namespace thops::cpu::THOPS_ISA

@@ -2,6 +2,7 @@
 
 #include "core/fold.h"
 #include "core/mode.h"
+#include "core/permute.h"
 #include "core/select.h"
 #include "core/topk.h"
 
@@ -14,6 +15,7 @@ struct Kernels {
   void (*select)(const SelectProblem&);
   void (*topk)(const TopKProblem&);
   void (*fold)(const FoldProblem&);
+  void (*permute)(const PermuteProblem&);
 };
 
 // Those of the best instruction set that torch allows.

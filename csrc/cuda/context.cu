@@ -23,4 +23,10 @@ DeviceLimits query_limits(int device) {
   return limits;
 }
 
+DeviceModel query_model(int device) {
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, device));
+  return {properties.name, 10 * properties.major + properties.minor};
+}
+
 }  // namespace thops::cuda

@@ -4,6 +4,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <string>
 
 namespace thops::cuda {
 
@@ -33,5 +35,16 @@ class Context {
 void check(cudaError_t status);
 
 DeviceLimits query_limits(int device);
+
+struct DeviceModel {
+  std::string name;
+  int architecture;  // 90 for sm_90
+};
+
+DeviceModel query_model(int device);
+
+// The time that the device takes for what `queue_calls` queues. The stream is held up meanwhile, so
+// that kernels shorter than their launch are timed too. Waits for the device.
+double device_microseconds(Context& context, int calls, const std::function<void()>& queue_calls);
 
 }  // namespace thops::cuda

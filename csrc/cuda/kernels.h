@@ -2,6 +2,7 @@
 
 #include "core/fold.h"
 #include "core/mode.h"
+#include "core/permute.h"
 #include "core/select.h"
 #include "core/topk.h"
 #include "cuda/context.h"
@@ -13,5 +14,6 @@ void mode(Context& context, const ModeProblem& problem);
 void select(Context& context, const SelectProblem& problem);
 void topk(Context& context, const TopKProblem& problem);
 void fold(Context& context, const FoldProblem& problem);
+void permute(Context& context, const PermuteProblem& problem);
 
 }  // namespace thops::cuda

@@ -42,6 +42,17 @@ void launch(const Context& context, void (*kernel)(Parameters...), Grid grid,
                          pointers, grid.shared_bytes, context.stream));
 }
 
+// `grid.blocks`, or fewer if the device cannot run that many at once. The grid needs at most 48 KiB
+// of shared memory.
+template <class Kernel>
+int64_t blocks_that_fit(const Context& context, Kernel kernel, Grid grid) {
+  if (grid.blocks <= context.limits.multiprocessors) return grid.blocks;
+  int resident = 0;
+  check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, kernel, grid.threads,
+                                                      grid.shared_bytes));
+  return std::min<int64_t>(grid.blocks, int64_t{resident} * context.limits.multiprocessors);
+}
+
 template <class T>
 T* zeroed_scratch(Context& context, int64_t count) {
   T* memory = context.scratch<T>(count);

@@ -30,14 +30,21 @@ void define_composite(torch::Library& library, const std::string& schema) {
 }
 
 // Defines an operator whose `Compute` serves CPU, CUDA and Meta, so that all three share one set of
-// checks and one output layout.
-template <auto Compute, auto Autograd, auto Vmap>
-void define_operator(torch::Library& library, const std::string& schema) {
-  const std::string name = define_schema(library, schema);
+// checks and one output layout. Returns its name.
+template <auto Compute>
+std::string define_kernel(torch::Library& library, const std::string& schema) {
+  std::string name = define_schema(library, schema);
   for (const auto key : {c10::DispatchKey::CPU, c10::DispatchKey::CUDA, c10::DispatchKey::Meta}) {
     library.impl(name.c_str(), torch::dispatch(key, TORCH_FN(Compute)));
   }
-  library.impl(name.c_str(), torch::dispatch(c10::DispatchKey::Autograd, TORCH_FN(Autograd)));
+  return name;
+}
+
+// The same, with its derivatives and its batching rule.
+template <auto Compute, auto Autograd, auto Vmap>
+void define_operator(torch::Library& library, const std::string& schema) {
+  const std::string name = define_kernel<Compute>(library, schema);
+library.impl(name.c_str(), torch::dispatch(c10::DispatchKey::Autograd, TORCH_FN(Autograd)));
   library.impl(name.c_str(), torch::dispatch(c10::DispatchKey::FuncTorchBatched, TORCH_FN(Vmap)));
 }
 

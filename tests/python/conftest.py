@@ -1,3 +1,5 @@
+import os
+
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
@@ -5,6 +7,9 @@ from hypothesis import HealthCheck, settings
 import thops  # noqa: F401 (loads the library)
 
 HAS_GPU = torch.cuda.is_available() and torch.ops.thops.has_cuda()
+
+# The tests check the built-in tuning, whatever this user has saved.
+os.environ["THOPS_TUNING_FILE"] = os.path.join(os.devnull, "tuning.txt")
 
 settings.register_profile(
     "quick",

@@ -2,4 +2,6 @@
 
 #include "thops/config.h"
 #include "thops/folds.h"
+#include "thops/layout.h"
 #include "thops/order_statistics.h"
+#include "thops/tuning.h"

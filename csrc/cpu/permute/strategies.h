@@ -1,0 +1,22 @@
+#pragma once
+
+#include "core/permute.h"
+
+namespace thops::cpu::THOPS_ISA {
+
+void permute(const PermuteProblem& problem);
+
+// Waking a thread costs about as much as copying this.
+inline constexpr int64_t kCopyBytesPerThread = 32 << 10;
+
+#ifdef __AVX2__
+// Planes are at least a vector long. The baseline has no byte shuffle, and takes the other paths.
+void permute_by_channels(const PermuteProblem& problem, const ChannelView& view);
+#endif
+
+void permute_by_tiles(const PermuteProblem& problem, const MatrixView& view);
+
+// Any copy, a run at a time.
+void permute_by_boxes(const PermuteProblem& problem);
+
+}  // namespace thops::cpu::THOPS_ISA

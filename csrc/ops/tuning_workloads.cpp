@@ -1,0 +1,54 @@
+#include "ops/tuning_workloads.h"
+
+#include <ATen/ops/arange.h>
+#include <ATen/ops/empty_like.h>
+#include <c10/util/accumulate.h>
+
+#include <cmath>
+
+#include "core/arithmetic.h"
+#include "thops/layout.h"
+
+namespace thops::ops {
+namespace {
+
+int64_t sample_bytes(SizeClass size, at::Device device) {
+  if (size == SizeClass::Large) return (device.is_cpu() ? 64 : 128) << 20;
+  return size == SizeClass::Small ? 256 << 10 : 8 << 20;
+}
+
+// Scrambled bits. A random tensor would move the user's generator on.
+at::Tensor make_input(at::IntArrayRef shape, at::ScalarType dtype, at::Device device) {
+  const int64_t count = c10::multiply_integers(shape);
+  const int64_t words = ceil_div(count * static_cast<int64_t>(at::elementSize(dtype)), 8);
+  const at::Tensor bits = at::arange(words, at::device(device).dtype(at::kLong));
+  bits.mul_(0x5851f42d4c957f2d).bitwise_xor_(bits.__rshift__(29));
+  return bits.view(dtype).narrow(0, 0, count).view(shape);
+}
+
+Workload permutation(at::IntArrayRef shape, const std::vector<int64_t>& dims, TuningKey key,
+                     at::Device device) {
+  constexpr at::ScalarType kTypes[] = {at::kByte, at::kShort, at::kInt, at::kLong, at::kComplexDouble};
+  const at::Tensor input = make_input(shape, kTypes[ceil_log2(key.element_bytes)], device);
+  at::Tensor expected = input.permute(dims).contiguous();
+  return {[input, dims, out = at::empty_like(expected)] { return thops::permute_out(out, input, dims); },
+          std::move(expected)};
+}
+
+}  // namespace
+
+std::vector<Workload> workloads_for(TuningKey key, at::Device device) {
+  const int64_t count = sample_bytes(key.size, device) / key.element_bytes;
+  const int64_t side = ceil_pow2(static_cast<int64_t>(std::sqrt(count)));
+  if (key.kernel == Tunable::CudaPermute) {
+    // Sizes that allow no wide access
+    const int64_t edge = static_cast<int64_t>(std::pow(count, 0.25)) | 1;
+    return {permutation({count / side + 1, side - 1}, {1, 0}, key, device),
+            permutation({edge, edge, edge, edge}, {2, 0, 3, 1}, key, device)};
+  }
+  // Powers of two compete for cache sets and memory channels; other sizes leave partial tiles.
+  return {permutation({count / side, side}, {1, 0}, key, device),
+          permutation({4, side / 2 + 48, count / side / 2 - 16}, {0, 2, 1}, key, device)};
+}
+
+}  // namespace thops::ops

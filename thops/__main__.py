@@ -1,0 +1,3 @@
+from thops._command import main
+
+main()

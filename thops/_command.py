@@ -1,0 +1,86 @@
+"""The ``thops`` command."""
+
+import argparse
+import signal
+import sys
+from pathlib import Path
+
+from thops._library import show_config
+from thops._tuning import show_tuning, tune
+from thops._tuning_merge import SIZES, merge
+
+
+def _config(_: argparse.Namespace) -> None:
+    print(show_config() + show_tuning(), end="")
+
+
+def _tune(options: argparse.Namespace) -> None:
+    if options.merge:
+        print(f"Wrote {merge(options.merge, options.source)}. Rebuild thops to use it.")
+        return
+    rankings = tune(
+        options.kernel,
+        device=options.device,
+        element_bytes=options.bytes,
+        size=options.size,
+        seconds=options.seconds,
+        save=not options.no_save,
+        csv_path=options.csv,
+    )
+    for ranking in rankings if options.top != 0 else []:
+        print(f"\n{ranking.title}\n rank         usec  slowdown  configuration")
+        best = ranking.timings[0].microseconds
+        for rank, (configuration, time) in enumerate(ranking.timings[: options.top], 1):
+            print(f"{rank:5} {time:12.2f} {time / best:9.2f}  {configuration}")
+    if rankings and not options.no_save:
+        print(f"\nSaved to the {show_tuning().splitlines()[0]}")
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number")
+    return int(text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="thops")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands.add_parser(
+        "config", help="show the build, the devices and the tuning entries in use"
+    ).set_defaults(run=_config)
+
+    tuner = commands.add_parser(
+        "tune",
+        help="find the fastest configurations on this machine",
+        description="Checks and times the kernels' configurations, lists them from the fastest, "
+        "and saves the winners to $THOPS_TUNING_FILE or the cache folder.",
+    )
+    tuner.set_defaults(run=_tune)
+    cases = tuner.add_argument_group("cases (default: all)")
+    cases.add_argument("--kernel", nargs="+", action="extend", help="as `thops config` names them")
+    cases.add_argument("--device", nargs="+", action="extend", help="cpu, cuda or cuda:N")
+    cases.add_argument("--bytes", nargs="+", action="extend", type=_count, help="element sizes")
+    cases.add_argument("--size", nargs="+", action="extend", choices=SIZES)
+    tuner.add_argument("--seconds", type=float, default=120, help="time budget (default: 120)")
+    tuner.add_argument("--top", type=_count, metavar="N", help="list only the N fastest of a case")
+    tuner.add_argument("--csv", type=Path, metavar="FILE", help="also write the full ranking there")
+    tuner.add_argument("--no-save", action="store_true", help="leave the tuning file alone")
+    builtin = tuner.add_argument_group("the built-in database")
+    builtin.add_argument(
+        "--merge", nargs="+", type=Path, metavar="CSV", help="merge these rankings; times nothing"
+    )
+    builtin.add_argument(
+        "--source", type=Path, default=Path(), help="the source tree to merge into (default: .)"
+    )
+    return parser
+
+
+def main() -> None:
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # as in `thops config | head`
+    options = _parser().parse_args()
+    try:
+        options.run(options)
+    except (OSError, RuntimeError, ValueError) as error:
+        sys.exit(f"thops: {str(error).removeprefix('thops::tune(): ')}")
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)

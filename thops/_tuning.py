@@ -1,0 +1,123 @@
+"""Drives the C++ tuner, one case at a time."""
+
+import csv
+import os
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+import torch
+
+CSV_COLUMNS = ["device", "kernel", "element_bytes", "size", "rank", "microseconds", "configuration"]
+
+_ops = torch.ops.thops
+_T = TypeVar("_T")
+Device = str | torch.device
+
+
+class Timing(NamedTuple):
+    configuration: str
+    microseconds: float
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The configurations of one case, from the fastest. Time may have run out before the last."""
+
+    device: str
+    kernel: str
+    element_bytes: int
+    size: str
+    valid_configurations: int
+    timings: list[Timing]
+
+    @property
+    def title(self) -> str:
+        return f"{self.kernel} {self.element_bytes} {self.size} {self.device}"
+
+    def summary(self) -> str:
+        best, median, worst = (self.timings[i] for i in (0, len(self.timings) // 2, -1))
+        return (
+            f"{self.title}: {best.microseconds:.1f} us with {best.configuration}; "
+            f"median {median.microseconds / best.microseconds:.2f}x, "
+            f"worst {worst.microseconds / best.microseconds:.2f}x "
+            f"({len(self.timings)} of {self.valid_configurations} timed)"
+        )
+
+    def csv_rows(self) -> Iterator[list[object]]:
+        case = [self.device, self.kernel, self.element_bytes, self.size]
+        for rank, timing in enumerate(self.timings, 1):
+            yield [*case, rank, f"{timing.microseconds:.3f}", timing.configuration]
+
+
+def _listed(choice: _T | Iterable[_T] | None) -> list[_T]:
+    if choice is None:
+        return []
+    is_several = isinstance(choice, Iterable) and not isinstance(choice, str)
+    return list(choice) if is_several else [choice]  # type: ignore[arg-type, list-item]
+
+
+def tune(
+    kernel: str | Sequence[str] | None = None,
+    *,
+    device: Device | Sequence[Device] | None = None,
+    element_bytes: int | Sequence[int] | None = None,
+    size: str | Sequence[str] | None = None,
+    seconds: float = 120,
+    save: bool = True,
+    csv_path: str | os.PathLike[str] | None = None,
+    progress: bool = True,
+) -> list[Ranking]:
+    """Times the kernels' configurations, and makes the fastest the ones that run.
+
+    The first four arguments narrow the cases, which share `seconds`. Each winner is saved to the
+    tuning file, and each ranking to `csv_path`, as it is found. Results never depend on tuning.
+    """
+    if not seconds > 0:
+        raise ValueError(f"thops::tune(): seconds is {seconds}, but must be positive")
+    devices = [str(each) for each in _listed(device)]
+    cases = _ops._tuning_cases(devices, _listed(kernel), _listed(element_bytes), _listed(size))
+    end = time.monotonic() + seconds
+    rankings: list[Ranking] = []
+    with ExitStack() as files:
+        table = None
+        if csv_path is not None:
+            # Appending tries the path at once, and keeps an old ranking until there is a new one.
+            table = files.enter_context(open(csv_path, "a", newline="", encoding="utf-8"))
+        for done, case in enumerate(cases):
+            share = (end - time.monotonic()) / (len(cases) - done)
+            if share <= 0:
+                if progress:
+                    print(f"Out of time: {len(cases) - done} cases stay untuned", file=sys.stderr)
+                break
+            ranking = _tune_case(case, share, save)
+            rankings.append(ranking)
+            if table is not None:
+                if done == 0:
+                    if os.path.isfile(table.name):
+                        table.truncate(0)
+                    csv.writer(table).writerow(CSV_COLUMNS)
+                csv.writer(table).writerows(ranking.csv_rows())
+                table.flush()
+            if progress:
+                print(f"[{done + 1}/{len(cases)}] {ranking.summary()}", file=sys.stderr, flush=True)
+    return rankings
+
+
+def _tune_case(case: str, seconds: float, save: bool) -> Ranking:
+    device, kernel, width, size = case.split()
+    name, valid, *columns = _ops._tune_case(device, kernel, int(width), size, seconds, save)
+    return Ranking(name, kernel, int(width), size, valid, list(map(Timing, *columns)))
+
+
+def reload_tuning() -> None:
+    """Reads the tuning file again, after an edit or a change of ``THOPS_TUNING_FILE``."""
+    _ops.reload_tuning()
+
+
+def show_tuning() -> str:
+    """The tuning file, the devices, and the entry that each kernel uses on each."""
+    return str(_ops.show_tuning())
