@@ -9,7 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 import torch
-from timing import taking_turns
+from timing import Call, taking_turns
 
 import thops
 
@@ -74,9 +74,9 @@ def measure(case: Case, device: str) -> Result:
     view = x.permute(case.dims)
     target = torch.empty_like(words)
     out = target.view(torch.uint8)[:count].view(case.dtype).view(view.shape)
-    calls = [
+    calls: list[Call] = [
         partial(target.copy_, words),
-        partial(out.copy_, view),
+        lambda: out.copy_(x.permute(case.dims)),
         partial(thops.permute, x, case.dims, out=out),
     ]
     label = f"{shape} {str(case.dtype).removeprefix('torch.')} {case.dims}"

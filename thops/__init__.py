@@ -14,12 +14,12 @@ from thops._order_statistics import (
     quantile,
     topk,
 )
-
 from thops._tuning import Ranking, Timing, reload_tuning, show_tuning, tune
 
 __all__ = [
-"permute", "transpose", "Ranking", "Timing", "reload_tuning", "show_tuning", "tune",
     "ModeCounts",
+    "Ranking",
+    "Timing",
     "argmax",
     "argmin",
     "cmake_prefix_path",
@@ -34,10 +34,15 @@ __all__ = [
     "mode_counts",
     "nanmedian",
     "nanquantile",
+    "permute",
     "quantile",
+    "reload_tuning",
     "show_config",
+    "show_tuning",
     "std",
     "sum",
     "topk",
+    "transpose",
+    "tune",
     "var",
 ]

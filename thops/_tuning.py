@@ -7,14 +7,13 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import torch
 
 CSV_COLUMNS = ["device", "kernel", "element_bytes", "size", "rank", "microseconds", "configuration"]
 
 _ops = torch.ops.thops
-_T = TypeVar("_T")
 Device = str | torch.device
 
 
@@ -53,11 +52,10 @@ class Ranking:
             yield [*case, rank, f"{timing.microseconds:.3f}", timing.configuration]
 
 
-def _listed(choice: _T | Iterable[_T] | None) -> list[_T]:
-    if choice is None:
-        return []
-    is_several = isinstance(choice, Iterable) and not isinstance(choice, str)
-    return list(choice) if is_several else [choice]  # type: ignore[arg-type, list-item]
+def _listed(choice: object) -> list[object]:
+    if isinstance(choice, Iterable) and not isinstance(choice, str):
+        return list(choice)
+    return [] if choice is None else [choice]
 
 
 def tune(

@@ -58,7 +58,8 @@ std::string from_utf16(std::string& bytes, const fs::path& path) {
     iconv(converter, &source, &unread, &target, &unused);
     iconv_close(converter);
   }
-  if (unread != 0) throw std::runtime_error("cannot decode " + path.string() + ": save it as UTF-8");
+  if (unread != 0)
+    throw std::runtime_error("cannot decode " + path.string() + ": save it as UTF-8");
   return text.substr(0, text.size() - unused);
 }
 
@@ -79,7 +80,8 @@ std::string read_text(const fs::path& path, size_t max_bytes) {
   file.attempt("read", [&](int descriptor) { return fstat(descriptor, &status); });
   if (!S_ISREG(status.st_mode)) throw std::runtime_error(path.string() + " is not a regular file");
   if (static_cast<size_t>(status.st_size) > max_bytes) {
-    throw std::runtime_error(path.string() + " has more than " + std::to_string(max_bytes) + " bytes");
+    throw std::runtime_error(path.string() + " has more than " + std::to_string(max_bytes) +
+                             " bytes");
   }
   std::string bytes(status.st_size, '\0');
   for (size_t filled = 0; filled < bytes.size();) {
@@ -90,7 +92,8 @@ std::string read_text(const fs::path& path, size_t max_bytes) {
     if (count == 0) bytes.resize(filled);
   }
   // Windows PowerShell and Notepad's "Unicode" write these.
-  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) return from_utf16(bytes, path);
+  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff"))
+    return from_utf16(bytes, path);
   return bytes.starts_with("\xef\xbb\xbf") ? bytes.substr(3) : bytes;
 }
 

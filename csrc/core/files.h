@@ -14,8 +14,9 @@ std::filesystem::path cache_folder();
 // The text as UTF-8, without a byte order mark; empty if there is no such file.
 std::string read_text(const std::filesystem::path& path, size_t max_bytes);
 
-// Replaces the file, or the one that it links to, with what `make_text` returns. Writers take turns,
-// so `make_text` may read the file first. Readers see the old text or the new, even after a crash.
+// Replaces the file, or the one that it links to, with what `make_text` returns. Writers take
+// turns, so `make_text` may read the file first. Readers see the old text or the new, even after a
+// crash.
 void replace_text(const std::filesystem::path& path, const std::function<std::string()>& make_text);
 
 }  // namespace thops

@@ -32,7 +32,8 @@ bool may_add_up_to(std::span<const Steps> all, int64_t distance, int& budget) {
   const Steps& longest = all.back();
   if (distance % longest.divisor > all[0].most) return false;
   const auto shorter = all.first(all.size() - 1);
-  const int64_t fewest = ceil_div(greater<int64_t>(distance - shorter.back().reach, 0), longest.stride);
+  const int64_t fewest =
+      ceil_div(greater<int64_t>(distance - shorter.back().reach, 0), longest.stride);
   for (int64_t count = lesser(longest.most, distance / longest.stride); count >= fewest; --count) {
     if (may_add_up_to(shorter, distance - count * longest.stride, budget)) return true;
   }
@@ -74,7 +75,8 @@ bool may_overlap_itself(Layout layout) {
   for (size_t dim = 0; dim < sizes.size(); ++dim) {
     int64_t reach = 0;
     for (size_t other = 0; other < sizes.size(); ++other) {
-      if (other != dim && strides[other] <= strides[dim]) reach += (sizes[other] - 1) * strides[other];
+      if (other != dim && strides[other] <= strides[dim])
+        reach += (sizes[other] - 1) * strides[other];
     }
     if (sizes[dim] > 1 && strides[dim] <= reach) return true;
   }

@@ -44,7 +44,8 @@ int64_t add_other_dims(IndexMap<kMaxCountedDims>& batch, const CopyPlan& plan, u
 }
 
 // Grows the box, each time on the side where its contiguous part is shorter.
-void choose_extents(std::span<const BatchDim> dims, int64_t max_units, int64_t* extents) {
+void choose_extents(std::span<const BatchDim> dims, int64_t max_units, int write_bias,
+                    int64_t* extents) {
   const int rank = static_cast<int>(dims.size());
   int orders[2][CopyPlan::kMaxDims + 1];
   for (int* order : orders) std::iota(order, order + rank, 0);
@@ -55,7 +56,7 @@ void choose_extents(std::span<const BatchDim> dims, int64_t max_units, int64_t* 
     int shortest = -1;
     int64_t shortest_length = INT64_MAX;
     for (const int* order : orders) {
-      int64_t length = 1;
+      int64_t length = order == orders[0] ? 1 : write_bias;
       for (const int dim : std::span(order, rank)) {
         length *= extents[dim];
         if (extents[dim] == dims[dim].size) continue;
@@ -91,7 +92,8 @@ CopyPlan plan_copy(std::span<const int64_t> sizes, std::span<const int64_t> inpu
 
   plan.rank = 0;
   for (const BatchDim dim : std::span(plan.dims, count)) {
-    const BatchDim inner = plan.rank == 0 ? BatchDim{plan.run_bytes, 1, 1} : plan.dims[plan.rank - 1];
+    const BatchDim inner =
+        plan.rank == 0 ? BatchDim{plan.run_bytes, 1, 1} : plan.dims[plan.rank - 1];
     if (dim.input_stride == inner.size * inner.input_stride &&
         dim.output_stride == inner.size * inner.output_stride) {
       (plan.rank == 0 ? plan.run_bytes : plan.dims[plan.rank - 1].size) *= dim.size;
@@ -168,18 +170,19 @@ std::optional<ChannelView> view_as_channels(const PermuteProblem& problem,
     view.plane_stride = channels.*planar;
     const int64_t bits =
         add_other_dims(view.batch, plan, uint64_t{1} << channel_dim | uint64_t{1} << pixel_dim);
-    view.is_aligned = (bits | address_bits(problem) | view.plane_bytes | view.plane_stride) % 16 == 0;
+    view.is_aligned =
+        (bits | address_bits(problem) | view.plane_bytes | view.plane_stride) % 16 == 0;
     return view;
   }
   return std::nullopt;
 }
 
-BoxView::BoxView(const CopyPlan& plan, int unit_bytes, int64_t max_units) {
+BoxView::BoxView(const CopyPlan& plan, int unit_bytes, int64_t max_units, int write_bias) {
   BatchDim dims[CopyPlan::kMaxDims + 1];
   dims[0] = {plan.run_bytes / unit_bytes, unit_bytes, unit_bytes};
   std::copy_n(plan.dims, plan.rank, dims + 1);
   int64_t extents[CopyPlan::kMaxDims + 1];
-  choose_extents(std::span(dims, plan.rank + 1), max_units, extents);
+  choose_extents(std::span(dims, plan.rank + 1), max_units, write_bias, extents);
 
   for (int dim = 0; dim <= plan.rank; ++dim) {
     const auto [size, input_stride, output_stride] = dims[dim];
@@ -193,14 +196,16 @@ BoxView::BoxView(const CopyPlan& plan, int unit_bytes, int64_t max_units) {
       throw std::runtime_error("thops: the tensor has too many parts to count");
     }
     origins_.count_ *= boxes;
-    origins_.axes_[origins_.rank_++] = {Divisor(boxes), static_cast<uint32_t>(extent), size - extent,
-                                        input_stride, output_stride};
+    origins_.axes_[origins_.rank_++] = {Divisor(boxes), static_cast<uint32_t>(extent),
+                                        size - extent, input_stride, output_stride};
   }
-  // Boxes that share cache lines, on either side, get close numbers.
+  // Boxes that share cache lines get close numbers: first in the output, where a line that is
+  // written in two parts costs most, and then on either side.
+  if (origins_.rank_ < 3) return;
   const auto gap = [](const Origins::Axis& axis) {
     return axis.extent * std::min(axis.input_stride, axis.output_stride);
   };
-  std::sort(origins_.axes_, origins_.axes_ + origins_.rank_, [&](const auto& a, const auto& b) {
+  std::sort(origins_.axes_ + 1, origins_.axes_ + origins_.rank_, [&](const auto& a, const auto& b) {
     return std::pair(gap(a), a.output_stride) < std::pair(gap(b), b.output_stride);
   });
 }

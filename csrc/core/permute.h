@@ -9,8 +9,8 @@
 #include "core/slice_plan.h"
 #include "core/tuning.h"
 
-// A permutation is a copy between two strided layouts. Everything here counts in bytes, so the dtype
-// plays no part, and dims that stay together make one wider element.
+// A permutation is a copy between two strided layouts. Everything here counts in bytes, so the
+// dtype plays no part, and dims that stay together make one wider element.
 namespace thops {
 
 struct CopyPlan {
@@ -66,13 +66,14 @@ struct ChannelView {
 // Empty unless runs are 1, 2, 4 or 8 bytes and planes have `min_plane_bytes` or more.
 std::optional<ChannelView> view_as_channels(const PermuteProblem& problem, int64_t min_plane_bytes);
 
-// Any copy, as equal boxes that are long in the input and in the output. Where boxes do not divide a
-// dim, the last is moved back to end with it. A few bytes are then written twice, with the same
+// Any copy, as equal boxes that are long in the input and in the output. Where boxes do not divide
+// a dim, the last is moved back to end with it. A few bytes are then written twice, with the same
 // value, and no kernel needs a test for edges.
 class BoxView {
  public:
-  // Boxes hold up to `max_units` units of `unit_bytes`, which divides a run.
-  BoxView(const CopyPlan& plan, int unit_bytes, int64_t max_units);
+  // Boxes hold up to `max_units` units of `unit_bytes`, which divides a run. Their contiguous
+  // parts are about `write_bias` times as long in the output as in the input.
+  BoxView(const CopyPlan& plan, int unit_bytes, int64_t max_units, int write_bias);
 
   // The dims of one box in the output's order, with the units of a run first even if there is one.
   std::span<const BatchDim> box_dims() const { return {box_, static_cast<size_t>(box_rank_)}; }
@@ -113,7 +114,9 @@ class BoxView {
     Axis axes_[kMaxCountedDims];
   };
 
-  const Origins& origins() const { return origins_; }
+  const Origins& origins() const {
+    return origins_;
+  }
 
  private:
   int64_t units_ = 1;
@@ -121,8 +124,6 @@ class BoxView {
   BatchDim box_[CopyPlan::kMaxDims + 1];
   Origins origins_;
 };
-
-
 
 // Calls `body` with `bytes`, which is 1, 2, 4, 8 or 16, as a compile-time constant.
 template <class Body>

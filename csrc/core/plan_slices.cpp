@@ -24,7 +24,7 @@ bool add_outer_dim(SlicePlan& plan, BatchDim dim) {
 }
 
 void order_by_input_stride(SlicePlan& plan) {
-for (BatchDim* next = plan.batch + 1; next < plan.batch + plan.batch_dims; ++next) {
+  for (BatchDim* next = plan.batch + 1; next < plan.batch + plan.batch_dims; ++next) {
     std::rotate(std::upper_bound(plan.batch, next, *next, is_closer_in_input), next, next + 1);
   }
 }

@@ -9,9 +9,18 @@
 // change a bit of any result.
 namespace thops {
 
-enum class Tunable : uint8_t { CpuTranspose, CudaTranspose, CudaPermute };
-inline constexpr int kTunables = 3;
+enum class Tunable : uint8_t {
+  CpuTranspose,
+  CpuUnalignedTranspose,
+  CpuPermute,
+  CudaTranspose,
+  CudaUnalignedTranspose,
+  CudaPermute,
+};
+inline constexpr int kTunables = 6;
 
+// Transposes whose rows do not start with a cache line (CPU) or a 16-byte word (CUDA) want longer
+// writes, and so have entries of their own, of the same shape.
 struct CpuTransposeTuning {
   static constexpr Tunable kKernel = Tunable::CpuTranspose;
   int read_bytes;     // of a block, along the input's rows
@@ -19,6 +28,14 @@ struct CpuTransposeTuning {
   int staged_reads;   // copy each block to a buffer, where its rows do not compete for cache sets
   int staged_writes;  // finish rows in a buffer, and write each in one go
   int streaming;      // write those past the caches
+};
+
+struct CpuPermuteTuning {
+  static constexpr Tunable kKernel = Tunable::CpuPermute;
+  int box_kib;
+  int write_bias;  // how many times longer a box is in the output than in the input
+  int prefetch;    // the next box: 1 its input, 2 its output too
+  int streaming;   // write whole cache lines past the caches
 };
 
 struct CudaTransposeTuning {
@@ -34,6 +51,7 @@ struct CudaTransposeTuning {
 struct CudaPermuteTuning {
   static constexpr Tunable kKernel = Tunable::CudaPermute;
   int threads;
+  int write_bias;
 };
 
 // The members of one of those structs, in order.
@@ -71,9 +89,9 @@ class TuningTable {
   const Configuration& operator[](TuningKey key) const { return configurations_[slot(key)]; }
 
   template <class Tuning>
-  Tuning get(int element_bytes, int64_t input_bytes) const {
+  Tuning get(int element_bytes, int64_t input_bytes, Tunable kernel = Tuning::kKernel) const {
     return unpack_configuration<Tuning>(
-        (*this)[{Tuning::kKernel, element_bytes, size_class_of(input_bytes)}]);
+        (*this)[{kernel, element_bytes, size_class_of(input_bytes)}]);
   }
 
  private:

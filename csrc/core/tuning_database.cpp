@@ -1,7 +1,6 @@
 #include "core/tuning_database.h"
 
 #include <algorithm>
-
 #include <stdexcept>
 
 namespace thops {
@@ -23,7 +22,8 @@ char lower_case(char c) {
 // The file's text can be anything, and the message must be short and printable.
 std::string quoted(std::string_view word) {
   std::string shown(word.substr(0, 40));
-  std::replace_if(shown.begin(), shown.end(), [](char c) { return c < ' ' || c > '~'; }, '?');
+  std::replace_if(
+      shown.begin(), shown.end(), [](char c) { return c < ' ' || c > '~'; }, '?');
   return "'" + shown + "'";
 }
 
@@ -68,7 +68,9 @@ size_t choose(std::string_view what, std::string_view word, const Choices& choic
 
 const TuningSpace& parse_space(const std::string& kernel, const std::string& device) {
   const std::string backend = device.substr(0, device.find('/'));
-  const auto is_allowed = [](char c) { return c == '/' || kNameCharacters.find(c) != std::string::npos; };
+  const auto is_allowed = [](char c) {
+    return c == '/' || kNameCharacters.find(c) != std::string::npos;
+  };
   if ((backend != "cpu" && backend != "cuda") || std::ranges::count(device, '/') > 3 ||
       !std::ranges::all_of(device, is_allowed) || (device + "/").find("//") != std::string::npos) {
     throw BadLine("the device is " + quoted(device) +

@@ -22,37 +22,53 @@ const char* check_cuda_transpose(const Configuration& configuration, int element
   return threads < 64 || threads > 1024 ? "the block would not have 64 to 1,024 threads" : nullptr;
 }
 
-const char* accept_all(const Configuration&, int) {
-  return nullptr;
+const char* check_cuda_permute(const Configuration& configuration, int element_bytes) {
+  const bool is_widest = unpack_configuration<CudaPermuteTuning>(configuration).threads == 1024;
+  return is_widest && element_bytes != 4 ? "only 4-byte elements fit 1,024 threads" : nullptr;
+}
+
+const char* check_cpu_permute(const Configuration& configuration, int element_bytes) {
+  const auto tuning = unpack_configuration<CpuPermuteTuning>(configuration);
+  const bool can_stream = element_bytes == 16 && tuning.prefetch < 2;
+  return tuning.streaming != 0 && !can_stream ? "streaming needs 16 bytes and prefetch under 2"
+                                              : nullptr;
 }
 
 }  // namespace
 
 std::span<const TuningSpace> tuning_spaces() {
   static const std::vector<int> any_width = {1, 2, 4, 8, 16};
+  static const std::vector<TuningParameter> cpu_tiles = {
+      {"read_bytes", {128, 256, 512, 1024, 2048}},
+      {"write_bytes", {128, 256, 512, 1024, 2048}},
+      {"staged_reads", {0, 1}},
+      {"staged_writes", {0, 1}},
+      {"streaming", {0, 1}}};
+  static const std::vector<TuningParameter> cpu_boxes = {{"box_kib", {8, 16, 32, 64, 128}},
+                                                         {"write_bias", {1, 4, 16}},
+                                                         {"prefetch", {0, 1, 2}},
+                                                         {"streaming", {0, 1}}};
+  static const std::vector<TuningParameter> cuda_tiles = {{"tile_x", {16, 32, 64, 128, 256}},
+                                                          {"tile_y", {16, 32, 64, 128, 256}},
+                                                          {"work", {2, 4, 8}},
+                                                          {"padding", {0, 1}},
+                                                          {"y_first", {0, 1}},
+                                                          {"diagonal", {0, 1}}};
+  static const std::vector<TuningParameter> cuda_boxes = {{"threads", {128, 256, 512, 1024}},
+                                                          {"write_bias", {1, 2, 4, 8}}};
   static const TuningSpace spaces[kTunables] = {
-      {Tunable::CpuTranspose,
-       "cpu",
-       "transpose",
-       any_width,
-       {{"read_bytes", {128, 256, 512, 1024, 2048}},
-        {"write_bytes", {128, 256, 512, 1024, 2048}},
-        {"staged_reads", {0, 1}},
-        {"staged_writes", {0, 1}},
-        {"streaming", {0, 1}}},
+      {Tunable::CpuTranspose, "cpu", "transpose", any_width, cpu_tiles, check_cpu_transpose},
+      {Tunable::CpuUnalignedTranspose, "cpu", "unaligned_transpose", any_width, cpu_tiles,
        check_cpu_transpose},
-      {Tunable::CudaTranspose,
+      {Tunable::CpuPermute, "cpu", "permute", any_width, cpu_boxes, check_cpu_permute},
+      {Tunable::CudaTranspose, "cuda", "transpose", any_width, cuda_tiles, check_cuda_transpose},
+      {Tunable::CudaUnalignedTranspose,
        "cuda",
-       "transpose",
-       any_width,
-       {{"tile_x", {16, 32, 64, 128, 256}},
-        {"tile_y", {16, 32, 64, 128, 256}},
-        {"work", {2, 4, 8}},
-        {"padding", {0, 1}},
-        {"y_first", {0, 1}},
-        {"diagonal", {0, 1}}},
+       "unaligned_transpose",
+       {1, 2, 4, 8},
+       cuda_tiles,
        check_cuda_transpose},
-      {Tunable::CudaPermute, "cuda", "permute", any_width, {{"threads", {128, 256, 512}}}, accept_all},
+      {Tunable::CudaPermute, "cuda", "permute", any_width, cuda_boxes, check_cuda_permute},
   };
   return spaces;
 }

@@ -13,7 +13,7 @@ const Kernels kKernels = {
     .select = select,
     .topk = topk,
     .fold = fold,
-.permute = permute,
+    .permute = permute,
 };
 
 }  // namespace thops::cpu::THOPS_ISA

@@ -24,16 +24,18 @@ namespace {
 
 // `dims` counted from the front.
 at::DimVector checked_permutation(at::IntArrayRef dims, int64_t rank) {
-  TORCH_CHECK(std::ssize(dims) == rank, "thops::permute(): dims is ", dims, ", but must name each of "
-              "the input's ", rank, " dims once");
+  TORCH_CHECK(std::ssize(dims) == rank, "thops::permute(): dims is ", dims,
+              ", but must name each of "
+              "the input's ",
+              rank, " dims once");
   at::DimVector wrapped;
-  
+
   for (const int64_t dim : dims) {
     const int64_t next = wrap_dim("permute", dim, rank, "a dim");
     TORCH_CHECK(std::ranges::count(wrapped, next) == 0, "thops::permute(): dims is ", dims,
                 ", but must not name dim ", next, " twice");
     wrapped.push_back(next);
-}
+  }
   return wrapped;
 }
 
@@ -98,24 +100,27 @@ Tensor permute_vmap(const Tensor& self, at::IntArrayRef dims) {
 }
 
 Footprint footprint_of(const Tensor& tensor) {
-  return {tensor.const_data_ptr(), {tensor.sizes(), tensor.strides()},
+  return {tensor.const_data_ptr(),
+          {tensor.sizes(), tensor.strides()},
           static_cast<int>(tensor.element_size())};
 }
 
 void check_out_type(const std::string& op, const Tensor& self, const Tensor& out) {
-  TORCH_CHECK(out.scalar_type() == self.scalar_type() && out.device() == self.device(), "thops::",
-              op, "(): out has dtype ", out.scalar_type(), " on ", out.device(),
+  TORCH_CHECK(out.scalar_type() == self.scalar_type() && out.device() == self.device(),
+              "thops::", op, "(): out has dtype ", out.scalar_type(), " on ", out.device(),
               ", but must have dtype ", self.scalar_type(), " on ", self.device());
   TORCH_CHECK(!wants_derivative(self) && !wants_derivative(out), "thops::", op,
               "(): out= does not support automatic differentiation");
 }
 
-// The work of the out= forms. torch.compile can trace a mutating operator only if it returns nothing.
-void permute_into(const Tensor& self, at::IntArrayRef dims, const Tensor& out, const std::string& op) {
+// The work of the out= forms. torch.compile can trace a mutating operator only if it returns
+// nothing.
+void permute_into(const Tensor& self, at::IntArrayRef dims, const Tensor& out,
+                  const std::string& op) {
   const at::DimVector order = checked_permutation(dims, self.dim());
   check_out_type(op, self, out);
-  TORCH_CHECK(out.sym_sizes() == c10::SymIntArrayRef(permuted(self.sym_sizes(), order)), "thops::",
-              op, "(): out has shape ", out.sym_sizes(), ", but must have the result's");
+  TORCH_CHECK(out.sym_sizes() == c10::SymIntArrayRef(permuted(self.sym_sizes(), order)),
+              "thops::", op, "(): out has shape ", out.sym_sizes(), ", but must have the result's");
   if (!self.is_meta() && out.numel() > 0) {
     TORCH_CHECK(out.is_non_overlapping_and_dense() || !may_overlap_itself(footprint_of(out).layout),
                 "thops::", op, "(): out has shape ", out.sizes(), " and strides ", out.strides(),
@@ -151,7 +156,8 @@ Tensor transpose_composite(const Tensor& self, int64_t dim0, int64_t dim1) {
   return thops::permute(self, swapped_dims(self, dim0, dim1));
 }
 
-const Tensor& transpose_with_out(const Tensor& self, int64_t dim0, int64_t dim1, const Tensor& out) {
+const Tensor& transpose_with_out(const Tensor& self, int64_t dim0, int64_t dim1,
+                                 const Tensor& out) {
   return write_permuted("transpose", self, swapped_dims(self, dim0, dim1), out);
 }
 
@@ -160,16 +166,18 @@ const Tensor& transpose_with_out(const Tensor& self, int64_t dim0, int64_t dim1,
 TORCH_LIBRARY_FRAGMENT(thops, library) {
   define_operator<permute_compute, permute_autograd, permute_vmap>(
       library, "permute(Tensor self, int[] dims) -> Tensor");
-  define_composite<transpose_composite>(library, "transpose(Tensor self, int dim0, int dim1) -> Tensor");
+  define_composite<transpose_composite>(library,
+                                        "transpose(Tensor self, int dim0, int dim1) -> Tensor");
   define_composite<permute_with_out>(
       library, "permute.out(Tensor self, int[] dims, *, Tensor(a!) out) -> Tensor(a!)");
   define_composite<transpose_with_out>(
       library, "transpose.out(Tensor self, int dim0, int dim1, *, Tensor(a!) out) -> Tensor(a!)");
-  define_kernel<permute_into>(library,
-                              "_permute_into(Tensor source, int[] dims, Tensor(a!) out, str op) -> ()");
-  library.impl("_permute_into", torch::dispatch(c10::DispatchKey::Autograd,
-                                                torch::CppFunction::makeFallthrough()));
-  for (const char* name : {"permute", "transpose", "permute.out", "transpose.out", "_permute_into"}) {
+  define_kernel<permute_into>(
+      library, "_permute_into(Tensor source, int[] dims, Tensor(a!) out, str op) -> ()");
+  library.impl("_permute_into",
+               torch::dispatch(c10::DispatchKey::Autograd, torch::CppFunction::makeFallthrough()));
+  for (const char* name :
+       {"permute", "transpose", "permute.out", "transpose.out", "_permute_into"}) {
     for (const auto key : {c10::DispatchKey::Conjugate, c10::DispatchKey::Negative}) {
       library.impl(name, torch::dispatch(key, torch::CppFunction::makeFallthrough()));
     }
@@ -194,7 +202,8 @@ const Tensor& permute_out(const Tensor& out, const Tensor& self, at::IntArrayRef
 }
 
 const Tensor& transpose_out(const Tensor& out, const Tensor& self, int64_t dim0, int64_t dim1) {
-  static const auto handle = ops::find_operator<decltype(ops::transpose_with_out)>("transpose", "out");
+  static const auto handle =
+      ops::find_operator<decltype(ops::transpose_with_out)>("transpose", "out");
   return handle.call(self, dim0, dim1, out);
 }
 

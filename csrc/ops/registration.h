@@ -44,7 +44,7 @@ std::string define_kernel(torch::Library& library, const std::string& schema) {
 template <auto Compute, auto Autograd, auto Vmap>
 void define_operator(torch::Library& library, const std::string& schema) {
   const std::string name = define_kernel<Compute>(library, schema);
-library.impl(name.c_str(), torch::dispatch(c10::DispatchKey::Autograd, TORCH_FN(Autograd)));
+  library.impl(name.c_str(), torch::dispatch(c10::DispatchKey::Autograd, TORCH_FN(Autograd)));
   library.impl(name.c_str(), torch::dispatch(c10::DispatchKey::FuncTorchBatched, TORCH_FN(Vmap)));
 }
 

@@ -52,7 +52,10 @@ at::Tensor bytes_of(const at::Tensor& tensor) {
 class Trials {
  public:
   Trials(TuningKey key, at::Device device)
-      : key_(key), device_(device), table_(tuning_table(device)), workloads_(workloads_for(key, device)) {
+      : key_(key),
+        device_(device),
+        table_(tuning_table(device)),
+        workloads_(workloads_for(key, device)) {
     for (const Workload& workload : workloads_) results_.push_back(workload.run());
   }
 
@@ -63,9 +66,10 @@ class Trials {
       // Or bytes that this configuration skips would still be right from the last.
       bytes_of(results_[i]).fill_(0xa5);
       results_[i] = workloads_[i].run();
-      TORCH_CHECK(same_bytes(results_[i], workloads_[i].expected), "thops::tune(): ", describe(key_),
-                  " gave a wrong result on ", tuning_name(device_), " with ",
-                  space_of(key_.kernel).describe(configuration), ". Please report this");
+      TORCH_CHECK(same_bytes(results_[i], workloads_[i].expected),
+                  "thops::tune(): ", describe(key_), " gave a wrong result on ",
+                  tuning_name(device_), " with ", space_of(key_.kernel).describe(configuration),
+                  ". Please report this");
     }
   }
 
@@ -124,7 +128,9 @@ std::vector<Timed> search(TuningKey key, at::Device device, double seconds) {
   }
 
   // The finalists take turns, so that a busy moment touches all of them.
-  const auto is_faster = [](const Timed& a, const Timed& b) { return a.microseconds < b.microseconds; };
+  const auto is_faster = [](const Timed& a, const Timed& b) {
+    return a.microseconds < b.microseconds;
+  };
   std::sort(ranking.begin() + 1, ranking.end(), is_faster);
   const std::span finalists(ranking.data(), std::min<size_t>(kFinalists, ranking.size()));
   for (int round = 0; round < kFinalRounds && now_seconds() - start < seconds; ++round) {
@@ -195,7 +201,8 @@ std::vector<TuningCase> tuning_cases(const TuningFilter& filter) {
   ops::keep_only(cases, "an element size", filter.element_bytes, &TuningCase::element_bytes);
   ops::keep_only(cases, "a size class", filter.sizes, &TuningCase::size);
   // Small cases finish early and leave their time to the others.
-  std::ranges::stable_sort(cases, {}, [](const TuningCase& each) { return ops::key_of(each).size; });
+  std::ranges::stable_sort(cases, {},
+                           [](const TuningCase& each) { return ops::key_of(each).size; });
   return cases;
 }
 
@@ -208,7 +215,8 @@ Ranking tune_case(const TuningCase& wanted, double seconds, bool save) {
 
   const at::AutoDispatchBelowADInplaceOrView no_autograd;
   const std::vector<ops::Timed> timed = ops::search(key, device, seconds);
-  Ranking ranking{wanted, ops::tuning_name(device), std::ssize(space.valid_points(key.element_bytes)), {}};
+  Ranking ranking{
+      wanted, ops::tuning_name(device), std::ssize(space.valid_points(key.element_bytes)), {}};
   for (const auto& [configuration, microseconds] : timed) {
     ranking.timings.push_back({space.describe(configuration), microseconds});
   }
@@ -239,8 +247,9 @@ void reload_tuning() {
 std::string show_tuning() {
   const std::filesystem::path path = ops::user_tuning_path();
   std::error_code ignored;
-  std::string text = c10::str("tuning file: ", path.string(),
-                              std::filesystem::exists(path, ignored) ? "\n" : " (does not exist)\n");
+  std::string text =
+      c10::str("tuning file: ", path.string(),
+               std::filesystem::exists(path, ignored) ? "\n" : " (does not exist)\n");
   for (const at::Device device : ops::usable_devices()) {
     text += c10::str(device, ": ", ops::tuning_name(device), "\n", ops::describe_tuning(device));
   }
@@ -252,17 +261,18 @@ TORCH_LIBRARY_FRAGMENT(thops, library) {
   using Names = std::vector<std::string>;
   library.def("show_tuning() -> str", show_tuning);
   library.def("reload_tuning() -> ()", reload_tuning);
-  library.def("_tuning_cases(str[] devices, str[] kernels, int[] element_bytes, str[] sizes) -> str[]",
-              [](const Names& devices, Names kernels, std::vector<int64_t> bytes, Names sizes) {
-                Names lines;
-                for (const TuningCase& each :
-                     tuning_cases({std::vector<at::Device>(devices.begin(), devices.end()),
-                                   std::move(kernels), std::move(bytes), std::move(sizes)})) {
-                  lines.push_back(c10::str(each.device, " ", each.kernel, " ", each.element_bytes,
-                                           " ", each.size));
-                }
-                return lines;
-              });
+  library.def(
+      "_tuning_cases(str[] devices, str[] kernels, int[] element_bytes, str[] sizes) -> str[]",
+      [](const Names& devices, Names kernels, std::vector<int64_t> bytes, Names sizes) {
+        Names lines;
+        for (const TuningCase& each :
+             tuning_cases({std::vector<at::Device>(devices.begin(), devices.end()),
+                           std::move(kernels), std::move(bytes), std::move(sizes)})) {
+          lines.push_back(
+              c10::str(each.device, " ", each.kernel, " ", each.element_bytes, " ", each.size));
+        }
+        return lines;
+      });
   library.def(
       "_tune_case(str device, str kernel, int element_bytes, str size, float seconds, bool save)"
       " -> (str, int, str[], float[])",

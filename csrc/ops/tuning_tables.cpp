@@ -121,12 +121,14 @@ std::filesystem::path user_tuning_path() {
 
 void save_tuning(const std::vector<TuningEntry>& entries) {
   const std::filesystem::path path = user_tuning_path();
-  TORCH_CHECK(!path.empty(), "thops::tune(): there is no home folder to save in. Set THOPS_TUNING_FILE");
+  TORCH_CHECK(!path.empty(),
+              "thops::tune(): there is no home folder to save in. Set THOPS_TUNING_FILE");
   const auto updated_text = [&] {
     const TuningDatabase database(read_text(path, kMaxFileBytes));
     if (database.is_foreign()) {
-      throw std::runtime_error(c10::str(path.string(), ", ", database.complaints()[0],
-                                        ". Upgrade thops, or name another file in THOPS_TUNING_FILE"));
+      throw std::runtime_error(
+          c10::str(path.string(), ", ", database.complaints()[0],
+                   ". Upgrade thops, or name another file in THOPS_TUNING_FILE"));
     }
     return database.updated_with(entries);
   };

@@ -5,13 +5,15 @@
 #include <filesystem>
 
 #include "core/tuning_database.h"
+#include "thops/api.h"
 
 // Which configuration each device runs. The files are read at the first call, and never written by
 // one.
 namespace thops::ops {
 
-// After the first call for a device, a few loads and no lock. The table lives as long as the process.
-const TuningTable& tuning_table(c10::Device device);
+// After the first call for a device, a few loads and no lock. The table lives as long as the
+// process. Exported only for its benchmark.
+THOPS_API const TuningTable& tuning_table(c10::Device device);
 
 // Makes this thread's operators use `table`, on any device.
 class ForcedTuning {
@@ -28,8 +30,8 @@ class ForcedTuning {
 // $THOPS_TUNING_FILE, or tuning.txt in the cache folder; empty if neither can be had.
 std::filesystem::path user_tuning_path();
 
-// Puts the entries in the user's file and into effect, or throws and changes nothing. No entries make
-// a trial run.
+// Puts the entries in the user's file and into effect, or throws and changes nothing. No entries
+// make a trial run.
 void save_tuning(const std::vector<TuningEntry>& entries);
 
 // Reads the user's file again.

@@ -28,10 +28,13 @@ at::Tensor make_input(at::IntArrayRef shape, at::ScalarType dtype, at::Device de
 
 Workload permutation(at::IntArrayRef shape, const std::vector<int64_t>& dims, TuningKey key,
                      at::Device device) {
-  constexpr at::ScalarType kTypes[] = {at::kByte, at::kShort, at::kInt, at::kLong, at::kComplexDouble};
+  constexpr at::ScalarType kTypes[] = {at::kByte, at::kShort, at::kInt, at::kLong,
+                                       at::kComplexDouble};
   const at::Tensor input = make_input(shape, kTypes[ceil_log2(key.element_bytes)], device);
   at::Tensor expected = input.permute(dims).contiguous();
-  return {[input, dims, out = at::empty_like(expected)] { return thops::permute_out(out, input, dims); },
+  return {[input, dims, out = at::empty_like(expected)] {
+            return thops::permute_out(out, input, dims);
+          },
           std::move(expected)};
 }
 
@@ -40,15 +43,32 @@ Workload permutation(at::IntArrayRef shape, const std::vector<int64_t>& dims, Tu
 std::vector<Workload> workloads_for(TuningKey key, at::Device device) {
   const int64_t count = sample_bytes(key.size, device) / key.element_bytes;
   const int64_t side = ceil_pow2(static_cast<int64_t>(std::sqrt(count)));
+  if (key.kernel == Tunable::CpuPermute) {
+    // Rows that stay, or dims too short for tiles
+    if (key.element_bytes == 16) {
+      return {permutation({count / 512, 32, 16}, {1, 0, 2}, key, device),
+              permutation({side / 4, count / side / 2, 8}, {1, 0, 2}, key, device)};
+    }
+    return {permutation({count / 2310, 7, 11, 10, 3}, {1, 4, 2, 0, 3}, key, device),
+            permutation({count / 990, 33, 10, 3}, {3, 1, 0, 2}, key, device)};
+  }
   if (key.kernel == Tunable::CudaPermute) {
-    // Sizes that allow no wide access
+    // Sizes that allow no tiles
     const int64_t edge = static_cast<int64_t>(std::pow(count, 0.25)) | 1;
-    return {permutation({count / side + 1, side - 1}, {1, 0}, key, device),
-            permutation({edge, edge, edge, edge}, {2, 0, 3, 1}, key, device)};
+    return {permutation({count / side / 3, side + 1, 3}, {1, 0, 2}, key, device),
+            permutation({edge, edge, edge / 3 | 1, 3 * edge}, {2, 1, 0, 3}, key, device),
+            permutation({count / 2310, 7, 11, 10, 3}, {1, 4, 2, 0, 3}, key, device)};
+  }
+  if (key.kernel == Tunable::CpuUnalignedTranspose ||
+      key.kernel == Tunable::CudaUnalignedTranspose) {
+    const int64_t word = greater(4 / key.element_bytes, 1);
+    return {permutation({count / side - word, side + word}, {1, 0}, key, device),
+            permutation({4, side / 2 + 25 * word, count / side / 2 - 9 * word}, {0, 2, 1}, key,
+                        device)};
   }
   // Powers of two compete for cache sets and memory channels; other sizes leave partial tiles.
   return {permutation({count / side, side}, {1, 0}, key, device),
-          permutation({4, side / 2 + 48, count / side / 2 - 16}, {0, 2, 1}, key, device)};
+          permutation({4, side / 2 + 64, count / side / 2 - 16}, {0, 2, 1}, key, device)};
 }
 
 }  // namespace thops::ops

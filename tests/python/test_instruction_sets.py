@@ -5,7 +5,13 @@ import torch
 from support import ROOT, output_of, run_python
 
 OLDEST_FIRST = ["default", "avx2", "avx512"]
-KERNEL_TESTS = ["test_mode.py", "test_select.py", "test_quantile.py", "test_folds.py", "test_layout.py"]
+KERNEL_TESTS = [
+    "test_mode.py",
+    "test_select.py",
+    "test_quantile.py",
+    "test_folds.py",
+    "test_layout.py",
+]
 
 CHILD = """
 import sys, pytest, thops

@@ -30,7 +30,9 @@ OTHER_DTYPES = [
 def noise(shape, dtype, seed=0):
     """Any bits, NaNs with payloads included."""
     count = math.prod(shape) * dtype.itemsize
-    raw = np.random.default_rng(seed).integers(2 if dtype == torch.bool else 256, size=count, dtype="u1")
+    raw = np.random.default_rng(seed).integers(
+        2 if dtype == torch.bool else 256, size=count, dtype="u1"
+    )
     return torch.from_numpy(raw).clone().view(dtype).view(shape)
 
 
@@ -332,7 +334,16 @@ def test_cuda_graph_replays_and_nothing_is_allocated(shape):
 
 
 @pytest.mark.huge
-@each("shape", [(66_000, 66_000, 1), (65_537, 65_539, 1), (3, 2**31 + 16, 1), (5, 2**30 + 1, 1), (4100, 4100, 256)])
+@each(
+    "shape",
+    [
+        (66_000, 66_000, 1),
+        (65_537, 65_539, 1),
+        (3, 2**31 + 16, 1),
+        (5, 2**30 + 1, 1),
+        (4100, 4100, 256),
+    ],
+)
 def test_past_two_to_the_32_bytes(shape, device):
     count = math.prod(shape)
     words = torch.arange(-(-count // 8), device=device).mul_(0x5851F42D4C957F2D)

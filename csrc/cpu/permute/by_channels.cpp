@@ -60,8 +60,9 @@ void move_piece(const uint8_t* input, uint8_t* output, int64_t plane_stride, int
   });
   for (int64_t next = begin; next < end; next += kVectorBytes) {
     const int64_t at = lesser(next, end - kVectorBytes);
-    const auto interleaved = [&](int cell, int part)
-                                 THOPS_INLINE_LAMBDA { return (at + cell * 16) * Channels + part * 16; };
+    const auto interleaved = [&](int cell, int part) THOPS_INLINE_LAMBDA {
+      return (at + cell * 16) * Channels + part * 16;
+    };
     Bytes sources[Channels];
     unroll<Channels>([&](auto c) THOPS_INLINE_LAMBDA {
       const auto cell = [&](int i) THOPS_INLINE_LAMBDA { return input + interleaved(i, c); };
@@ -69,11 +70,12 @@ void move_piece(const uint8_t* input, uint8_t* output, int64_t plane_stride, int
     });
     Bytes results[Channels] = {};
     unroll<Channels * Channels>([&](auto i) THOPS_INLINE_LAMBDA {
-      results[i / Channels] |= shuffle_cells(sources[i % Channels], pattern[i / Channels][i % Channels]);
+      results[i / Channels] |=
+          shuffle_cells(sources[i % Channels], pattern[i / Channels][i % Channels]);
     });
     if constexpr (ToPlanes) {
-      unroll<Channels>([&](auto c)
-                           THOPS_INLINE_LAMBDA { store(output + c * plane_stride + at, results[c]); });
+      unroll<Channels>(
+          [&](auto c) THOPS_INLINE_LAMBDA { store(output + c * plane_stride + at, results[c]); });
     } else {
       unroll<kVectorBytes / 16 * Channels>([&](auto i) THOPS_INLINE_LAMBDA {
         store(output + interleaved(i / Channels, i % Channels),

@@ -14,9 +14,8 @@ template <int Width>
 class BlockTransposer {
  public:
   // A 16-byte element is a whole cell, which the loads alone put in place.
-  using Lane = std::conditional_t<
-      Width <= 2, std::conditional_t<Width == 1, uint8_t, uint16_t>,
-      std::conditional_t<Width == 4, uint32_t, uint64_t>>;
+  using Lane = std::conditional_t<Width <= 2, std::conditional_t<Width == 1, uint8_t, uint16_t>,
+                                  std::conditional_t<Width == 4, uint32_t, uint64_t>>;
   static constexpr int kStripWidth = 16 / Width;
   static constexpr int kRowsPerVector = kVectorBytes / Width;
 
@@ -130,7 +129,10 @@ class BlockTransposer {
 
 template <int Width>
 void transpose_matrices(const PermuteProblem& problem, const MatrixView& view) {
-  const auto tuning = problem.tuning->get<CpuTransposeTuning>(Width, problem.plan.bytes);
+  const bool is_aligned = starts_on_cache_lines(problem, view.y.count() * Width);
+  const auto tuning = problem.tuning->get<CpuTransposeTuning>(
+      Width, problem.plan.bytes,
+      is_aligned ? Tunable::CpuTranspose : Tunable::CpuUnalignedTranspose);
   const int64_t block_x = lesser<int64_t>(view.x.count(), tuning.read_bytes / Width);
   const int64_t block_y = lesser<int64_t>(view.y.count(), tuning.write_bytes / Width);
   const int64_t blocks_x = ceil_div(view.x.count(), block_x);

@@ -1,5 +1,5 @@
+#include "cpu/copy_bytes.h"
 #include "cpu/permute/strategies.h"
-#include "cpu/simd.h"
 
 namespace thops::cpu::THOPS_ISA {
 namespace {
@@ -14,6 +14,14 @@ bool fills_tiles(const MatrixView& view) {
 }
 
 }  // namespace
+
+bool starts_on_cache_lines(const PermuteProblem& problem, int64_t row_bytes) {
+  int64_t bits = reinterpret_cast<intptr_t>(problem.output) | row_bytes;
+  for (const BatchDim& dim : problem.plan.used_dims()) {
+    if (dim.output_stride >= row_bytes) bits |= dim.output_stride;
+  }
+  return bits % kCacheLineBytes == 0;
+}
 
 void permute(const PermuteProblem& problem) {
 #ifdef __AVX2__

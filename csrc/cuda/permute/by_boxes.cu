@@ -1,5 +1,5 @@
-// Any layout: a block reads a box in the input's order and writes it in the output's. All boxes have
-// one shape, so a thread works out its places in them once, and then takes many boxes.
+// Any layout: a block reads a box in the input's order and writes it in the output's. All boxes
+// have one shape, so a thread works out its places in them once, and then takes many boxes.
 #include <numeric>
 
 #include "cuda/bits.cuh"
@@ -9,15 +9,19 @@
 namespace thops::cuda {
 namespace {
 
-constexpr int kMaxThreads = 512;
 constexpr int kMaxBoxDims = 13;
 
 template <int Width>
 constexpr int kUnitsPerThread = Width < 4 ? 16 : (Width < 16 ? 8 : 4);
 
+// Narrower elements run out of registers, and wider ones out of shared memory.
+template <int Width>
+constexpr int kMaxThreads = Width == 4 ? 1024 : 512;
+
 struct BoxArguments {
   const std::byte* input;
   std::byte* output;
+
   // In both, the side that is not in global memory holds a unit's place in shared memory.
   IndexMap<kMaxBoxDims> reads;
   IndexMap<kMaxBoxDims> writes;
@@ -31,7 +35,7 @@ THOPS_INLINE int skewed(int unit) {
 }
 
 template <int Width, class Offset>
-__global__ void __launch_bounds__(kMaxThreads)
+__global__ void __launch_bounds__(kMaxThreads<Width>)
     copy_boxes(const __grid_constant__ BoxArguments arguments) {
   constexpr int kUnits = kUnitsPerThread<Width>;
   Bits<Width>* stage = SharedArena().take<Bits<Width>>(0);
@@ -80,7 +84,7 @@ template <int Width>
 void launch_boxes(Context& context, const PermuteProblem& problem) {
   constexpr int kUnits = kUnitsPerThread<Width>;
   const auto tuning = problem.tuning->get<CudaPermuteTuning>(Width, problem.plan.bytes);
-  const BoxView view(problem.plan, Width, tuning.threads * kUnits);
+  const BoxView view(problem.plan, Width, tuning.threads * kUnits, tuning.write_bias);
   const std::span<const BatchDim> dims = view.box_dims();
 
   BoxArguments arguments;
@@ -102,7 +106,8 @@ void launch_boxes(Context& context, const PermuteProblem& problem) {
     arguments.writes.add(dims[dim].size, stage_strides[dim], dims[dim].output_stride);
   }
 
-  const auto kernel = reach <= UINT32_MAX ? copy_boxes<Width, uint32_t> : copy_boxes<Width, int64_t>;
+  const auto kernel =
+      reach <= UINT32_MAX ? copy_boxes<Width, uint32_t> : copy_boxes<Width, int64_t>;
   // A whole number of the skew's periods, which makes a thread's places evenly spaced.
   const int threads = round_up(ceil_div(view.units(), kUnits), greater(kWarpSize, 128 / Width));
   Grid grid{view.origins().count(), threads,

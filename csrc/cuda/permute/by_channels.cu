@@ -40,7 +40,8 @@ __device__ __forceinline__ void reorder(const uint4 (&from)[Channels], uint4 (&t
   };
 #pragma unroll
   for (int i = 0; i < 4 * Channels; ++i) {
-    if (Width == 1) reordered[i] = __byte_perm(pair(4 * i, 1, 0x40), pair(4 * i + 2, 1, 0x40), 0x5410);
+    if (Width == 1)
+      reordered[i] = __byte_perm(pair(4 * i, 1, 0x40), pair(4 * i + 2, 1, 0x40), 0x5410);
     if (Width == 2) reordered[i] = pair(4 * i, 2, 0x5410);
     if (Width >= 4) reordered[i] = words[source_of(4 * i) / 4];
   }
@@ -58,7 +59,8 @@ __global__ void __launch_bounds__(kWarps* kWarpSize)
   const int64_t start = int64_t{arguments.pieces_per_image.split(image)} * kPieceBytes;
   const int lanes = lesser<int64_t>(arguments.plane_bytes - start, kPieceBytes) / 16;
   const Offsets at = arguments.batch.locate(image);
-  const std::byte* input = arguments.input + at.input + start * (ToPlanes ? Channels : 1) + lane * 16;
+  const std::byte* input =
+      arguments.input + at.input + start * (ToPlanes ? Channels : 1) + lane * 16;
   std::byte* output = arguments.output + at.output + start * (ToPlanes ? 1 : Channels) + lane * 16;
   const auto exists = [&](int c, bool is_planar) {
     return is_planar ? lane < lanes : c * kWarpSize + lane < lanes * Channels;

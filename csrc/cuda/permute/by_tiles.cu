@@ -78,7 +78,8 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
     if (i < size_y) {
       input_rows[i] = at.input + view.y.locate(first_y + i).input + first_x * Width;
     } else {
-      output_rows[i - size_y] = at.output + view.x.locate(first_x + i - size_y).output + first_y * Width;
+      output_rows[i - size_y] =
+          at.output + view.x.locate(first_x + i - size_y).output + first_y * Width;
     }
   }
   __syncthreads();
@@ -135,7 +136,9 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
 
 template <int Width, int Access>
 void launch_tiles(Context& context, const PermuteProblem& problem, const MatrixView& view) {
-  const auto tuning = problem.tuning->get<CudaTransposeTuning>(Width, problem.plan.bytes);
+  const auto tuning = problem.tuning->get<CudaTransposeTuning>(
+      Width, problem.plan.bytes,
+      Access == 16 ? Tunable::CudaTranspose : Tunable::CudaUnalignedTranspose);
   // Where the matrix is thinner than the tile, the tile gets longer instead.
   const int log_area = ceil_log2(tuning.tile_x * tuning.tile_y);
   const int most_x = lesser(ceil_log2(view.x.count()), kLogMaxSide);
@@ -163,8 +166,9 @@ void launch_tiles(Context& context, const PermuteProblem& problem, const MatrixV
 void permute_by_tiles(Context& context, const PermuteProblem& problem, const MatrixView& view) {
   with_width(problem.plan.run_bytes, [&](auto width) {
     constexpr int kWidth = decltype(width)::value;
-    if constexpr (kWidth < 4) {
-      if (view.access_bytes < 16) return launch_tiles<kWidth, 4>(context, problem, view);
+    if constexpr (kWidth < 16) {
+      if (view.access_bytes < 16)
+        return launch_tiles<kWidth, greater(kWidth, 4)>(context, problem, view);
     }
     launch_tiles<kWidth, 16>(context, problem, view);
   });

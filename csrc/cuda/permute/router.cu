@@ -4,7 +4,8 @@
 namespace thops::cuda {
 namespace {
 
-// Shorter rows use only part of what the memory fetches, unless a box brings their neighbours along.
+// Shorter rows use only part of what the memory fetches, unless a box brings their neighbours
+// along.
 constexpr int64_t kMinRowBytes = 128;
 constexpr int64_t kMinPlaneBytes = 1024;
 constexpr int64_t kMinSideBytes = 32;
@@ -13,7 +14,7 @@ constexpr int64_t kMinMatrixBytes = 2048;
 bool fills_tiles(const MatrixView& view, int64_t element_bytes) {
   const int64_t x = view.x.count();
   const int64_t y = view.y.count();
-  return (view.access_bytes == 16 || (element_bytes < 4 && view.access_bytes >= 4)) &&
+  return view.access_bytes >= greater<int64_t>(element_bytes, 4) &&
          lesser(x, y) * element_bytes >= kMinSideBytes && x * y * element_bytes >= kMinMatrixBytes;
 }
 
@@ -22,10 +23,11 @@ bool fills_tiles(const MatrixView& view, int64_t element_bytes) {
 void permute(Context& context, const PermuteProblem& problem) {
   const CopyPlan& plan = problem.plan;
   if (plan.rank == 0) {
-    return check(cudaMemcpyAsync(problem.output, problem.input, plan.bytes, cudaMemcpyDeviceToDevice,
-                                 context.stream));
+    return check(cudaMemcpyAsync(problem.output, problem.input, plan.bytes,
+                                 cudaMemcpyDeviceToDevice, context.stream));
   }
-  if (plan.run_bytes >= kMinRowBytes && plan.bytes / 16 <= INT32_MAX && aligned_width(problem) == 16) {
+  if (plan.run_bytes >= kMinRowBytes && plan.bytes / 16 <= INT32_MAX &&
+      aligned_width(problem) == 16) {
     return permute_by_rows(context, problem);
   }
   if (const auto view = view_as_channels(problem, kMinPlaneBytes); view && view->is_aligned) {

@@ -11,7 +11,7 @@ void permute_by_rows(Context& context, const PermuteProblem& problem);
 // The view is aligned.
 void permute_by_channels(Context& context, const PermuteProblem& problem, const ChannelView& view);
 
-// The view's accesses are 16 bytes, or 4 or more for elements narrower than that.
+// The view's accesses are 4 bytes or more, and no narrower than an element.
 void permute_by_tiles(Context& context, const PermuteProblem& problem, const MatrixView& view);
 
 // Any copy.

@@ -6,8 +6,8 @@
 
 #include "thops/api.h"
 
-// Unlike their ATen namesakes, these return a new contiguous tensor and never a view. They take every
-// dtype, and copy bits.
+// Unlike their ATen namesakes, these return a new contiguous tensor and never a view. They take
+// every dtype, and copy bits.
 namespace thops {
 
 THOPS_API at::Tensor transpose(const at::Tensor& self, int64_t dim0, int64_t dim1);

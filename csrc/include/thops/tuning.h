@@ -54,7 +54,8 @@ THOPS_API std::vector<Ranking> tune(const TuneOptions& options = {});
 THOPS_API std::vector<TuningCase> tuning_cases(const TuningFilter& filter = {});
 THOPS_API Ranking tune_case(const TuningCase& wanted, double seconds, bool save = true);
 
-// The tuning file is read once. This reads it again, after an edit or a change of THOPS_TUNING_FILE.
+// The tuning file is read once. This reads it again, after an edit or a change of
+// THOPS_TUNING_FILE.
 THOPS_API void reload_tuning();
 
 // The tuning file, the devices, and the entry that each kernel uses on each.
