@@ -71,15 +71,15 @@ def measure(case: Case, device: str) -> Result:
     count = math.prod(shape) * case.dtype.itemsize
     words = torch.empty(-(-count // 8), dtype=torch.int64, device=device).random_()
     x = words.view(torch.uint8)[:count].view(case.dtype).view(shape)
-    view = x.permute(case.dims)
-    target = torch.empty_like(words)
-    out = target.view(torch.uint8)[:count].view(case.dtype).view(view.shape)
+    shape = tuple(shape[dim] for dim in case.dims)
+    # An output each, or one call would find it in the cache, or not, as the call before left it.
+    copied, theirs, ours = torch.empty_like(words), x.new_empty(shape), x.new_empty(shape)
     calls: list[Call] = [
-        partial(target.copy_, words),
-        lambda: out.copy_(x.permute(case.dims)),
-        partial(thops.permute, x, case.dims, out=out),
+        partial(copied.copy_, words),
+        lambda: theirs.copy_(x.permute(case.dims)),
+        partial(thops.permute, x, case.dims, out=ours),
     ]
-    label = f"{shape} {str(case.dtype).removeprefix('torch.')} {case.dims}"
+    label = f"{tuple(x.shape)} {str(case.dtype).removeprefix('torch.')} {case.dims}"
     return Result(label, *taking_turns(calls, device))
 
 

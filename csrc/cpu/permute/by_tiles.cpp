@@ -22,8 +22,7 @@ class BlockTransposer {
   BlockTransposer(const MatrixView& view, const CpuTransposeTuning& tuning, int64_t block_x,
                   int64_t block_y)
       : view_(view),
-        // A strip reads 16 bytes of each row, which only a buffer allows for shorter ones.
-        staged_reads_(tuning.staged_reads != 0 || view.x.count() < kStripWidth),
+        staged_reads_(tuning.staged_reads != 0),
         staged_writes_(tuning.staged_writes != 0),
         streaming_(tuning.streaming != 0 && block_y * Width >= 2 * kCacheLineBytes),
         stage_pitch_(padded(block_x * Width)),
@@ -36,22 +35,21 @@ class BlockTransposer {
     if (streaming_) finish_streaming();
   }
 
-  // `input` and `output` are the matrix's.
+  // `input` and `output` are the matrix's. A last strip is moved back to end with the block.
   void transpose(const std::byte* input, std::byte* output, int64_t first_x, int64_t size_x,
                  int64_t first_y, int64_t size_y) {
-    if (!staged_reads_ && size_x < kStripWidth) {
+    if (size_x < kStripWidth) {
       first_x -= kStripWidth - size_x;
       size_x = kStripWidth;
     }
     find_rows(input + first_x * Width, size_x, first_y, size_y);
     for (int64_t next = 0; next < size_x; next += kStripWidth) {
-      const int64_t x = greater<int64_t>(lesser(next, size_x - kStripWidth), 0);
-      const int count = lesser<int64_t>(size_x, kStripWidth);
+      const int64_t x = lesser(next, size_x - kStripWidth);
       std::byte* targets[kStripWidth];
-      for (int i = 0; i < count; ++i) {
+      for (int i = 0; i < kStripWidth; ++i) {
         targets[i] = output + view_.x.locate(first_x + x + i).output + first_y * Width;
       }
-      if (!staged_writes_ && count == kStripWidth && size_y >= kRowsPerVector) {
+      if (!staged_writes_ && size_y >= kRowsPerVector) {
         transpose_strip(x, size_y, [&](int i) THOPS_INLINE_LAMBDA { return targets[i]; });
         continue;
       }
@@ -59,7 +57,7 @@ class BlockTransposer {
       const int64_t pitch = strip_pitch_;
       transpose_strip(x, round_up(size_y, kRowsPerVector),
                       [=](int i) THOPS_INLINE_LAMBDA { return strip + i * pitch; });
-      for (int i = 0; i < count; ++i) {
+      for (int i = 0; i < kStripWidth; ++i) {
         if (streaming_) {
           stream_bytes(targets[i], strip + i * pitch, size_y * Width);
         } else {

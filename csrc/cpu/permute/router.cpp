@@ -5,13 +5,7 @@ namespace thops::cpu::THOPS_ISA {
 namespace {
 
 // A tile pays per row, and a box per element.
-constexpr int64_t kMinSide = 4;
-constexpr int64_t kMinMatrixElements = 256;
-
-bool fills_tiles(const MatrixView& view) {
-  return lesser(view.x.count(), view.y.count()) >= kMinSide &&
-         view.x.count() * view.y.count() >= kMinMatrixElements;
-}
+constexpr int64_t kMinSide = 16;
 
 }  // namespace
 
@@ -29,7 +23,8 @@ void permute(const PermuteProblem& problem) {
     return permute_by_channels(problem, *view);
   }
 #endif
-  if (const auto view = view_as_matrices(problem); view && fills_tiles(*view)) {
+  if (const auto view = view_as_matrices(problem);
+      view && lesser(view->x.count(), view->y.count()) >= kMinSide) {
     return permute_by_tiles(problem, *view);
   }
   permute_by_boxes(problem);

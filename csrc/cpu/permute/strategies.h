@@ -17,6 +17,7 @@ bool starts_on_cache_lines(const PermuteProblem& problem, int64_t row_bytes);
 void permute_by_channels(const PermuteProblem& problem, const ChannelView& view);
 #endif
 
+// Both sides have 16 elements or more.
 void permute_by_tiles(const PermuteProblem& problem, const MatrixView& view);
 
 // Any copy, a run at a time.
