@@ -1,4 +1,4 @@
-file(GLOB common_sources CONFIGURE_DEPENDS core/*.cpp ops/*.cpp)
+file(GLOB_RECURSE common_sources CONFIGURE_DEPENDS core/*.cpp ops/*.cpp)
 file(GLOB_RECURSE cpu_kernel_sources CONFIGURE_DEPENDS cpu/*.cpp)
 list(FILTER cpu_kernel_sources EXCLUDE REGEX "/cpu/runtime\\.cpp$")
 

@@ -14,6 +14,11 @@ THOPS_INLINE constexpr int64_t round_up(int64_t value, int64_t multiple) {
   return ceil_div(value, multiple) * multiple;
 }
 
+// Of numbers that are not negative. 32-bit division is several times faster, on both devices.
+THOPS_INLINE int64_t quotient(int64_t a, int64_t b) {
+  return (a | b) <= UINT32_MAX ? static_cast<uint32_t>(a) / static_cast<uint32_t>(b) : a / b;
+}
+
 // The smallest e with 2^e >= value.
 THOPS_INLINE constexpr int ceil_log2(int64_t value) {
   int exponent = 0;

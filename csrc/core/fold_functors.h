@@ -233,7 +233,7 @@ struct LogSumExp : FoldBase<Element, Value> {
 };
 
 // The first largest key, where the keys are such that NaN wins for Min too.
-template <class Key, class Value = std::conditional_t<sizeof(Key) == 8, int64_t, int32_t>>
+template <class Key, class Value = WideKey<Key>>
 struct Extremum : FoldBase<Key, Value> {
   struct State {
     Value key;

@@ -8,11 +8,17 @@
 
 namespace thops {
 
+// Kernels count their pieces of work in 31 bits.
+inline void check_countable(bool fits) {
+  if (!fits) throw std::runtime_error("thops: the tensor has too many parts to count");
+}
+
 // Divides numbers below 2^31 by a fixed one with a multiplication and a shift.
 class Divisor {
  public:
   Divisor() = default;
-  explicit Divisor(uint32_t value) : value_(value), shift_(ceil_log2(value)) {
+  explicit Divisor(int64_t value) : value_(value), shift_(ceil_log2(value)) {
+    check_countable(value <= INT32_MAX);
     multiplier_ = static_cast<uint32_t>((((uint64_t{1} << shift_) - value) << 32) / value + 1);
   }
 
@@ -47,9 +53,7 @@ class IndexMap {
   // Adds a dim outside the others. Only a map of one dim may count past 2^31.
   void add(int64_t size, int64_t input_stride, int64_t output_stride) {
     if (size == 1) return;
-    if (rank_ == MaxDims || (rank_ > 0 && size > INT32_MAX / count_)) {
-      throw std::runtime_error("thops: the tensor has too many parts to count");
-    }
+    check_countable(rank_ < MaxDims && (rank_ == 0 || size <= INT32_MAX / count_));
     digits_[rank_++] = {Divisor(lesser<int64_t>(size, INT32_MAX)), input_stride, output_stride};
     count_ *= size;
   }

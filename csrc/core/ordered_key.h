@@ -14,6 +14,11 @@ inline constexpr Key kMinKey = std::numeric_limits<Key>::min();
 template <class Key>
 inline constexpr Key kMaxKey = std::numeric_limits<Key>::max();
 
+// For kernels that gain nothing from narrow keys: a GPU's registers are 32 bits wide, and a CPU
+// packs only 32- and 64-bit lanes cheaply.
+template <class Key>
+using WideKey = std::conditional_t<sizeof(Key) == 8, int64_t, int32_t>;
+
 // Maps an element's bits to a signed integer, its key, whose order is the library's order: -0 and
 // +0 share a key, and every NaN has the largest. Keys are signed because SSE2 and AVX2 compare
 // only signed lanes. The dtype is data, not a template argument, so one kernel serves each width.

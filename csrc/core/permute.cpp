@@ -192,9 +192,7 @@ BoxView::BoxView(const CopyPlan& plan, int unit_bytes, int64_t max_units, int wr
     units_ *= extent;
     if (dim == 0 || extent > 1) box_[box_rank_++] = {extent, input_stride, output_stride};
     if (boxes == 1) continue;
-    if (boxes > INT32_MAX / origins_.count_) {
-      throw std::runtime_error("thops: the tensor has too many parts to count");
-    }
+    check_countable(boxes <= INT32_MAX / origins_.count_);
     origins_.count_ *= boxes;
     origins_.axes_[origins_.rank_++] = {Divisor(boxes), static_cast<uint32_t>(extent),
                                         size - extent, input_stride, output_stride};

@@ -10,8 +10,8 @@ namespace thops {
 // Batcher's odd-even merge sort on N wires, for any N, built at compile time.
 template <int N>
 struct SortingNetwork {
-  int low[N * 8] = {};
-  int high[N * 8] = {};
+  int low[N * 10] = {};
+  int high[N * 10] = {};
   int size = 0;
 
   THOPS_INLINE constexpr SortingNetwork() {

@@ -16,8 +16,10 @@ enum class Tunable : uint8_t {
   CudaTranspose,
   CudaUnalignedTranspose,
   CudaPermute,
+  CudaSeparable,
+  CudaWideSeparable,
 };
-inline constexpr int kTunables = 6;
+inline constexpr int kTunables = 8;
 
 // Transposes whose rows do not start with a cache line (CPU) or a 16-byte word (CUDA) want longer
 // writes, and so have entries of their own, of the same shape.
@@ -52,6 +54,20 @@ struct CudaPermuteTuning {
   static constexpr Tunable kKernel = Tunable::CudaPermute;
   int threads;
   int write_bias;
+};
+
+// Windows of up to kMaxNarrowWindow and wider ones have entries of their own.
+struct CudaSeparableTuning {
+  static constexpr Tunable kKernel = Tunable::CudaSeparable;
+  static constexpr int kMaxNarrowWindow = 8;
+  enum ReadPath { kPlain, kReadOnly, kTexture };
+
+  int block_x;
+  int block_y;
+  int pixels;     // per thread, in a column
+  int tile;       // load the input into shared memory first
+  int read_path;  // a ReadPath
+  int padding;    // of the tile's rows to an odd number of 16-byte words
 };
 
 // The members of one of those structs, in order.

@@ -34,6 +34,18 @@ const char* check_cpu_permute(const Configuration& configuration, int element_by
                                               : nullptr;
 }
 
+const char* check_cuda_separable(const Configuration& configuration, int element_bytes) {
+  const auto tuning = unpack_configuration<CudaSeparableTuning>(configuration);
+  const int threads = tuning.block_x * tuning.block_y;
+  if (threads > 1024) return "the block would have over 1,024 threads";
+  if (element_bytes != 4 &&
+      (tuning.tile == 0 || tuning.read_path != CudaSeparableTuning::kReadOnly)) {
+    return "only 4-byte elements have a choice of tile and read_path";
+  }
+  if (tuning.tile == 0) return tuning.padding != 0 ? "padding needs a tile" : nullptr;
+  return threads * tuning.pixels > 8192 ? "the tile would exceed 8,192 pixels" : nullptr;
+}
+
 }  // namespace
 
 std::span<const TuningSpace> tuning_spaces() {
@@ -56,6 +68,13 @@ std::span<const TuningSpace> tuning_spaces() {
                                                           {"diagonal", {0, 1}}};
   static const std::vector<TuningParameter> cuda_boxes = {{"threads", {128, 256, 512, 1024}},
                                                           {"write_bias", {1, 2, 4, 8}}};
+  static const std::vector<TuningParameter> cuda_stencil = {
+      {"block_x", {32, 64, 128, 256, 512, 1024}},
+      {"block_y", {1, 2, 4, 8, 16, 32}},
+      {"pixels", {1, 2, 4, 8, 16}},
+      {"tile", {0, 1}},
+      {"read_path", {0, 1, 2}},
+      {"padding", {0, 1}}};
   static const TuningSpace spaces[kTunables] = {
       {Tunable::CpuTranspose, "cpu", "transpose", any_width, cpu_tiles, check_cpu_transpose},
       {Tunable::CpuUnalignedTranspose, "cpu", "unaligned_transpose", any_width, cpu_tiles,
@@ -69,6 +88,18 @@ std::span<const TuningSpace> tuning_spaces() {
        cuda_tiles,
        check_cuda_transpose},
       {Tunable::CudaPermute, "cuda", "permute", any_width, cuda_boxes, check_cuda_permute},
+      {Tunable::CudaSeparable,
+       "cuda",
+       "separable",
+       {1, 2, 4, 8},
+       cuda_stencil,
+       check_cuda_separable},
+      {Tunable::CudaWideSeparable,
+       "cuda",
+       "wide_separable",
+       {1, 2, 4, 8},
+       cuda_stencil,
+       check_cuda_separable},
   };
   return spaces;
 }

@@ -1,5 +1,6 @@
 #include "cpu/kernels.h"
 
+#include "cpu/filter/strategies.h"
 #include "cpu/fold/strategies.h"
 #include "cpu/mode/strategies.h"
 #include "cpu/permute/strategies.h"
@@ -14,6 +15,13 @@ const Kernels kKernels = {
     .topk = topk,
     .fold = fold,
     .permute = permute,
+    .linear_filter = linear_filter,
+    .weight_gradient = weight_gradient,
+    .rank_filter = rank_filter,
+    .find_sources = find_sources,
+    .scatter_to_sources = scatter_to_sources,
+    .bilateral_filter = bilateral_filter,
+    .bilateral_gradient = bilateral_gradient,
 };
 
 }  // namespace thops::cpu::THOPS_ISA

@@ -2,7 +2,7 @@
 
 #include "core/fold.h"
 #include "core/mode.h"
-#include "core/permute.h"
+#include "core/problems.h"
 #include "core/select.h"
 #include "core/topk.h"
 
@@ -16,6 +16,13 @@ struct Kernels {
   void (*topk)(const TopKProblem&);
   void (*fold)(const FoldProblem&);
   void (*permute)(const PermuteProblem&);
+  void (*linear_filter)(const LinearProblem&);
+  void (*weight_gradient)(const WeightGradientProblem&);
+  void (*rank_filter)(const RankProblem&);
+  void (*find_sources)(const SourcesProblem&);
+  void (*scatter_to_sources)(const ScatterProblem&);
+  void (*bilateral_filter)(const BilateralProblem&);
+  void (*bilateral_gradient)(const BilateralGradientProblem&);
 };
 
 // Those of the best instruction set that torch allows.

@@ -16,6 +16,7 @@
 #endif
 
 #include "core/portability.h"
+#include "core/unroll.h"
 
 // Compiler vectors of the widest size that this file's instruction set has. Unlike at::vec they
 // cover every integer width on every instruction set, the baseline included, and they work with
@@ -93,15 +94,6 @@ THOPS_INLINE uint64_t lane_bits(V mask) {
     bits |= uint64_t{mask[lane] != 0} << lane;
   return bits;
 #endif
-}
-
-// Calls body(0) to body(N - 1) with compile-time constants, so arrays it indexes stay in registers.
-template <int N, class Body>
-THOPS_INLINE void unroll(Body body) {
-  [&]<int... I>(std::integer_sequence<int, I...>) THOPS_INLINE_LAMBDA {
-    (body(std::integral_constant<int, I>{}), ...);
-  }
-  (std::make_integer_sequence<int, N>{});
 }
 
 // Calls visit(i, addresses[i]) for i below `count`, for loops that store to those addresses.

@@ -2,7 +2,7 @@
 
 #include "core/fold.h"
 #include "core/mode.h"
-#include "core/permute.h"
+#include "core/problems.h"
 #include "core/select.h"
 #include "core/topk.h"
 #include "cuda/context.h"
@@ -15,5 +15,12 @@ void select(Context& context, const SelectProblem& problem);
 void topk(Context& context, const TopKProblem& problem);
 void fold(Context& context, const FoldProblem& problem);
 void permute(Context& context, const PermuteProblem& problem);
+void linear_filter(Context& context, const LinearProblem& problem);
+void weight_gradient(Context& context, const WeightGradientProblem& problem);
+void rank_filter(Context& context, const RankProblem& problem);
+void find_sources(Context& context, const SourcesProblem& problem);
+void scatter_to_sources(Context& context, const ScatterProblem& problem);
+void bilateral_filter(Context& context, const BilateralProblem& problem);
+void bilateral_gradient(Context& context, const BilateralGradientProblem& problem);
 
 }  // namespace thops::cuda

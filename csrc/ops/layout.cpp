@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "core/overlap.h"
+#include "core/permute.h"
 #include "ops/autograd.h"
 #include "ops/checks.h"
 #include "ops/derivatives.h"

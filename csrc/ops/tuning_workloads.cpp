@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "core/arithmetic.h"
+#include "thops/filters.h"
 #include "thops/layout.h"
 
 namespace thops::ops {
@@ -38,11 +39,28 @@ Workload permutation(at::IntArrayRef shape, const std::vector<int64_t>& dims, Tu
           std::move(expected)};
 }
 
+// The CPU's kernel is the reference.
+Workload gaussian(at::IntArrayRef shape, int64_t size, TuningKey key, at::Device device) {
+  constexpr at::ScalarType kTypes[] = {at::kByte, at::kHalf, at::kFloat, at::kDouble};
+  const at::Tensor input =
+      make_input(shape, at::kByte, device).to(kTypes[ceil_log2(key.element_bytes)]);
+  const auto blur = [size](const at::Tensor& image) {
+    return thops::gaussian_filter(image, size, static_cast<double>(size) / 6);
+  };
+  return {[input, blur] { return blur(input); }, blur(input.cpu()).to(device)};
+}
+
 }  // namespace
 
 std::vector<Workload> workloads_for(TuningKey key, at::Device device) {
   const int64_t count = sample_bytes(key.size, device) / key.element_bytes;
   const int64_t side = ceil_pow2(static_cast<int64_t>(std::sqrt(count)));
+  if (key.kernel == Tunable::CudaSeparable || key.kernel == Tunable::CudaWideSeparable) {
+    // One large image, and a batch of the size that networks take
+    const int64_t size = key.kernel == Tunable::CudaSeparable ? 5 : 15;
+    return {gaussian({count / side, side}, size, key, device),
+            gaussian({ceil_div(count, 224 * 224), 224, 224}, size, key, device)};
+  }
   if (key.kernel == Tunable::CpuPermute) {
     // Rows that stay, or dims too short for tiles
     if (key.element_bytes == 16) {

@@ -11,6 +11,9 @@ KERNEL_TESTS = [
     "test_quantile.py",
     "test_folds.py",
     "test_layout.py",
+    "test_linear_filters.py",
+    "test_rank_filters.py",
+    "test_bilateral.py",
 ]
 
 CHILD = """

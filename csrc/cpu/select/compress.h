@@ -10,10 +10,6 @@
 
 namespace thops::cpu::THOPS_ISA {
 
-// Only 32- and 64-bit lanes can be packed cheaply, so the row kernels widen narrower keys.
-template <class Key>
-using WideKey = std::conditional_t<sizeof(Key) == 8, int64_t, int32_t>;
-
 #if defined(__AVX2__) && !defined(__AVX512F__)
 // For each mask of lanes, the numbers of the 32-bit words in its set lanes, a byte each.
 template <class Wide>

@@ -9,11 +9,11 @@ __global__ void __launch_bounds__(kThreadSliceBlock)
     mode_of_short_slices(const __grid_constant__ ModeTask<Key> task) {
   const ThreadSlice<Key, Capacity> slice(task.input);
   if (!slice.is_real) return;
-  RegisterKey<Key> sorted[Capacity];
+  WideKey<Key> sorted[Capacity];
   slice.sort_into(sorted);
 
   const int length = static_cast<int>(task.input.plan.length);
-  Tally<RegisterKey<Key>> best{0, kMaxKey<Key>};
+  Tally<WideKey<Key>> best{0, kMaxKey<Key>};
   uint32_t run = 0;
 #pragma unroll
   for (int i = 0; i < Capacity; ++i) {

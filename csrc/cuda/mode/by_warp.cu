@@ -86,7 +86,7 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
   const int length = static_cast<int>(task.input.length());
   const Key* row = tile.row(team.number);
 
-  RegisterKey<Key> keys[KeysPerLane];
+  WideKey<Key> keys[KeysPerLane];
 #pragma unroll
   for (int i = 0; i < KeysPerLane; ++i) {
     const int position = team.rank + i * team.size;

@@ -9,7 +9,7 @@ __global__ void __launch_bounds__(kThreadSliceBlock)
     select_in_short_slices(const __grid_constant__ SelectTask<Key> task) {
   const ThreadSlice<Key, Capacity> slice(task.input);
   if (!slice.is_real) return;
-  RegisterKey<Key> sorted[Capacity];
+  WideKey<Key> sorted[Capacity];
   slice.sort_into(sorted);
 
   uint32_t nans = 0;
@@ -19,7 +19,7 @@ __global__ void __launch_bounds__(kThreadSliceBlock)
     nans -= Capacity - task.input.length();
   }
   const auto find = [&](uint32_t rank) {
-    const RegisterKey<Key> key = slice.pick(sorted, rank);
+    const WideKey<Key> key = slice.pick(sorted, rank);
     return Found<Key>{static_cast<Key>(key),
                       task.indices ? uint32_t(slice.first_index_of(key)) : 0};
   };
@@ -39,7 +39,7 @@ __global__ void __launch_bounds__(kThreadSliceBlock)
   if (!slice.is_real) return;
   uint32_t taken = 0;
   for (uint32_t rank = 0; rank < task.k; ++rank) {
-    RegisterKey<Key> smallest = kMaxKey<Key>;
+    WideKey<Key> smallest = kMaxKey<Key>;
     int index = 0;
 #pragma unroll
     for (int i = Capacity - 1; i >= 0; --i) {

@@ -10,7 +10,7 @@ namespace thops::cuda {
 // bins to the data ends most searches in two rounds, however clustered or repetitive it is.
 template <class Key>
 class TeamSelector {
-  using Wide = RegisterKey<Key>;
+  using Wide = WideKey<Key>;
   using Offset = std::make_unsigned_t<Wide>;
 
  public:

@@ -12,10 +12,6 @@ inline constexpr int kMaxThreadSliceLength = 32;
 inline constexpr int kLogThreadSliceBlock = 7;
 inline constexpr int kThreadSliceBlock = 1 << kLogThreadSliceBlock;
 
-// Registers are 32 bits wide, and narrower arithmetic only adds sign extensions.
-template <class Key>
-using RegisterKey = std::conditional_t<sizeof(Key) == 8, int64_t, int32_t>;
-
 // Calls `body` with the smallest compiled capacity that holds `length`. The steps are close enough
 // that padding never doubles the work.
 template <class Body>
@@ -42,7 +38,7 @@ Grid thread_slice_grid(const SlicePlan& plan) {
 // One slice in one thread's registers, padded with the largest key.
 template <class Key, int Capacity>
 struct ThreadSlice {
-  RegisterKey<Key> keys[Capacity];
+  WideKey<Key> keys[Capacity];
   SliceOffsets at;
   bool is_real;
 
@@ -73,22 +69,21 @@ struct ThreadSlice {
     }
   }
 
-  __device__ void sort_into(RegisterKey<Key> (&sorted)[Capacity]) const {
+  __device__ void sort_into(WideKey<Key> (&sorted)[Capacity]) const {
 #pragma unroll
     for (int i = 0; i < Capacity; ++i) sorted[i] = keys[i];
     sort_registers(sorted);
   }
 
   // By comparisons, because an index unknown at compile time would move the array out of registers.
-  __device__ static RegisterKey<Key> pick(const RegisterKey<Key> (&array)[Capacity],
-                                          uint32_t index) {
-    RegisterKey<Key> picked = array[0];
+  __device__ static WideKey<Key> pick(const WideKey<Key> (&array)[Capacity], uint32_t index) {
+    WideKey<Key> picked = array[0];
 #pragma unroll
     for (int i = 1; i < Capacity; ++i) picked = i == index ? array[i] : picked;
     return picked;
   }
 
-  __device__ int first_index_of(RegisterKey<Key> key) const {
+  __device__ int first_index_of(WideKey<Key> key) const {
     int index = 0;
 #pragma unroll
     for (int i = Capacity - 1; i >= 0; --i) index = keys[i] == key ? i : index;

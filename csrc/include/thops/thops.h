@@ -1,6 +1,7 @@
 #pragma once
 
 #include "thops/config.h"
+#include "thops/filters.h"
 #include "thops/folds.h"
 #include "thops/layout.h"
 #include "thops/order_statistics.h"

@@ -1,0 +1,178 @@
+#pragma once
+
+#include <algorithm>
+
+#include "core/filter/stencil.h"
+#include "cpu/copy_bytes.h"
+#include "cpu/runtime.h"
+
+// A thread works down a band of one plane. It loads each row once, with its halo and border and in
+// the filter's working type, into a ring that stays in cache.
+namespace thops::cpu::THOPS_ISA {
+
+// Kernels work on whole groups of vectors, and may read and write that far past a row.
+inline constexpr int kGroupVectors = 4;
+
+template <class T>
+inline constexpr int kGroupLanes = kGroupVectors* kLanes<T>;
+
+// The most that one thread's rows may take.
+inline constexpr int64_t kMaxRingBytes = 2 << 20;
+
+struct Band {
+  Offsets image;
+  int64_t z;
+  Range rows;
+  int64_t x;
+  int width;
+
+  int64_t output_row(const Stencil& stencil, int64_t y) const {
+    return image.output + stencil.output_offset(z, y, x);
+  }
+};
+
+// Of the bands, for a ring of `rows` rows: a page of each row, or less if the ring would leave L2.
+template <class T>
+int band_width(const Stencil& stencil, int64_t rows) {
+  const int64_t bytes = std::clamp<int64_t>((256 << 10) / rows, kGroupLanes<T> * sizeof(T), 8192);
+  const int64_t widest = greater<int64_t>(bytes / sizeof(T), 2 * stencil.axes[kX].window);
+  const int64_t size = stencil.axes[kX].size;
+  return static_cast<int>(round_up(ceil_div(size, ceil_div(size, widest)), kGroupLanes<T>));
+}
+
+template <class T>
+class Rows {
+ public:
+  // An odd number of cache lines apart, so that a column falls in different sets.
+  static int64_t pitch_for(int64_t length) {
+    return (ceil_div((length + kGroupLanes<T>)*sizeof(T), kCacheLineBytes) | 1) *
+           (kCacheLineBytes / sizeof(T));
+  }
+
+  static bool fit(int64_t count, int64_t length) {
+    return count <= kMaxRingBytes / static_cast<int64_t>(pitch_for(length) * sizeof(T));
+  }
+
+  // Zeroed, as the lanes past a row's end are computed too, and a subnormal there would be slow.
+  Rows(int64_t count, int64_t length) : pitch_(pitch_for(length)), cells_(count * pitch_) {
+    std::fill_n(cells_.data(), count * pitch_, T{});
+  }
+
+  T* operator[](int64_t row) const { return cells_.data() + row * pitch_; }
+  int64_t pitch() const { return pitch_; }
+
+ private:
+  int64_t pitch_;
+  Buffer<T> cells_;
+};
+
+// Each thread makes a worker, and calls it on its bands. `cost` is that of a pixel, in copies.
+template <class MakeWorker>
+void for_each_band(const Stencil& stencil, int width, int64_t cost, MakeWorker make_worker) {
+  const int64_t planes = stencil.axes[kZ].size;
+  const int64_t height = stencil.axes[kY].size;
+  const int64_t size_x = stencil.axes[kX].size;
+  const int64_t strips = ceil_div(size_x, width);
+  const int64_t grain = grain_for(lesser<int64_t>(width, size_x) * cost, 64 << 10);
+  parallel_for(
+      stencil.images.count() * planes * strips * height, grain, [&](int64_t begin, int64_t end) {
+        auto worker = make_worker();
+        for (int64_t band = begin / height; band * height < end; ++band) {
+          const int64_t x = band % strips * width;
+          worker(Band{
+              stencil.images.locate(band / strips / planes),
+              band / strips % planes,
+              {greater<int64_t>(begin - band * height, 0), lesser(end - band * height, height)},
+              x,
+              static_cast<int>(lesser<int64_t>(width, size_x - x))});
+        }
+      });
+}
+
+// Fills `row` with the band's windows' part of the image's row at positions z and y.
+// `convert_run(source, count, target)` converts contiguous elements.
+template <class T, class Element, class ConvertRun>
+THOPS_INLINE void load_row(T* row, const Stencil& stencil, const Element* image, const Band& band,
+                           int64_t z, int64_t y, T constant, ConvertRun convert_run) {
+  const Axis& axis = stencil.axes[kX];
+  const int64_t first = band.x - axis.before;
+  const int64_t count = band.width + axis.window - 1;
+  const int64_t offset = stencil.row_offset(z, y);
+  if (offset == kNoSource) return void(std::fill_n(row, count, constant));
+  const Element* source = image + offset;
+
+  const auto gather = [&](int64_t begin, int64_t end, auto source_at) THOPS_INLINE_LAMBDA {
+    constexpr int kBatch = 256;
+    Element gathered[kBatch];
+    for (; begin < end; begin += kBatch) {
+      const int64_t length = lesser<int64_t>(end - begin, kBatch);
+      for (int64_t i = 0; i < length; ++i)
+        gathered[i] = source[source_at(first + begin + i) * axis.stride];
+      convert_run(gathered, length, row + begin);
+    }
+  };
+  const Range inside = {greater<int64_t>(-first, 0), lesser(axis.size - first, count)};
+  if (axis.stride == 1) {
+    const Element* run = source + first + inside.begin;
+    if (y + 1 < stencil.axes[kY].size && y >= 0) {
+      prefetch_bytes(reinterpret_cast<const std::byte*>(run + stencil.axes[kY].stride),
+                     lesser<int64_t>((inside.end - inside.begin) * sizeof(Element), 512));
+    }
+    convert_run(run, inside.end - inside.begin, row + inside.begin);
+  } else {
+    gather(inside.begin, inside.end, [](int64_t x) THOPS_INLINE_LAMBDA { return x; });
+  }
+  for (const Range outside : {Range{0, inside.begin}, Range{inside.end, count}}) {
+    if (stencil.border == Border::Constant) {
+      std::fill(row + outside.begin, row + outside.end, constant);
+    } else {
+      gather(outside.begin, outside.end,
+             [&](int64_t x) THOPS_INLINE_LAMBDA { return stencil.source(kX, x); });
+    }
+  }
+}
+
+// For filters that need a whole window at once: the rows of every plane of it.
+template <class T>
+class WindowRing {
+ public:
+  // `layers` planes, or planes times channels.
+  WindowRing(const Stencil& stencil, int64_t layers, int width)
+      : height_(stencil.axes[kY].window),
+        before_(stencil.axes[kY].before),
+        layers_(layers),
+        rows_(layers * height_, width + stencil.axes[kX].window - 1) {}
+
+  static bool fits(const Stencil& stencil, int64_t layers, int width) {
+    return Rows<T>::fit(layers * stencil.axes[kY].window, width + stencil.axes[kX].window - 1);
+  }
+
+  // Calls load(row, layer, position) for each new row, and emit(y) once y's window is in the ring.
+  template <class Load, class Emit>
+  void slide(const Band& band, Load load, Emit emit) {
+    const int64_t first = band.rows.begin - before_;
+    top_ = 0;
+    for (int64_t i = 0; i < band.rows.end - band.rows.begin + height_ - 1; ++i) {
+      for (int64_t layer = 0; layer < layers_; ++layer)
+        load(rows_[top_ * layers_ + layer], layer, first + i);
+      top_ = top_ + 1 == height_ ? 0 : top_ + 1;
+      if (i >= height_ - 1) emit(band.rows.begin + i - (height_ - 1));
+    }
+  }
+
+  // Row `tap` of the window that is being emitted.
+  const T* row(int64_t layer, int tap) const {
+    return rows_[(top_ + tap < height_ ? top_ + tap : top_ + tap - height_) * layers_ + layer];
+  }
+
+  int64_t layer_pitch() const { return rows_.pitch(); }
+
+ private:
+  int height_;
+  int before_;
+  int64_t layers_;
+  int top_ = 0;
+  Rows<T> rows_;
+};
+
+}  // namespace thops::cpu::THOPS_ISA

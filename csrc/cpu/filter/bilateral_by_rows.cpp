@@ -1,0 +1,174 @@
+// Each lane of a vector has a pixel of its own.
+#include <vector>
+
+#include "core/exponential.h"
+#include "cpu/filter/number_rows.h"
+#include "cpu/filter/strategies.h"
+
+namespace thops::cpu::THOPS_ISA {
+namespace {
+
+// a * b + c, fused where that is free. This filter's last bits may differ between devices.
+template <class V>
+THOPS_INLINE V multiply_add(V a, V b, V c) {
+#ifdef __FMA__
+  return fused_multiply_add(a, b, c);
+#else
+  return a * b + c;
+#endif
+}
+
+// 2^x for x <= 0, with a relative error under 3e-7 for floats. It is 0, and never subnormal, once
+// it is too small to matter beside the centre's weight of 1.
+template <class Work>
+THOPS_INLINE Vector<Work> power_of_two(Vector<Work> x) {
+  using V = Vector<Work>;
+  if constexpr (sizeof(Work) == 8) {
+    return exp_of_gap<Work>(x * 0.6931471805599453);
+  } else {
+    constexpr float kCutoff = -80;
+#ifdef __AVX512F__
+    const V rest = _mm512_reduce_ps(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
+#else
+    constexpr float kRounder = 0x1.8p23 + 127;  // leaves a biased exponent in the low bits
+    const V rounded = (x - 0.5F) + kRounder;
+    const V rest = x - (rounded - kRounder);
+#endif
+    // Fitted to 2^rest on [0, 1], for the least largest relative error.
+    V series = broadcast(0.00186713F);
+    for (const float coefficient : {0.00901703F, 0.05579991F, 0.24016445F, 0.69315131F, 1.0F}) {
+      series = multiply_add(series, rest, broadcast(coefficient));
+    }
+#ifdef __AVX512F__
+    return _mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(x, broadcast(kCutoff), _CMP_NLT_UQ), series,
+                                  x);
+#else
+    return x < kCutoff ? V{} : series * V(Vector<uint32_t>(rounded) << 23);
+#endif
+  }
+}
+
+template <class Work>
+struct Tap {
+  const Work* row;  // of the first channel
+  Work space;
+};
+
+template <class Work>
+struct RowJob {
+  std::span<const Tap<Work>> taps;
+  const Work* centres;
+  int64_t channel_pitch;  // of the taps and the centres
+  int64_t channels;
+  Work color;
+  const Rows<Work>& results;  // one per channel, and the sums of weights
+};
+
+// With `Channels` of 0 the count is the job's, and the sums stay in the results.
+template <class Work, int Channels>
+void weigh_row(const RowJob<Work>& job, int count) {
+  using V = Vector<Work>;
+  using Bits = Vector<std::conditional_t<sizeof(Work) == 4, uint32_t, uint64_t>>;
+  const int64_t channels = Channels > 0 ? Channels : job.channels;
+  const int64_t pitch = job.channel_pitch;
+  const V color = broadcast(job.color);
+  const Bits magnitude = ~Bits(broadcast<Work>(-0.0));
+  for (int x = 0; x < count; x += kLanes<Work>) {
+    V held[greater(Channels, 1)];
+    const auto sum = [&](int64_t c) THOPS_INLINE_LAMBDA -> V& {
+      return Channels > 0 ? held[c] : *reinterpret_cast<V*>(job.results[c] + x);
+    };
+    const auto centre = [&, centres = job.centres + x](int64_t c)
+                            THOPS_INLINE_LAMBDA { return load(centres + c * pitch); };
+    for (int64_t c = 0; c < channels; ++c) sum(c) = V{};
+    V total = {};
+    for (const Tap<Work>& tap : job.taps) {
+      const auto gap = [&](int64_t c) THOPS_INLINE_LAMBDA {
+        return load(tap.row + c * pitch + x) - centre(c);
+      };
+      V distance = Channels == 1 ? gap(0) : V(Bits(gap(0)) & magnitude);
+      for (int64_t c = 1; c < channels; ++c) distance += V(Bits(gap(c)) & magnitude);
+      const V weight =
+          power_of_two<Work>(multiply_add(color * distance, distance, broadcast(tap.space)));
+      total += weight;
+      for (int64_t c = 0; c < channels; ++c) sum(c) = multiply_add(weight, gap(c), sum(c));
+    }
+    for (int64_t c = 0; c < channels; ++c) store(job.results[c] + x, centre(c) + sum(c) / total);
+    store(job.results[channels] + x, total);
+  }
+}
+
+template <class Work>
+class BilateralWorker {
+ public:
+  BilateralWorker(const BilateralProblem& problem, int width)
+      : problem_(problem),
+        ring_(problem.stencil, problem.stencil.axes[kZ].window * problem.channels, width),
+        results_(problem.channels + 1, width),
+        taps_(problem.stencil.window_count()) {}
+
+  void operator()(const Band& band) {
+    const int64_t channels = problem_.channels;
+    const int64_t first_z = band.z - problem_.stencil.axes[kZ].before;
+    const auto load = [&](Work* row, int64_t layer, int64_t y) {
+      load_numbers(row, problem_, band.image.input + layer % channels * problem_.channel_stride,
+                   band, first_z + layer / channels, y, static_cast<Work>(problem_.value));
+    };
+    ring_.slide(band, load, [&](int64_t y) { emit(band, band.output_row(problem_.stencil, y)); });
+  }
+
+ private:
+  void emit(const Band& band, int64_t offset) {
+    const auto& [along_z, along_y, along_x] = problem_.stencil.axes;
+    const int64_t channels = problem_.channels;
+    Tap<Work>* next = taps_.data();
+    for (int z = 0; z < along_z.window; ++z) {
+      for (int y = 0; y < along_y.window; ++y) {
+        const Work space =
+            problem_.space_exponent<Work>(kZ, z) + problem_.space_exponent<Work>(kY, y);
+        for (int x = 0; x < along_x.window; ++x) {
+          *next++ = {ring_.row(z * channels, y) + x, space + problem_.space_exponent<Work>(kX, x)};
+        }
+      }
+    }
+    const RowJob<Work> job{taps_,
+                           ring_.row(along_z.before * channels, along_y.before) + along_x.before,
+                           ring_.layer_pitch(),
+                           channels,
+                           static_cast<Work>(problem_.color),
+                           results_};
+    (channels == 1 ? weigh_row<Work, 1>
+                   : (channels == 3 ? weigh_row<Work, 3> : weigh_row<Work, 0>))(job, band.width);
+    for (int64_t c = 0; c < channels; ++c) {
+      store_numbers(problem_, offset + c * problem_.output_channel_stride, results_[c], band.width);
+    }
+    if (problem_.weight_sums != nullptr) {
+      std::copy_n(results_[channels], band.width,
+                  static_cast<Work*>(problem_.weight_sums) + offset);
+    }
+  }
+
+  const BilateralProblem& problem_;
+  WindowRing<Work> ring_;
+  Rows<Work> results_;
+  std::vector<Tap<Work>> taps_;
+};
+
+template <class Work>
+bool filter_rows(const BilateralProblem& problem) {
+  const Stencil& stencil = problem.stencil;
+  const int64_t layers = stencil.axes[kZ].window * problem.channels;
+  const int width = band_width<Work>(stencil, layers * stencil.axes[kY].window);
+  if (!WindowRing<Work>::fits(stencil, layers, width)) return false;
+  for_each_band(stencil, width, 8 * stencil.window_count(),
+                [&] { return BilateralWorker<Work>(problem, width); });
+  return true;
+}
+
+}  // namespace
+
+bool bilateral_by_rows(const BilateralProblem& problem) {
+  return problem.works_in_double ? filter_rows<double>(problem) : filter_rows<float>(problem);
+}
+
+}  // namespace thops::cpu::THOPS_ISA

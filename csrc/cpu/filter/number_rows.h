@@ -1,0 +1,34 @@
+#pragma once
+
+#include "core/filter/numbers.h"
+#include "cpu/filter/bands.h"
+
+namespace thops::cpu::THOPS_ISA {
+
+// As load_row. `image` is an offset into the input.
+template <class Work>
+void load_numbers(Work* row, const NumberImages& images, int64_t image, const Band& band, int64_t z,
+                  int64_t y, Work constant);
+
+// `offset` is into the output. It may change `row`, up to the end of a group.
+template <class Work>
+void store_numbers(const NumberImages& images, int64_t offset, Work* row, int count);
+
+// a * b + c with one rounding. Without the instruction that is slow, but has the same bits.
+template <class V>
+THOPS_INLINE V fused_multiply_add(V a, V b, V c) {
+  [[maybe_unused]] constexpr bool kIsFloat = sizeof(a[0]) == 4;
+#if defined(__AVX512F__)
+  if constexpr (kIsFloat) return _mm512_fmadd_ps(a, b, c);
+  if constexpr (!kIsFloat) return _mm512_fmadd_pd(a, b, c);
+#elif defined(__AVX2__)
+  if constexpr (kIsFloat) return _mm256_fmadd_ps(a, b, c);
+  if constexpr (!kIsFloat) return _mm256_fmadd_pd(a, b, c);
+#else
+  for (size_t lane = 0; lane < sizeof(V) / sizeof(a[0]); ++lane)
+    c[lane] = std::fma(a[lane], b[lane], c[lane]);
+  return c;
+#endif
+}
+
+}  // namespace thops::cpu::THOPS_ISA

@@ -1,0 +1,95 @@
+#include <deque>
+
+#include "core/filter/rank_network.h"
+#include "cpu/filter/pixels.h"
+#include "cpu/filter/strategies.h"
+
+namespace thops::cpu::THOPS_ISA {
+namespace {
+
+// Each plane of a window is loaded for every result; past this a pass of its own is faster.
+constexpr int kMaxFusedExtremumPlanes = 5;
+
+template <class Work>
+void sum_windows(const LinearProblem& problem) {
+  std::deque<Buffer<Work>> images;
+  run_in_passes<Work>(
+      problem,
+      [](const LinearProblem& part) {
+        return linear_by_rows(!part.is_dense && part.summing == 1U << kZ ? part.with_z_as_y()
+                                                                         : part);
+      },
+      [](const LinearProblem& part) { for_each_pixel(CorrelatePixel<Work>{part}); },
+      [&] { return images.emplace_back(problem.stencil.pixels()).data(); });
+}
+
+void extremum(RankProblem problem, std::atomic<bool>& met_lossy) {
+  const bool is_minimum = problem.is_minimum();
+  problem.stencil = with_windows_clipped(problem.stencil);
+  Buffer<std::byte> image;
+  run_extremum_passes(
+      problem, problem.stencil.axes[kZ].window > kMaxFusedExtremumPlanes ? 1U << kZ : 0,
+      [&](RankProblem part, bool is_along_z) {
+        if (is_along_z) std::swap(part.stencil.axes[kZ], part.stencil.axes[kY]);
+        extremum_by_rows(part, is_minimum, met_lossy);
+      },
+      [&](int64_t bytes) {
+        image.reserve(bytes);
+        return image.data();
+      });
+}
+
+}  // namespace
+
+void linear_filter(const LinearProblem& problem) {
+  with_work_type(problem.works_in_double, [&](auto type) {
+    using Work = decltype(type);
+    sum_windows<Work>(problem.is_adjoint ? problem.with_zero_border() : problem);
+    if (!problem.is_adjoint || problem.stencil.border == Border::Constant) return;
+    for_each_edge(problem.stencil, [&](const PixelSet& edge) {
+      for_each_pixel(FoldBorderPixel<Work>{problem}, edge);
+    });
+  });
+}
+
+void rank_filter(const RankProblem& problem) {
+  std::atomic<bool> met_lossy = false;
+  with_key_type(problem.dtype, [&](auto type) {
+    using Key = decltype(type);
+    if (problem.is_minimum() || problem.is_maximum()) {
+      extremum(problem, met_lossy);
+    } else if (fits_network(problem.rule)) {
+      rank_by_network(problem, met_lossy);
+    } else if (!rank_by_walk(problem, met_lossy)) {
+      for_each_pixel(BisectPixel<Key>(problem));
+      met_lossy = is_floating(problem.dtype);  // it keeps no flag
+    }
+    if constexpr (sizeof(Key) > 1) {
+      if (met_lossy) for_each_pixel(RestoreBits<Key>(problem));
+    }
+  });
+}
+
+void find_sources(const SourcesProblem& problem) {
+  with_key_type(problem.dtype,
+                [&](auto key) { for_each_pixel(FindSource<decltype(key)>(problem)); });
+}
+
+void scatter_to_sources(const ScatterProblem& problem) {
+  with_work_type(problem.works_in_double,
+                 [&](auto work) { for_each_pixel(CollectPixel<decltype(work)>{problem}); });
+}
+
+void bilateral_filter(const BilateralProblem& problem) {
+  if (bilateral_by_rows(problem)) return;
+  with_work_type(problem.works_in_double,
+                 [&](auto work) { for_each_pixel(BilateralPixel<decltype(work)>{problem}); });
+}
+
+void bilateral_gradient(const BilateralGradientProblem& problem) {
+  with_work_type(problem.works_in_double, [&](auto work) {
+    for_each_pixel(BilateralGradientPixel<decltype(work)>{problem});
+  });
+}
+
+}  // namespace thops::cpu::THOPS_ISA

@@ -1,0 +1,61 @@
+#include "cuda/filter/pixels.cuh"
+#include "cuda/filter/strategies.h"
+#include "cuda/kernels.h"
+
+namespace thops::cuda {
+namespace {
+
+struct Parcel {
+  uint32_t words[1000];  // a kernel's arguments may take 4 KiB
+};
+
+__global__ void unpack(const __grid_constant__ Parcel parcel, uint32_t* target) {
+  target[threadIdx.x] = parcel.words[threadIdx.x];
+}
+
+// As kernel arguments: a copy from pageable memory would synchronise, and a graph would replay it
+// from memory that is gone.
+const void* upload(Context& context, const void* memory, int64_t bytes) {
+  auto* uploaded = context.scratch<uint32_t>(bytes / 4);
+  Parcel parcel;
+  for (int64_t done = 0; done < bytes; done += sizeof parcel) {
+    const int count = lesser<int64_t>(bytes - done, sizeof parcel);
+    memcpy(&parcel, static_cast<const std::byte*>(memory) + done, count);
+    launch(context, unpack, {1, count / 4}, parcel, uploaded + done / 4);
+  }
+  return uploaded;
+}
+
+template <class Work>
+void filter(Context& context, const LinearProblem& problem) {
+  const auto in_tiles = [&](const LinearProblem& part) {
+    if (part.is_dense) return dense_by_tiles(context, part);
+    return separable_by_tiles(context, part.summing == 1U << kZ ? part.with_z_as_y() : part);
+  };
+  const auto by_pixels = [&](const LinearProblem& part) {
+    for_each_pixel(context, CorrelatePixel<Work>{part});
+  };
+  run_in_passes<Work>(problem, in_tiles, by_pixels,
+                      [&] { return context.scratch<Work>(problem.stencil.pixels()); });
+}
+
+}  // namespace
+
+void linear_filter(Context& context, const LinearProblem& given) {
+  LinearProblem problem = given;
+  for (LinearProblem::Weights& weights : problem.weights) {
+    if (!problem.weights_are_on_host || weights.memory == nullptr) continue;
+    weights.memory =
+        upload(context, weights.memory, weights.count * (problem.works_in_double ? 8 : 4));
+  }
+  with_work_type(problem.works_in_double, [&](auto type) {
+    using Work = decltype(type);
+    filter<Work>(context, problem.is_adjoint ? problem.with_zero_border() : problem);
+    if (!problem.is_adjoint || problem.stencil.border == Border::Constant) return;
+    for_each_edge(problem.stencil, [&](const PixelSet& edge) {
+      for_each_pixel(context, FoldBorderPixel<Work>{problem}, edge);
+    });
+  });
+}
+
+}  // namespace thops::cuda

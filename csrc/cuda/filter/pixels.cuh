@@ -1,0 +1,46 @@
+#pragma once
+
+#include "core/filter/stencil.h"
+#include "cuda/launch.cuh"
+
+// Runs the functors of core/filter, a thread per pixel.
+namespace thops::cuda {
+
+inline constexpr int kPixelThreads = 256;
+
+template <class Functor>
+__global__ void __launch_bounds__(kPixelThreads)
+    visit_pixels(const __grid_constant__ Functor functor, const __grid_constant__ PixelSet set,
+                 int log_width, int64_t blocks_across, int64_t blocks, const int* only_if) {
+  if (only_if != nullptr && *only_if == 0) return;
+  for (int64_t block = blockIdx.x; block < blocks; block += gridDim.x) {
+    const int64_t down = quotient(block, blocks_across);
+    const int64_t x =
+        ((block - down * blocks_across) << log_width) + (threadIdx.x & ((1 << log_width) - 1));
+    const int64_t row = down * (kPixelThreads >> log_width) + (threadIdx.x >> log_width);
+    if (x < set.counts[kX] && row < set.rows(functor.stencil)) {
+      functor(set.in_row(set.row_start(functor.stencil, row), functor.stencil, x));
+    }
+  }
+}
+
+// With `only_if`, the kernel returns at once where that flag on the device is 0.
+template <class Functor>
+void for_each_pixel(const Context& context, const Functor& functor, const PixelSet& set,
+                    const int* only_if = nullptr) {
+  // Blocks are squarish, so that their windows overlap, unless there are too few rows.
+  const int64_t rows = set.rows(functor.stencil);
+  const int log_width = lesser(ceil_log2(set.counts[kX]), rows >= 8 ? 5 : ceil_log2(kPixelThreads));
+  const int64_t across = ceil_div(set.counts[kX], 1 << log_width);
+  const int64_t blocks = across * ceil_div(rows, kPixelThreads >> log_width);
+  const int64_t most = only_if != nullptr ? 4 * context.limits.multiprocessors : INT32_MAX;
+  launch(context, visit_pixels<Functor>, {lesser(blocks, most), kPixelThreads}, functor, set,
+         log_width, across, blocks, only_if);
+}
+
+template <class Functor>
+void for_each_pixel(const Context& context, const Functor& functor) {
+  for_each_pixel(context, functor, PixelSet(functor.stencil));
+}
+
+}  // namespace thops::cuda

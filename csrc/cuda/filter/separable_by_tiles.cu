@@ -1,0 +1,128 @@
+// A separable filter in one pass: planes are summed as they are loaded, then rows, then columns.
+#include "cuda/filter/number_tile.cuh"
+#include "cuda/filter/read_paths.cuh"
+#include "cuda/filter/strategies.h"
+#include "cuda/filter/sweeps.cuh"
+
+namespace thops::cuda {
+namespace {
+
+// Each plane is loaded once per tap; past this a pass of its own along z is faster.
+constexpr int kMaxFusedPlanes = 5;
+constexpr int kMaxTapsWithoutTile = 64;
+
+template <class Work, int Pixels>
+__global__ void __launch_bounds__(kMaxBlockThreads)
+    sum_tiles(const __grid_constant__ LinearProblem problem, const __grid_constant__ Tiling tiling,
+              Divisor rows, ReadPath path) {
+  const Stencil& stencil = problem.stencil;
+  const TileOrigin origin = tiling.origin(stencil);
+  const int taps_x = stencil.axes[kX].window;
+  const int taps_y = stencil.axes[kY].window;
+  SharedArena arena;
+  Work* tile = arena.take<Work>(tiling.rows * tiling.pitch);
+  Work* swept = arena.take<Work>(tiling.rows * swept_pitch(tiling));
+  Work* weights = arena.take<Work>(taps_x + taps_y);
+  for (int i = threadIdx.x; i < taps_x + taps_y; i += blockDim.x) {
+    weights[i] = problem.weight<Work>(i < taps_x ? kX : kY, i < taps_x ? i : i - taps_x);
+  }
+
+  const Work constant = problem.constant<Work>();
+  const bool sums_planes = problem.sums_along(kZ);
+  for (int tap = 0; tap < stencil.axes[kZ].window; ++tap) {
+    const int64_t z = origin.z - stencil.axes[kZ].before + tap;
+    const Work weight = problem.weight<Work>(kZ, tap);
+    const auto put = [&](Quad<Work>* cell, Quad<Work> values) {
+      if (sums_planes) {
+        const Quad<Work> sums = tap == 0 ? Quad<Work>{-0.0, -0.0, -0.0, -0.0} : *cell;
+#pragma unroll
+        for (int i = 0; i < 4; ++i) values.at[i] = fma(weight, values.at[i], sums.at[i]);
+      }
+      *cell = values;
+    };
+    if constexpr (std::is_same_v<Work, float>) {
+      const auto load = [&](auto reader) {
+        load_tile(
+            tile, stencil, tiling, origin, z, reader, constant, [](float x) { return x; }, put);
+      };
+      if (path.kind == CudaSeparableTuning::kPlain) {
+        load(PlainReader{static_cast<const float*>(problem.input) + origin.image.input});
+      } else if (path.kind == CudaSeparableTuning::kTexture) {
+        load(TextureReader{path.texture, static_cast<int>(origin.image.input)});
+      }
+    }
+    if (path.kind == CudaSeparableTuning::kReadOnly) {
+      load_numbers(tile, problem, tiling, origin, origin.image.input, z, constant, put);
+    }
+  }
+  __syncthreads();
+
+  const auto step_with = [](const Work* taps) {
+    return [taps](int tap) {
+      return [weight = taps[tap]](Work sum, Work value) { return fma(weight, value, sum); };
+    };
+  };
+  sweep_tile<Pixels>(tile, swept, stencil, tiling, origin, rows, static_cast<Work>(-0.0),
+                     step_with(weights), step_with(weights + taps_x),
+                     [&](const TileColumn& column, Work(&sums)[Pixels]) {
+                       problem.finish(sums);
+                       store_numbers(problem, column, sums);
+                     });
+}
+
+template <class Work>
+auto kernel_for(int pixels) {
+  if (pixels <= 2) return pixels == 1 ? sum_tiles<Work, 1> : sum_tiles<Work, 2>;
+  if (pixels == 4) return sum_tiles<Work, 4>;
+  return pixels == 8 ? sum_tiles<Work, 8> : sum_tiles<Work, 16>;
+}
+
+template <class Work>
+bool launch_tiles(Context& context, const LinearProblem& problem, CudaSeparableTuning tuning) {
+  const Stencil& stencil = problem.stencil;
+  const int taps = stencil.axes[kX].window + stencil.axes[kY].window;
+  for (;;) {
+    const Tiling tiling(stencil, problem.input, width_of(problem.dtype), tuning.block_x,
+                        tuning.block_y * tuning.pixels, tuning.pixels, tuning.padding != 0);
+    const int64_t shared_bytes = sweep_shared_bytes<Work>(tiling) + shared_bytes_for<Work>(taps);
+    if (shared_bytes <= tile_shared_limit(context)) {
+      launch(context, kernel_for<Work>(tuning.pixels),
+             {tiling.blocks, tiling.width * tiling.height / tuning.pixels, shared_bytes}, problem,
+             tiling, Divisor(tiling.rows), choose_read_path(context, problem, tuning.read_path));
+      return true;
+    }
+    // The tuned tile is for ordinary windows. A tall one wants a narrow tile, and a wide one a
+    // flat.
+    if (tuning.block_x > kWarpSize && stencil.axes[kY].window > 1) {
+      tuning.block_x /= 2;
+      tuning.block_y = lesser(2 * tuning.block_y, 128 / tuning.pixels);
+    } else if (tuning.block_y > 1) {
+      tuning.block_y /= 2;
+    } else {
+      return false;
+    }
+  }
+}
+
+}  // namespace
+
+bool separable_by_tiles(Context& context, const LinearProblem& problem) {
+  const auto& [z, y, x] = problem.stencil.axes;
+  if (z.window > kMaxFusedPlanes && (y.window > 1 || x.window > 1)) return false;
+  const bool is_wide = greater(x.window, y.window) > CudaSeparableTuning::kMaxNarrowWindow;
+  const int bytes = problem.works_in_double ? 8 : width_of(problem.dtype);
+  const auto tuning = problem.tuning->get<CudaSeparableTuning>(
+      bytes, problem.stencil.pixels() * bytes,
+      is_wide ? Tunable::CudaWideSeparable : Tunable::CudaSeparable);
+  const bool is_plain_float =
+      problem.dtype == DType::Float32 && problem.output_dtype == DType::Float32;
+  if (tuning.tile == 0 && x.window + y.window <= kMaxTapsWithoutTile && is_plain_float &&
+      x.stride == 1 && !problem.sums_along(kZ)) {
+    separable_by_columns(context, problem, tuning);
+    return true;
+  }
+  return problem.works_in_double ? launch_tiles<double>(context, problem, tuning)
+                                 : launch_tiles<float>(context, problem, tuning);
+}
+
+}  // namespace thops::cuda

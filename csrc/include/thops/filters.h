@@ -1,0 +1,72 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <cstdint>
+#include <initializer_list>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "thops/api.h"
+
+// Filters act on the last one to three dims, and the dims before are batch. A window of size k
+// covers the offsets from -(k / 2) to k - 1 - k / 2. Results are contiguous.
+namespace thops {
+
+// A size per filtered dim, as in {3} or {3, 5}. A bare number is a square 2-D window.
+class Window {
+ public:
+  Window(int64_t side) : sizes_{side, side} {}
+  Window(std::initializer_list<int64_t> sizes) : sizes_(sizes.begin(), sizes.end()) {}
+  Window(at::IntArrayRef sizes) : sizes_(sizes.begin(), sizes.end()) {}
+  Window(const std::vector<int64_t>& sizes) : Window(at::IntArrayRef(sizes)) {}
+
+  c10::SymIntArrayRef sizes() const { return sizes_; }
+
+ private:
+  c10::SmallVector<c10::SymInt, 3> sizes_;
+};
+
+// What lies outside the image: "reflect", "symmetric", "replicate", "circular", or "constant" with
+// `value`.
+struct Outside {
+  std::string_view border = "reflect";
+  at::Scalar value = 0;
+};
+
+// One `sigma` serves every dim of `size`. With no `size` there is one per dim, and windows reach
+// four sigmas to each side.
+THOPS_API at::Tensor gaussian_filter(const at::Tensor& self, const std::optional<Window>& size,
+                                     at::ArrayRef<double> sigma, const Outside& outside = {});
+THOPS_API at::Tensor box_filter(const at::Tensor& self, const Window& size,
+                                const Outside& outside = {});
+THOPS_API at::Tensor correlate(const at::Tensor& self, const at::Tensor& weight,
+                               const Outside& outside = {});
+THOPS_API at::Tensor separable_filter(const at::Tensor& self, at::TensorList weights,
+                                      const Outside& outside = {});
+
+// Unnormalised. Integers give the default float dtype. `dim` is one of the tensor's last `ndim`.
+THOPS_API at::Tensor sobel(const at::Tensor& self, int64_t dim, int64_t ndim = 2,
+                           const Outside& outside = {});
+THOPS_API at::Tensor laplacian(const at::Tensor& self, int64_t ndim = 2,
+                               const Outside& outside = {});
+
+// Each result is a bit copy of the first such element of its window. A NaN wins unless it is
+// ignored.
+THOPS_API at::Tensor median_filter(const at::Tensor& self, const Window& size,
+                                   const Outside& outside = {}, bool ignore_nan = false);
+// `rank` counts from 0, or from the largest if negative.
+THOPS_API at::Tensor rank_filter(const at::Tensor& self, const Window& size, int64_t rank,
+                                 const Outside& outside = {}, bool ignore_nan = false);
+THOPS_API at::Tensor min_filter(const at::Tensor& self, const Window& size,
+                                const Outside& outside = {});
+THOPS_API at::Tensor max_filter(const at::Tensor& self, const Window& size,
+                                const Outside& outside = {});
+
+// The dim before the filtered ones holds the channels. One `sigma_space` serves every dim.
+THOPS_API at::Tensor bilateral_filter(const at::Tensor& self, const Window& size,
+                                      double sigma_color, at::ArrayRef<double> sigma_space,
+                                      const Outside& outside = {});
+
+}  // namespace thops

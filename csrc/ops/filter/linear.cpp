@@ -1,0 +1,171 @@
+// The inner operators of linear filters. A filter, its adjoint and the gradient of its weights are
+// the three derivatives of one trilinear form, so each one's derivatives are the other two.
+#include "ops/filter/linear.h"
+
+#include <ATen/TensorOperators.h>
+
+#include <algorithm>
+
+#include "ops/autograd.h"
+#include "ops/registration.h"
+#include "thops/folds.h"
+
+namespace thops::ops {
+namespace {
+
+using at::Tensor;
+
+// Gives `Function`, which takes a LinearFilter, the operator's signature.
+template <auto Function>
+Tensor with_filter(const Tensor& input, at::TensorList weights, at::ArrayRef<double> numbers,
+                   at::IntArrayRef window, bool is_dense, double divisor, std::string_view border,
+                   double value, bool is_adjoint, at::ScalarType dtype) {
+  return Function({weights.vec(), numbers.vec(), window.vec(), is_dense, divisor,
+                   std::string(border), value, is_adjoint},
+                  input, dtype);
+}
+
+Tensor weight_gradient(const Tensor& input, const Tensor& grad, c10::SymIntArrayRef size,
+                       std::string_view border) {
+  static const auto handle = find_operator<decltype(run_weight_gradient)>("_weight_gradient");
+  return handle.call(input, grad, size, border);
+}
+
+// The gradient of weight `index` in the sum of `grad` times the filter, not its adjoint, of
+// `input`.
+Tensor gradient_of_weight(LinearFilter filter, size_t index, const Tensor& input,
+                          const Tensor& grad) {
+  const Tensor weight = filter.weights[index];
+  const at::ScalarType dtype = work_dtype(grad.scalar_type());
+  // A constant border is a border of zeros around the input less the constant.
+  const double level = filter.border == "constant" ? std::exchange(filter.value, 0) : 0;
+  Tensor image = level != 0 ? input.to(dtype) - level : input;
+  c10::SymDimVector size(weight.sym_sizes().begin(), weight.sym_sizes().end());
+  if (filter.weights.size() > 1) {
+    size.resize(filter.weights.size() - index, 1);
+    filter.weights[index] = weight.new_ones({1});
+    filter.is_adjoint = false;
+    image = filter(image, dtype);
+  }
+  Tensor gradient = weight_gradient(image, grad, size, filter.border).view_as(weight);
+  if (level == 0) return gradient;
+  Tensor of_constant = level * thops::sum(grad, std::nullopt, false, dtype);
+  for (size_t other = 0; other < filter.weights.size(); ++other) {
+    if (other != index) of_constant = of_constant * thops::sum(filter.weights[other]);
+  }
+  return gradient + of_constant;
+}
+
+Tensor add_if_defined(const Tensor& total, const Tensor& term) {
+  return total.defined() ? total + term : term;
+}
+
+Tensor linear_autograd(const LinearFilter& filter, const Tensor& input, at::ScalarType dtype) {
+  Tensor result = below_autograd([&] { return filter(input, dtype); });
+  const bool follows_weights = std::ranges::any_of(filter.weights, wants_derivative);
+  if (!result.is_floating_point() || !(follows_weights || wants_derivative(input))) return result;
+
+  // Saved: the weights, and the input if they need it.
+  Tensors inputs = filter.weights;
+  inputs.push_back(input);
+  LinearFilter bare = filter;
+  bare.weights.clear();
+  const size_t count = filter.weights.size();
+  const auto restored = [bare, count](const Tensors& saved) {
+    LinearFilter whole = bare;
+    whole.weights.assign(saved.begin(), saved.begin() + count);
+    return whole;
+  };
+  const auto backward = [restored, count](const Tensor& grad, const Tensors& saved,
+                                          const std::vector<bool>& wanted) {
+    LinearFilter whole = restored(saved);
+    Tensors grads(count + 1);
+    for (size_t i = 0; i < count; ++i) {
+      if (!wanted[i]) continue;
+      grads[i] = whole.is_adjoint ? gradient_of_weight(whole, i, grad, saved[count])
+                                  : gradient_of_weight(whole, i, saved[count], grad);
+    }
+    whole.is_adjoint = !whole.is_adjoint;
+    whole.value = 0;
+    if (wanted[count]) grads[count] = whole(grad, work_dtype(grad.scalar_type()));
+    return grads;
+  };
+  const auto tangent = [&](const Tensors& tangents, const Tensors& saved) {
+    Tensor total;
+    for (size_t i = 0; i <= count; ++i) {
+      if (!tangents[i].defined()) continue;
+      LinearFilter term = restored(saved);
+      if (i < count) term.weights[i] = tangents[i];
+      if (i == count) term.value = 0;
+      total = add_if_defined(total, term(i < count ? saved[count] : tangents[i], dtype));
+    }
+    return total;
+  };
+  attach_derivatives(result, {"ThopsLinearFilterBackward", inputs,
+                              follows_weights ? inputs : filter.weights, false, backward, tangent});
+  return result;
+}
+
+Tensor linear_vmap(const LinearFilter& filter, const Tensor& input, at::ScalarType dtype) {
+  return vmap_filter({input}, filter.weights, false,
+                     [&](const Tensors& images, const Tensors& weights) {
+                       LinearFilter plain = filter;
+                       plain.weights = weights;
+                       return plain(images[0], dtype);
+                     });
+}
+
+Tensor weight_gradient_autograd(const Tensor& input, const Tensor& grad, c10::SymIntArrayRef size,
+                                std::string_view border) {
+  Tensor result = below_autograd([&] { return weight_gradient(input, grad, size, border); });
+  if (!wants_derivative(input) && !wants_derivative(grad)) return result;
+  const auto backward = [border = std::string(border)](const Tensor& weight, const Tensors& saved,
+                                                       const std::vector<bool>& wanted) {
+    Tensors grads(2);
+    for (const int i : {0, 1}) {
+      const LinearFilter filter{
+          .weights = {weight}, .is_dense = true, .border = border, .is_adjoint = i == 0};
+      if (wanted[i]) grads[i] = filter(saved[1 - i].to(weight.scalar_type()), weight.scalar_type());
+    }
+    return grads;
+  };
+  const auto tangent = [&](const Tensors& tangents, const Tensors& saved) {
+    Tensor total;
+    if (tangents[0].defined()) total = weight_gradient(tangents[0], saved[1], size, border);
+    if (!tangents[1].defined()) return total;
+    return add_if_defined(total, weight_gradient(saved[0], tangents[1], size, border));
+  };
+  attach_derivatives(
+      result,
+      {"ThopsWeightGradientBackward", {input, grad}, {input, grad}, false, backward, tangent});
+  return result;
+}
+
+Tensor weight_gradient_vmap(const Tensor& input, const Tensor& grad, c10::SymIntArrayRef size,
+                            std::string_view border) {
+  return vmap_filter({input, grad}, {}, true, [&](const Tensors& images, const Tensors&) {
+    return weight_gradient(images[0], images[1], size, border);
+  });
+}
+
+}  // namespace
+
+Tensor LinearFilter::operator()(const Tensor& input, at::ScalarType result_dtype) const {
+  static const auto handle =
+      find_operator<decltype(with_filter<run_linear_filter>)>("_linear_filter");
+  return handle.call(input, weights, numbers, window, is_dense, divisor, border, value, is_adjoint,
+                     result_dtype);
+}
+
+TORCH_LIBRARY_FRAGMENT(thops, library) {
+  define_operator<with_filter<run_linear_filter>, with_filter<linear_autograd>,
+                  with_filter<linear_vmap>>(
+      library,
+      "_linear_filter(Tensor input, Tensor[] weights, float[] numbers, int[] window, bool "
+      "is_dense, "
+      "float divisor, str border, float value, bool is_adjoint, ScalarType dtype) -> Tensor");
+  define_operator<run_weight_gradient, weight_gradient_autograd, weight_gradient_vmap>(
+      library, "_weight_gradient(Tensor input, Tensor grad, SymInt[] size, str border) -> Tensor");
+}
+
+}  // namespace thops::ops

@@ -1,0 +1,101 @@
+// The filters through the C++ API. The cases reach every strategy, forward and backward, so this is
+// also their workload for the sanitizers.
+#include <gtest/gtest.h>
+#include <thops/thops.h>
+
+#include "common/inputs.h"
+#include "common/operations.h"
+#include "common/timing.h"
+#include "core/filter/border.h"
+
+namespace thops::bench {
+namespace {
+
+using Sizes = std::vector<int64_t>;
+
+// The bilateral filter's results come last, as their bits may differ between devices.
+Results filter_all(const at::Tensor& given, const Sizes& size, const Outside& outside) {
+  const bool is_float = given.is_floating_point();
+  const at::Tensor input = given.detach().requires_grad_(is_float);
+  const at::Tensor weight =
+      make_input({size, 0}, at::kFloat, Data::Few).to(given.device()).requires_grad_();
+  Results results = {gaussian_filter(input, size, 1.5, outside), correlate(input, weight, outside),
+                     median_filter(input, size, outside, true), max_filter(input, size, outside),
+                     bilateral_filter(input, size, 9, 2, outside)};
+  if (!is_float) return results;
+  for (int i = 0; i < 5; ++i) results[i].backward(given.detach());
+  results.insert(results.begin(), weight.grad());
+  return results;
+}
+
+template <class Check>
+void for_each_case(Check check) {
+  const std::pair<Sizes, Sizes> cases[] = {
+      {{1, 4100}, {6}},       {{3, 35, 68}, {3, 3}},      {{1, 37, 131}, {5, 4}},
+      {{5, 9, 12}, {9, 11}},  {{1, 6, 9}, {35, 40}},      {{1, 3, 4}, {130, 130}},
+      {{1, 2, 3}, {2000, 2}}, {{2, 5, 9, 12}, {3, 3, 3}}, {{1, 12, 4, 5}, {10, 2, 3}},
+  };
+  for (const at::ScalarType dtype : {at::kByte, at::kFloat, at::kDouble}) {
+    for (const auto& [shape, size] : cases) {
+      for (const char* border : {"reflect", "constant"}) {
+        SCOPED_TRACE(c10::str(dtype, " ", at::IntArrayRef(size), " ", border));
+        const at::Tensor input = make_input({shape, 0}, dtype, Data::Few);
+        input.view(-1)[1].mul_(0).neg_();
+        check(input, size, Outside{border, 1});
+      }
+    }
+  }
+}
+
+TEST(Filters, GiveTheSameBitsForAnyStridesOnTheCpu) {
+  for_each_case([](const at::Tensor& input, const Sizes& size, const Outside& outside) {
+    EXPECT_TRUE(same_bits(filter_all(input.mT().contiguous().mT(), size, outside),
+                          filter_all(input, size, outside)));
+  });
+}
+
+TEST(Filters, GiveTheSameBitsOnTheGpu) {
+  if (const std::string obstacle = why_no_gpu(); !obstacle.empty()) GTEST_SKIP() << obstacle;
+  for_each_case([](const at::Tensor& input, const Sizes& size, const Outside& outside) {
+    Results expected = filter_all(input, size, outside);
+    Results results = filter_all(input.to(at::kCUDA), size, outside);
+    EXPECT_TRUE(
+        results.back().cpu().allclose(expected.back(), 0, input.is_floating_point() ? 1e-4 : 1));
+    expected.pop_back();
+    results.pop_back();
+    EXPECT_TRUE(same_bits(results, expected));
+  });
+}
+
+TEST(Filters, TakeABareNumberAsASquare) {
+  const at::Tensor input = make_input({{6, 7}, 0}, at::kFloat, Data::Normal);
+  EXPECT_TRUE(min_filter(input, 3).equal(min_filter(min_filter(input, {3}), {3, 1})));
+  EXPECT_TRUE(
+      gaussian_filter(input, std::nullopt, {0.5, 0.5}).equal(gaussian_filter(input, 5, 0.5)));
+  EXPECT_THROW(box_filter(input, 3, {.border = "mirror"}), c10::ValueError);
+}
+
+TEST(Border, CopiesAreThePositionsOfASource) {
+  for (int kind = 0; kind < 5; ++kind) {
+    const auto border = static_cast<Border>(kind);
+    for (int64_t size = 1; size < 6; ++size) {
+      for (int64_t begin = -25; begin < size; ++begin) {
+        for (int64_t source = 0; source < size; ++source) {
+          const Range range = {begin, size - begin / 2};
+          Sizes expected;
+          for (int64_t at = range.begin; at < range.end; ++at) {
+            if (source_of(border, size, at) == source) expected.push_back(at);
+          }
+          const Copies copies(border, size, source, range);
+          Sizes found(copies.count());
+          for (int64_t i = 0; i < copies.count(); ++i) found[i] = copies[i];
+          std::ranges::sort(found);
+          ASSERT_EQ(found, expected) << kind << " " << size << " " << begin << " " << source;
+        }
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace thops::bench
