@@ -7,6 +7,7 @@ import math
 from dataclasses import dataclass
 from functools import cache, partial
 from types import ModuleType
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -47,7 +48,7 @@ def _ndimage_call(module: ModuleType, job: Job, array: object, rank: int) -> Cal
 
 def scipy(job: Job, x: Tensor) -> Call | None:
     module = _optional("scipy.ndimage")
-    return module and _ndimage_call(module, job, x.numpy(), x.dim())
+    return None if module is None else _ndimage_call(module, job, x.numpy(), x.dim())
 
 
 def cupy(job: Job, x: Tensor) -> Call | None:
@@ -67,13 +68,14 @@ def opencv(job: Job, x: Tensor) -> Call | None:
         return None
     cv2.setNumThreads(torch.get_num_threads())
     k = job.size
-    function, *arguments = {
+    choices: dict[str, tuple[Any, ...]] = {
         "gaussian": (cv2.GaussianBlur, (k, k), job.sigma),
         "box": (cv2.blur, (k, k)),
         "median": (cv2.medianBlur, k),
         "max": (cv2.dilate, torch.ones(k, k, dtype=torch.uint8).numpy()),
         "bilateral": (cv2.bilateralFilter, k, SIGMA_COLOR, job.sigma),
-    }[job.name]
+    }
+    function, *arguments = choices[job.name]
     # It takes a batch an image at a time, with the channels last.
     images = [x] if x.dim() == 2 else x.movedim(1, -1).contiguous()
     arrays = [image.numpy() for image in images]

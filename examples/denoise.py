@@ -1,4 +1,4 @@
-"""Draws a noisy picture and cleans it: python examples/denoise.py docs/denoise.png (needs Pillow)."""
+"""Draws a noisy picture and cleans it: python examples/denoise.py out.png (needs Pillow)."""
 
 import sys
 

@@ -38,12 +38,19 @@ const char* check_cuda_separable(const Configuration& configuration, int element
   const auto tuning = unpack_configuration<CudaSeparableTuning>(configuration);
   const int threads = tuning.block_x * tuning.block_y;
   if (threads > 1024) return "the block would have over 1,024 threads";
-  if (element_bytes != 4 &&
-      (tuning.tile == 0 || tuning.read_path != CudaSeparableTuning::kReadOnly)) {
-    return "only 4-byte elements have a choice of tile and read_path";
+  if (element_bytes != 4 && tuning.read_path != CudaSeparableTuning::kReadOnly) {
+    return "only 4-byte elements have a choice of read_path";
   }
-  if (tuning.tile == 0) return tuning.padding != 0 ? "padding needs a tile" : nullptr;
+  if (tuning.tile == 0) {
+    if (element_bytes == 8 || tuning.padding != 0) return "8-byte elements and padding need a tile";
+    return threads > 512 ? "over 512 threads need a tile" : nullptr;
+  }
   return threads * tuning.pixels > 8192 ? "the tile would exceed 8,192 pixels" : nullptr;
+}
+
+const char* check_cuda_wide_separable(const Configuration& configuration, int element_bytes) {
+  const bool has_tile = unpack_configuration<CudaSeparableTuning>(configuration).tile != 0;
+  return has_tile ? check_cuda_separable(configuration, element_bytes) : "wide windows need a tile";
 }
 
 }  // namespace
@@ -99,7 +106,7 @@ std::span<const TuningSpace> tuning_spaces() {
        "wide_separable",
        {1, 2, 4, 8},
        cuda_stencil,
-       check_cuda_separable},
+       check_cuda_wide_separable},
   };
   return spaces;
 }

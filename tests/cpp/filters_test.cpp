@@ -31,9 +31,11 @@ Results filter_all(const at::Tensor& given, const Sizes& size, const Outside& ou
 template <class Check>
 void for_each_case(Check check) {
   const std::pair<Sizes, Sizes> cases[] = {
-      {{1, 4100}, {6}},       {{3, 35, 68}, {3, 3}},      {{1, 37, 131}, {5, 4}},
-      {{5, 9, 12}, {9, 11}},  {{1, 6, 9}, {35, 40}},      {{1, 3, 4}, {130, 130}},
-      {{1, 2, 3}, {2000, 2}}, {{2, 5, 9, 12}, {3, 3, 3}}, {{1, 12, 4, 5}, {10, 2, 3}},
+      {{1, 4100}, {6}},           {{3, 35, 68}, {3, 3}},
+      {{1, 37, 131}, {5, 4}},     {{1, 19, 132}, {7, 7}},
+      {{5, 9, 12}, {9, 11}},      {{1, 6, 9}, {35, 40}},
+      {{1, 3, 4}, {130, 130}},    {{1, 2, 3}, {2000, 2}},
+      {{2, 5, 9, 12}, {3, 3, 3}}, {{1, 12, 4, 5}, {10, 2, 3}},
   };
   for (const at::ScalarType dtype : {at::kByte, at::kFloat, at::kDouble}) {
     for (const auto& [shape, size] : cases) {

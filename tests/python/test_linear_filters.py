@@ -22,6 +22,9 @@ CASES = [
     ((40,), [40_001]),
     ((1, 1), [3, 4]),
     ((2, 37, 45), [3, 3]),
+    ((2, 37, 64), [3, 3]),
+    ((3, 2, 132), [5, 5]),
+    ((70, 260), [7, 7]),
     ((70, 260), [5, 8]),
     ((70, 260), [9, 2]),
     ((2, 2, 33, 132), [15, 15]),
@@ -36,6 +39,7 @@ CASES = [
     ((12, 6, 8), [9, 1, 4]),
     ((12, 6, 8), [10, 3, 4]),
     ((3, 4, 5), [400, 310, 2]),
+    ((16, 128, 132), [3, 3, 3]),
 ]
 
 
@@ -74,7 +78,7 @@ def test_correlate_is_exact_on_whole_numbers(dtype, border, device):
 
 
 def all_filters(x, size, **outside):
-    weights = [make((k,), torch.float32, seed=k).to(x.device) / k for k in size]
+    weights = [(make((k,), torch.float32, seed=k) / k).to(x.device) for k in size]
     return [
         thops.gaussian_filter(x, size, max(size) / 5, **outside),
         thops.box_filter(x, size, **outside),
@@ -234,7 +238,7 @@ def test_any_window_and_strides(device, data):
 @each("border", BORDERS)
 def test_gradients_are_the_oracles(border, device):
     """Exactly, on whole numbers, with windows that fold the border back many times."""
-    for shape, size in [*CASES[:5], *CASES[6:14], *CASES[16:21], ((2, 4200), [1, 3])]:
+    for shape, size in [*CASES[:5], *CASES[6:17], *CASES[19:24], ((2, 4200), [1, 3])]:
         x, grad = whole_numbers(shape).double(), whole_numbers(shape, 1).double()
         weights = [whole_numbers((k,), k, 2).double() for k in size]
         leaves = [t.requires_grad_() for t in (x, *weights)]

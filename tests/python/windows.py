@@ -52,7 +52,7 @@ def first_at_rank(x, size, rank=None, border="reflect", value=0, ignore_nan=Fals
     wanted = numbers.sort(-1).values.gather(-1, place.clamp(min=0))
     gives_nan = valid == 0 if ignore_nan else valid < count
     first = torch.where(gives_nan, is_nan, numbers == wanted).byte().argmax(-1, keepdim=True)
-    if x.dtype == torch.bfloat16:  # whose gather changes a NaN's bits
+    if x.dtype in (torch.float16, torch.bfloat16):  # whose gather changes a NaN's bits
         return all_windows.view(torch.int16).gather(-1, first).squeeze(-1).view(x.dtype)
     return all_windows.gather(-1, first).squeeze(-1)
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/exponential.h"
 #include "core/filter/bilateral.h"
 
 namespace thops {
@@ -30,8 +31,91 @@ struct BilateralGradientPixel : BilateralGradientProblem {
     }
   }
 
+  using Lane = Work;
+
+  THOPS_INLINE bool has_interior() const { return is_backward && (channels == 1 || channels == 3); }
+
+  template <class V>
+  THOPS_INLINE void interior(const Pixel& pixel) const {
+    if (channels == 1) return pull_back<V, 1>(pixel.output);
+    pull_back<V, 3>(pixel.output);
+  }
+
  private:
   using Sums = Work[kChannelsPerSweep];
+  static constexpr Work kTwoLn2 = 1.3862943611198906;
+
+  // Away from the border two pixels give each other one weight, so a single sweep serves both
+  // roles.
+  template <class V, int Channels>
+  THOPS_INLINE void pull_back(int64_t own) const {
+    const auto read = [&](const void* array, int64_t offset, int c) THOPS_INLINE_LAMBDA {
+      return load_as<V>(static_cast<const Work*>(array) + offset + c * channel_stride);
+    };
+    const auto holds = [&](int a, int offset) THOPS_INLINE_LAMBDA {
+      return offset >= -stencil.axes[a].before && offset <= stencil.axes[a].after();
+    };
+    const auto exponent = [&](int a, int offset) THOPS_INLINE_LAMBDA {
+      return static_cast<Work>(space[a]) * offset * offset;
+    };
+    const auto factor = static_cast<Work>(color);
+    const V own_share = 1 / read(weight_sums, own, 0);
+    V colors[Channels];
+    V results[Channels];
+    V amounts[Channels];
+    V sums[Channels] = {};
+    for (int c = 0; c < Channels; ++c) {
+      colors[c] = read(input, own, c);
+      results[c] = read(output, own, c);
+      amounts[c] = read(vector, own, c) * own_share;
+    }
+    const int reach[kAxes] = {stencil.axes[kZ].reach(), stencil.axes[kY].reach(),
+                              stencil.axes[kX].reach()};
+    for (int z = -reach[kZ]; z <= reach[kZ]; ++z) {
+      for (int y = -reach[kY]; y <= reach[kY]; ++y) {
+        const int64_t row = own + stencil.output_offset(z, y, 0);
+        const Work row_exponent = exponent(kZ, z) + exponent(kY, y);
+        for (int x = -reach[kX]; x <= reach[kX]; ++x) {
+          const bool sees = holds(kZ, z) && holds(kY, y) && holds(kX, x);
+          const bool is_seen = holds(kZ, -z) && holds(kY, -y) && holds(kX, -x);
+          if (!sees && !is_seen) continue;
+          const V share = 1 / read(weight_sums, row + x, 0);
+          V gaps[Channels];
+          V given[Channels];
+          V distance = {};
+          V pull = {};
+          for (int c = 0; c < Channels; ++c) {
+            const V other = read(input, row + x, c);
+            gaps[c] = colors[c] - other;
+            distance += greater<V>(gaps[c], -gaps[c]);
+            given[c] = is_seen ? read(vector, row + x, c) * share : V{};
+            if (is_seen) pull += given[c] * (colors[c] - read(output, row + x, c));
+            if (sees) pull += amounts[c] * (other - results[c]);
+          }
+          const V weight =
+              weights_from(factor * distance * distance + (row_exponent + exponent(kX, x)));
+          pull *= weight * distance * factor * kTwoLn2;
+          for (int c = 0; c < Channels; ++c) {
+            sums[c] += weight * given[c] + (gaps[c] > 0 ? pull : (gaps[c] < 0 ? -pull : V{}));
+          }
+        }
+      }
+    }
+    for (int c = 0; c < Channels; ++c) {
+      Work* target = static_cast<Work*>(product) + own + c * channel_stride;
+      if constexpr (std::is_same_v<V, Work>) *target = sums[c];
+      if constexpr (!std::is_same_v<V, Work>) std::memcpy(target, &sums[c], sizeof(V));
+    }
+  }
+
+  template <class V>
+  static THOPS_INLINE V weights_from(V exponent) {
+    if constexpr (std::is_same_v<V, Work>) {
+      return two_to_the(exponent);
+    } else {
+      return exp_of_gap<Work>(exponent * (kTwoLn2 / 2));
+    }
+  }
 
   // `offset` may be kNoSource, which reads as `constant`.
   THOPS_INLINE Work at(const void* array, int64_t image, int64_t offset, int64_t channel,
@@ -58,7 +142,6 @@ struct BilateralGradientPixel : BilateralGradientProblem {
 
   THOPS_INLINE Share share_of(const Colors<Work>& colors, int64_t centre, int64_t neighbour,
                               Work space) const {
-    constexpr Work kTwoLn2 = 1.3862943611198906;
     Work distance = 0;
     for (int64_t c = 0; c < channels; ++c)
       distance += std::abs(gap(colors.image, neighbour, input, centre, c));

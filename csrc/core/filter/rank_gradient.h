@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/filter/rank.h"
+#include "core/float_formats.h"
 
 // The derivative of a filter that chooses: where each result came from, and the sum of what goes
 // back there.
@@ -27,6 +28,43 @@ struct FindSource : KeyedProblem<Key> {
                                       this->stencil.output_offset(at[kZ], at[kY], at[kX]) -
                                       pixel.output
                                 : kFromConstant;
+  }
+
+  using Lane = WideKey<Key>;
+
+  THOPS_INLINE bool has_interior() const { return this->stencil.axes[kX].stride == 1; }
+
+  // A result is a bit copy of its source, so no keys are needed. Going backwards leaves the first.
+  template <class V>
+  THOPS_INLINE void interior(const Pixel& pixel) const {
+    constexpr int kCount = sizeof(V) / sizeof(Lane);
+    const auto& [along_z, along_y, along_x] = this->stencil.axes;
+    const Key* centre = this->image_of(pixel) + pixel.at[kZ] * along_z.stride +
+                        pixel.at[kY] * along_y.stride + pixel.at[kX];
+    const auto widened = [](const Key* keys) THOPS_INLINE_LAMBDA {
+      Lane lanes[kCount];
+      for (int i = 0; i < kCount; ++i) lanes[i] = keys[i];
+      return load_as<V>(lanes);
+    };
+    const V results = widened(&this->result_of(pixel));
+    V first[kAxes] = {};
+    for (int z = along_z.after(); z >= -along_z.before; --z) {
+      for (int y = along_y.after(); y >= -along_y.before; --y) {
+        const Key* row = centre + z * along_z.stride + y * along_y.stride;
+        V in_row = V{} + INT32_MAX;
+        for (int x = along_x.after(); x >= -along_x.before; --x)
+          in_row = widened(row + x) == results ? V{} + x : in_row;
+        first[kZ] = in_row == INT32_MAX ? first[kZ] : V{} + z;
+        first[kY] = in_row == INT32_MAX ? first[kY] : V{} + y;
+        first[kX] = in_row == INT32_MAX ? first[kX] : in_row;
+      }
+    }
+    Lane offsets[kAxes][kCount];
+    memcpy(offsets, first, sizeof offsets);
+    for (int i = 0; i < kCount; ++i) {
+      sources[pixel.output + i] =
+          this->stencil.output_offset(offsets[kZ][i], offsets[kY][i], offsets[kX][i]);
+    }
   }
 };
 
@@ -59,6 +97,35 @@ struct CollectPixel : ScatterProblem {
       }
     }
     static_cast<Work*>(totals)[pixel.output] = total;
+  }
+
+  using Lane = int64_t;
+
+  THOPS_INLINE bool has_interior() const { return true; }
+
+  template <class V>
+  THOPS_INLINE void interior(const Pixel& pixel) const {
+    constexpr int kCount = sizeof(V) / sizeof(Lane);
+    const Axis(&axes)[kAxes] = stencil.axes;
+    using Bits = std::conditional_t<sizeof(Work) == 4, uint32_t, uint64_t>;
+    Work sums[kCount] = {};
+    for (int z = -axes[kZ].after(); z <= axes[kZ].before; ++z) {
+      for (int y = -axes[kY].after(); y <= axes[kY].before; ++y) {
+        const int64_t row = stencil.output_offset(z, y, 0);
+        const int64_t* asked = sources + pixel.output + row;
+        const Work* offered = static_cast<const Work*>(amounts) + pixel.output + row;
+        for (int x = -axes[kX].after(); x <= axes[kX].before; ++x) {
+#ifndef __CUDACC__
+#pragma GCC unroll 1  // leaves the loop to the vectoriser
+#endif
+          for (int i = 0; i < kCount; ++i) {
+            const Bits mask = asked[x + i] == -(row + x) ? ~Bits{0} : 0;
+            sums[i] += bits_as<Work>(bits_as<Bits>(offered[x + i]) & mask);
+          }
+        }
+      }
+    }
+    for (int i = 0; i < kCount; ++i) static_cast<Work*>(totals)[pixel.output + i] = sums[i];
   }
 
  private:

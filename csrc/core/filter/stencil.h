@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 #include <optional>
 #include <span>
 
@@ -65,6 +66,16 @@ struct Stencil {
     return int64_t{axes[kZ].window} * axes[kY].window * axes[kX].window;
   }
 
+  // The pixels along an axis that have no copies in the border, and whose windows avoid it.
+  THOPS_INLINE Range interior(int axis) const {
+    const int depth = axes[axis].window == 1 ? 0 : axes[axis].reach() + 1;
+    return {depth, axes[axis].size - depth};
+  }
+
+  THOPS_INLINE bool is_interior(int axis, int64_t at) const {
+    return at >= interior(axis).begin && at < interior(axis).end;
+  }
+
   int64_t pixels() const { return images.count() * axes[kZ].size * axes[kY].size * axes[kX].size; }
 
   // One pass of several. Those after the first read an image laid out like the output.
@@ -82,6 +93,25 @@ struct Pixel {
   int64_t at[kAxes];
   int64_t output;  // the image's offset included
 };
+
+// A functor of pixels may have a faster way for interior ones, if it `has_interior()`:
+// `interior<V>(pixel)` takes as many as V has lanes. V is its `Lane`, or on the CPU a vector of
+// that.
+template <class Functor>
+concept HasInterior = requires {
+  typename Functor::Lane;
+};
+
+template <class V, class Lane>
+THOPS_INLINE V load_as(const Lane* lanes) {
+  if constexpr (std::is_same_v<V, Lane>) {
+    return *lanes;
+  } else {
+    V vector;
+    std::memcpy(&vector, lanes, sizeof vector);
+    return vector;
+  }
+}
 
 // A grid of the pixels of every image. Along each axis it may leave out one run of them.
 struct PixelSet {
@@ -124,7 +154,7 @@ void for_each_edge(const Stencil& stencil, Visit visit) {
   PixelSet inner(stencil);
   for (int axis = 0; axis < kAxes; ++axis) {
     if (stencil.axes[axis].window == 1) continue;
-    const int64_t depth = stencil.axes[axis].reach() + 1;
+    const int64_t depth = stencil.interior(axis).begin;
     const int64_t middle = inner.counts[axis] - 2 * depth;
     if (middle <= 0) return visit(inner);
     PixelSet edges = inner;

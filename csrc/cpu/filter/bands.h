@@ -31,10 +31,41 @@ struct Band {
   }
 };
 
-// Of the bands, for a ring of `rows` rows: a page of each row, or less if the ring would leave L2.
+// A row of the input or the output that will be needed next. Loops that only compute fetch it as
+// they go, or the loads and stores between them would be all waiting.
+class Upcoming {
+ public:
+  Upcoming() = default;
+  Upcoming(const void* memory, int64_t offset, int element_bytes)
+      : start_(static_cast<const std::byte*>(memory) + offset * element_bytes),
+        element_bytes_(element_bytes) {}
+
+  // The input's row at these positions.
+  Upcoming(const Stencil& stencil, const void* input, int element_bytes, const Band& band,
+           int64_t z, int64_t y) {
+    const int64_t row = stencil.row_offset(z, y);
+    if (row != kNoSource && stencil.axes[kX].stride == 1)
+      *this = {input, band.image.input + row + band.x, element_bytes};
+  }
+
+  THOPS_INLINE void fetch(int first, int count) const {
+    for (int byte = 0; byte < count * element_bytes_; byte += kCacheLineBytes) {
+      __builtin_prefetch(start_ + first * element_bytes_ + byte, 0, 2);
+    }
+  }
+
+ private:
+  const std::byte* start_ = nullptr;
+  int element_bytes_ = 0;
+};
+
+// Of the bands, for a ring of `rows` rows. It stays in L1 if rows of 2 KiB allow that, and else in
+// L2.
 template <class T>
 int band_width(const Stencil& stencil, int64_t rows) {
-  const int64_t bytes = std::clamp<int64_t>((256 << 10) / rows, kGroupLanes<T> * sizeof(T), 8192);
+  const int64_t roomy =
+      greater<int64_t>((28 << 10) / (rows + 1), lesser<int64_t>((256 << 10) / rows, 2048));
+  const int64_t bytes = greater<int64_t>(roomy, kGroupLanes<T> * sizeof(T));
   const int64_t widest = greater<int64_t>(bytes / sizeof(T), 2 * stencil.axes[kX].window);
   const int64_t size = stencil.axes[kX].size;
   return static_cast<int>(round_up(ceil_div(size, ceil_div(size, widest)), kGroupLanes<T>));
@@ -113,12 +144,7 @@ THOPS_INLINE void load_row(T* row, const Stencil& stencil, const Element* image,
   };
   const Range inside = {greater<int64_t>(-first, 0), lesser(axis.size - first, count)};
   if (axis.stride == 1) {
-    const Element* run = source + first + inside.begin;
-    if (y + 1 < stencil.axes[kY].size && y >= 0) {
-      prefetch_bytes(reinterpret_cast<const std::byte*>(run + stencil.axes[kY].stride),
-                     lesser<int64_t>((inside.end - inside.begin) * sizeof(Element), 512));
-    }
-    convert_run(run, inside.end - inside.begin, row + inside.begin);
+    convert_run(source + first + inside.begin, inside.end - inside.begin, row + inside.begin);
   } else {
     gather(inside.begin, inside.end, [](int64_t x) THOPS_INLINE_LAMBDA { return x; });
   }

@@ -1,4 +1,5 @@
 // Each lane of a vector has a pixel of its own.
+#include <numbers>
 #include <vector>
 
 #include "core/exponential.h"
@@ -18,33 +19,44 @@ THOPS_INLINE V multiply_add(V a, V b, V c) {
 #endif
 }
 
-// 2^x for x <= 0, with a relative error under 3e-7 for floats. It is 0, and never subnormal, once
-// it is too small to matter beside the centre's weight of 1.
-template <class Work>
-THOPS_INLINE Vector<Work> power_of_two(Vector<Work> x) {
+// Replaces each x <= 0 by 2^x, with a relative error under 3e-7 for floats. That is 0, and never
+// subnormal, once it is too small to matter beside the centre's weight of 1.
+template <class Work, int N>
+THOPS_INLINE void raise_two_to(Vector<Work> (&x)[N]) {
   using V = Vector<Work>;
   if constexpr (sizeof(Work) == 8) {
-    return exp_of_gap<Work>(x * 0.6931471805599453);
+    unroll<N>([&](auto i)
+                  THOPS_INLINE_LAMBDA { x[i] = exp_of_gap<Work>(x[i] * std::numbers::ln2); });
   } else {
     constexpr float kCutoff = -80;
+    V fractions[N];
+    V series[N];
+    unroll<N>([&](auto i) THOPS_INLINE_LAMBDA {
 #ifdef __AVX512F__
-    const V rest = _mm512_reduce_ps(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
+      fractions[i] = _mm512_reduce_ps(x[i], _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
 #else
-    constexpr float kRounder = 0x1.8p23 + 127;  // leaves a biased exponent in the low bits
-    const V rounded = (x - 0.5F) + kRounder;
-    const V rest = x - (rounded - kRounder);
+      constexpr float kRounder = 0x1.8p23 + 127;  // leaves a biased exponent in the low bits
+      const V rounded = (x[i] - 0.5F) + kRounder;
+      fractions[i] = x[i] < kCutoff ? V{} : x[i] - (rounded - kRounder);
+      x[i] = x[i] < kCutoff ? V{} : V(Vector<uint32_t>(rounded) << 23);
 #endif
-    // Fitted to 2^rest on [0, 1], for the least largest relative error.
-    V series = broadcast(0.00186713F);
-    for (const float coefficient : {0.00901703F, 0.05579991F, 0.24016445F, 0.69315131F, 1.0F}) {
-      series = multiply_add(series, rest, broadcast(coefficient));
-    }
+      series[i] = broadcast(0.00186713F);
+    });
+    // The polynomial with the least relative error from 2^fraction on [0, 1].
+    static constexpr float kCoefficients[] = {0.00901703F, 0.05579991F, 0.24016445F, 0.69315131F,
+                                              1};
+    unroll<5 * N>([&](auto step) THOPS_INLINE_LAMBDA {
+      series[step % N] =
+          multiply_add(series[step % N], fractions[step % N], broadcast(kCoefficients[step / N]));
+    });
+    unroll<N>([&](auto i) THOPS_INLINE_LAMBDA {
 #ifdef __AVX512F__
-    return _mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(x, broadcast(kCutoff), _CMP_NLT_UQ), series,
-                                  x);
+      x[i] = _mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(x[i], broadcast(kCutoff), _CMP_NLT_UQ),
+                                    series[i], x[i]);
 #else
-    return x < kCutoff ? V{} : series * V(Vector<uint32_t>(rounded) << 23);
+      x[i] *= series[i];
 #endif
+    });
   }
 }
 
@@ -73,28 +85,45 @@ void weigh_row(const RowJob<Work>& job, int count) {
   const int64_t pitch = job.channel_pitch;
   const V color = broadcast(job.color);
   const Bits magnitude = ~Bits(broadcast<Work>(-0.0));
-  for (int x = 0; x < count; x += kLanes<Work>) {
-    V held[greater(Channels, 1)];
-    const auto sum = [&](int64_t c) THOPS_INLINE_LAMBDA -> V& {
-      return Channels > 0 ? held[c] : *reinterpret_cast<V*>(job.results[c] + x);
+  // A weight is a long chain of dependent steps, so several vectors take them together.
+  constexpr int kVectors = Channels == 1 ? 4 : (Channels == 0 ? 1 : 2);
+  const auto each_vector = [](auto body) THOPS_INLINE_LAMBDA { unroll<kVectors>(body); };
+  for (int x = 0; x < count; x += kVectors * kLanes<Work>) {
+    V held[greater(Channels, 1)][kVectors];
+    const auto sum = [&](int64_t c, int v) THOPS_INLINE_LAMBDA -> V& {
+      return Channels > 0 ? held[c][v] : *reinterpret_cast<V*>(job.results[c] + x);
     };
-    const auto centre = [&, centres = job.centres + x](int64_t c)
-                            THOPS_INLINE_LAMBDA { return load(centres + c * pitch); };
-    for (int64_t c = 0; c < channels; ++c) sum(c) = V{};
-    V total = {};
+    const auto at = [&](const Work* row, int64_t c, int v) THOPS_INLINE_LAMBDA {
+      return load(row + c * pitch + x + v * kLanes<Work>);
+    };
+    V totals[kVectors];
+    each_vector([&](auto v) THOPS_INLINE_LAMBDA {
+      totals[v] = broadcast<Work>(1);  // the centre's own weight
+      for (int64_t c = 0; c < channels; ++c) sum(c, v) = V{};
+    });
     for (const Tap<Work>& tap : job.taps) {
-      const auto gap = [&](int64_t c) THOPS_INLINE_LAMBDA {
-        return load(tap.row + c * pitch + x) - centre(c);
+      const auto gap = [&](int64_t c, int v) THOPS_INLINE_LAMBDA {
+        return at(tap.row, c, v) - at(job.centres, c, v);
       };
-      V distance = Channels == 1 ? gap(0) : V(Bits(gap(0)) & magnitude);
-      for (int64_t c = 1; c < channels; ++c) distance += V(Bits(gap(c)) & magnitude);
-      const V weight =
-          power_of_two<Work>(multiply_add(color * distance, distance, broadcast(tap.space)));
-      total += weight;
-      for (int64_t c = 0; c < channels; ++c) sum(c) = multiply_add(weight, gap(c), sum(c));
+      V weights[kVectors];
+      each_vector([&](auto v) THOPS_INLINE_LAMBDA {
+        V distance = Channels == 1 ? gap(0, v) : V(Bits(gap(0, v)) & magnitude);
+        for (int64_t c = 1; c < channels; ++c) distance += V(Bits(gap(c, v)) & magnitude);
+        weights[v] = multiply_add(color * distance, distance, broadcast(tap.space));
+      });
+      raise_two_to<Work>(weights);
+      each_vector([&](auto v) THOPS_INLINE_LAMBDA {
+        totals[v] += weights[v];
+        for (int64_t c = 0; c < channels; ++c)
+          sum(c, v) = multiply_add(weights[v], gap(c, v), sum(c, v));
+      });
     }
-    for (int64_t c = 0; c < channels; ++c) store(job.results[c] + x, centre(c) + sum(c) / total);
-    store(job.results[channels] + x, total);
+    each_vector([&](auto v) THOPS_INLINE_LAMBDA {
+      const int first = x + v * kLanes<Work>;
+      for (int64_t c = 0; c < channels; ++c)
+        store(job.results[c] + first, at(job.centres, c, v) + sum(c, v) / totals[v]);
+      store(job.results[channels] + first, totals[v]);
+    });
   }
 }
 
@@ -105,7 +134,7 @@ class BilateralWorker {
       : problem_(problem),
         ring_(problem.stencil, problem.stencil.axes[kZ].window * problem.channels, width),
         results_(problem.channels + 1, width),
-        taps_(problem.stencil.window_count()) {}
+        taps_(problem.stencil.window_count() - 1) {}
 
   void operator()(const Band& band) {
     const int64_t channels = problem_.channels;
@@ -127,6 +156,7 @@ class BilateralWorker {
         const Work space =
             problem_.space_exponent<Work>(kZ, z) + problem_.space_exponent<Work>(kY, y);
         for (int x = 0; x < along_x.window; ++x) {
+          if (z == along_z.before && y == along_y.before && x == along_x.before) continue;
           *next++ = {ring_.row(z * channels, y) + x, space + problem_.space_exponent<Work>(kX, x)};
         }
       }

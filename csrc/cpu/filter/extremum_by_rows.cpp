@@ -8,12 +8,19 @@ namespace {
 
 // `target` may be one of `rows`, or start before it in the same row.
 template <class Key, class... Row>
-THOPS_INLINE void maximize(Key* target, int count, const Key* first, Row... rows) {
+THOPS_INLINE void maximize_fetching(Upcoming upcoming, Key* target, int count, const Key* first,
+                                    Row... rows) {
   for (int x = 0; x < count; x += kLanes<Key>) {
+    upcoming.fetch(x, 1);
     Vector<Key> most = load(first + x);
     ((most = greater(most, load<Key>(rows + x))), ...);
     store(target + x, most);
   }
+}
+
+template <class Key, class... Row>
+THOPS_INLINE void maximize(Key* target, int count, Row... rows) {
+  maximize_fetching({}, target, count, rows...);
 }
 
 template <class Key>
@@ -68,17 +75,22 @@ class ExtremumWorker {
       }
       if (tap > 0) maximize(row, band.width + window - 1, row, loaded_[1]);
     }
-    for (int covered = 1; covered < window; covered *= 4) {
+    // The first step fetches the next input, and the others the next output.
+    const int64_t next_result =
+        std::clamp(y - stencil_.axes[kY].after(), band.rows.begin, band.rows.end - 1);
+    const Upcoming output(problem_.output, band.output_row(stencil_, next_result), sizeof(Key));
+    Upcoming upcoming(stencil_, problem_.input, sizeof(Key), band, band.z + along_z.after(), y + 1);
+    for (int covered = 1; covered < window; covered *= 4, upcoming = output) {
       const int next = lesser(4 * covered, window);
       const auto shifted = [&](int steps) { return row + lesser(steps * covered, next - covered); };
       Key* const into = next == window ? target : row;
       const int count = band.width + window - next;
       if (next <= 2 * covered) {
-        maximize(into, count, row, shifted(1));
+        maximize_fetching(upcoming, into, count, row, shifted(1));
       } else if (next <= 3 * covered) {
-        maximize(into, count, row, shifted(1), shifted(2));
+        maximize_fetching(upcoming, into, count, row, shifted(1), shifted(2));
       } else {
-        maximize(into, count, row, shifted(1), shifted(2), shifted(3));
+        maximize_fetching(upcoming, into, count, row, shifted(1), shifted(2), shifted(3));
       }
     }
   }

@@ -1,4 +1,5 @@
 // Each step of a linear filter is a weighted sum of some rows, shifted or not.
+#include <array>
 #include <vector>
 
 #include "cpu/filter/number_rows.h"
@@ -9,8 +10,11 @@ namespace {
 
 // `row(tap)` gives that tap's row.
 template <class Work, class Row>
-THOPS_INLINE void sum_rows(Work* target, int count, const Work* weights, int64_t taps, Row row) {
+THOPS_INLINE void sum_rows(Work* target, int count, const Work* weights, int64_t taps, Row row,
+                           Upcoming input = {}, Upcoming output = {}) {
   for (int x = 0; x < count; x += kGroupLanes<Work>) {
+    input.fetch(x, kGroupLanes<Work>);
+    output.fetch(x, kGroupLanes<Work>);
     Vector<Work> sums[kGroupVectors];
     unroll<kGroupVectors>([&](auto v) THOPS_INLINE_LAMBDA { sums[v] = broadcast<Work>(-0.0); });
     for (int64_t tap = 0; tap < taps; ++tap) {
@@ -23,6 +27,16 @@ THOPS_INLINE void sum_rows(Work* target, int count, const Work* weights, int64_t
     unroll<kGroupVectors>(
         [&](auto v) THOPS_INLINE_LAMBDA { store(target + x + v * kLanes<Work>, sums[v]); });
   }
+}
+
+Upcoming input_row(const LinearProblem& problem, const Band& band, int64_t y) {
+  const Axis& along_z = problem.stencil.axes[kZ];
+  return {
+      problem.stencil, problem.input, width_of(problem.dtype), band, band.z + along_z.after(), y};
+}
+
+Upcoming output_row(const LinearProblem& problem, const Band& band, int64_t y) {
+  return {problem.output, band.output_row(problem.stencil, y), width_of(problem.output_dtype)};
 }
 
 template <class Work>
@@ -58,13 +72,14 @@ class SeparableWorker {
       sweep_row(swept_[top], band, band.rows.begin - along_y.before + i);
       top = top + 1 == height ? 0 : top + 1;
       if (i < height - 1) continue;
+      const int64_t y = band.rows.begin + i - (height - 1);
       if (problem_.sums_along(kY)) {
-        sum_rows(sums, band.width, weights(kY), height,
-                 [rows = window_.data() + top](int64_t tap)
-                     THOPS_INLINE_LAMBDA { return rows[tap]; });
+        sum_rows(
+            sums, band.width, weights(kY), height,
+            [rows = window_.data() + top](int64_t tap) THOPS_INLINE_LAMBDA { return rows[tap]; },
+            {}, output_row(problem_, band, y));
       }
-      finish_row(problem_, band, band.rows.begin + i - (height - 1),
-                 problem_.sums_along(kY) ? sums : swept_[0]);
+      finish_row(problem_, band, y, problem_.sums_along(kY) ? sums : swept_[0]);
     }
   }
 
@@ -85,8 +100,10 @@ class SeparableWorker {
                    THOPS_INLINE_LAMBDA { return row + tap * pitch; });
     }
     if (!problem_.sums_along(kX)) return void(std::copy_n(row, band.width, target));
-    sum_rows(target, band.width, weights(kX), taps,
-             [row](int64_t tap) THOPS_INLINE_LAMBDA { return row + tap; });
+    sum_rows(
+        target, band.width, weights(kX), taps,
+        [row](int64_t tap) THOPS_INLINE_LAMBDA { return row + tap; },
+        input_row(problem_, band, y + 1));
   }
 
   const LinearProblem& problem_;
@@ -154,8 +171,11 @@ class DenseWorker {
         const auto& place = taps_.places[i];
         rows_[i] = ring_.row(place[kZ], place[kY]) + place[kX];
       }
-      sum_rows(sums_[0], band.width, taps_.weights.data(), std::ssize(rows_),
-               [rows = rows_.data()](int64_t tap) THOPS_INLINE_LAMBDA { return rows[tap]; });
+      sum_rows(
+          sums_[0], band.width, taps_.weights.data(), std::ssize(rows_),
+          [rows = rows_.data()](int64_t tap) THOPS_INLINE_LAMBDA { return rows[tap]; },
+          input_row(problem_, band, y + problem_.stencil.axes[kY].after() + 1),
+          output_row(problem_, band, y));
       finish_row(problem_, band, y, sums_[0]);
     });
   }

@@ -7,17 +7,28 @@ namespace thops::cpu::THOPS_ISA {
 namespace {
 
 template <class Key>
-using SelectRow = void (*)(Key* target, int count, const Key* const* taps, const WindowRank& rule,
-                           bool may_have_nan);
+struct RowJob {
+  const Key* taps[kMaxNetworkWires];
+  bool may_have_nan;
+  Upcoming input;
+  Upcoming output;
+};
 
 template <class Key, int N>
-void select_row(Key* target, int count, const Key* const* taps, const WindowRank& rule,
-                bool may_have_nan) {
+void select_row(Key* target, int count, const RowJob<Key>& job, const WindowRank& rule) {
   const NetworkRule<N, Key> network(rule);
-  for (int x = 0; x < count; x += kLanes<Key>) {
-    const auto load_tap = [&](int tap) THOPS_INLINE_LAMBDA { return load(taps[tap] + x); };
-    store(target + x, network.template select<Vector<Key>>(load_tap, may_have_nan));
-  }
+  const auto select_all = [&, job](bool may_have_nan) THOPS_INLINE_LAMBDA {
+    for (int x = 0; x < count; x += kLanes<Key>) {
+      job.input.fetch(x, 1);
+      job.output.fetch(x, 1);
+      const auto load_tap = [&](int tap) THOPS_INLINE_LAMBDA { return load(job.taps[tap] + x); };
+      store(target + x, network.template select<Vector<Key>>(load_tap, may_have_nan));
+    }
+  };
+  // The usual case gets a loop without branches, which keeps the wires of small windows in
+  // registers.
+  if (N <= 25 && network.count == N && !job.may_have_nan) return select_all(false);
+  select_all(job.may_have_nan);
 }
 
 template <class Key>
@@ -40,16 +51,20 @@ class NetworkWorker {
         last_lossy = y;
     };
     ring_.slide(band, load, [&](int64_t y) {
-      const Key* taps[kMaxNetworkWires];
-      const Key** next = taps;
+      const int64_t offset = band.output_row(problem_.stencil, y);
+      RowJob<Key> job{{},
+                      last_lossy >= y - axes[kY].before,
+                      {problem_.stencil, problem_.input, sizeof(Key), band,
+                       band.z + axes[kZ].after(), y + axes[kY].after() + 1},
+                      {problem_.output, offset, sizeof(Key)}};
+      const Key** next = job.taps;
       for (int plane = 0; plane < axes[kZ].window; ++plane) {
         for (int row = 0; row < axes[kY].window; ++row) {
           for (int x = 0; x < axes[kX].window; ++x) *next++ = ring_.row(plane, row) + x;
         }
       }
-      select_row_(results_[0], band.width, taps, problem_.rule, last_lossy >= y - axes[kY].before);
-      store_keys(static_cast<Key*>(problem_.output) + band.output_row(problem_.stencil, y), codec_,
-                 results_[0], band.width);
+      select_row_(results_[0], band.width, job, problem_.rule);
+      store_keys(static_cast<Key*>(problem_.output) + offset, codec_, results_[0], band.width);
     });
     if (last_lossy != INT64_MIN) met_lossy_ = true;
   }
@@ -60,7 +75,7 @@ class NetworkWorker {
   std::atomic<bool>& met_lossy_;
   WindowRing<Key> ring_;
   Rows<Key> results_;
-  SelectRow<Key> select_row_ = nullptr;
+  decltype(&select_row<Key, 3>) select_row_ = nullptr;
 };
 
 }  // namespace

@@ -13,17 +13,17 @@ template <int Channels>
 constexpr int kPixels = Channels == 1 ? 8 : 4;
 
 template <class Work, int Channels>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, sizeof(Work) == 8 ? 2 : 3)
     weigh_tiles(const __grid_constant__ BilateralProblem problem,
                 const __grid_constant__ Tiling tiling) {
   constexpr int kRows = kPixels<Channels>;
   const Stencil& stencil = problem.stencil;
   const auto& [along_z, along_y, along_x] = stencil.axes;
-  const TileOrigin origin = tiling.origin(stencil);
+  const TileOrigin& origin = locate_tile(stencil, tiling);
   Work* tile = SharedArena().take<Work>(0);
   const int channel_cells = tiling.rows * tiling.pitch;
   const int column = threadIdx.x & (tiling.width - 1);
-  const int row = (threadIdx.x >> (__ffs(tiling.width) - 1)) * kRows;
+  const int row = (threadIdx.x >> tiling.log_width()) * kRows;
   const Work* window = tile + row * tiling.pitch + tiling.skip + column;
   const auto color = static_cast<Work>(problem.color);
   const auto space_x = static_cast<Work>(problem.space[kX]);
@@ -33,13 +33,13 @@ __global__ void __launch_bounds__(kThreads)
   Work totals[kRows] = {};
   // The centre's plane comes first, as it has the colours to compare with.
   for (int turn = 0; turn < along_z.window; ++turn) {
-    const int plane = (along_z.before + turn) % along_z.window;
+    const int plane = along_z.before + turn - (turn > along_z.after() ? along_z.window : 0);
     if (turn > 0) __syncthreads();
 #pragma unroll 1
     for (int c = 0; c < Channels; ++c) {
-      load_numbers(tile + c * channel_cells, problem, tiling, origin,
-                   origin.image.input + c * problem.channel_stride,
-                   origin.z - along_z.before + plane, static_cast<Work>(problem.value));
+      load_numbers<Work>(c * channel_cells, problem, tiling, origin,
+                         origin.z - along_z.before + plane, {static_cast<Work>(problem.value)},
+                         c * problem.channel_stride);
     }
     __syncthreads();
     if (turn == 0) {

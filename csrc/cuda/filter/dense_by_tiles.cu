@@ -11,18 +11,18 @@ constexpr int kWidth = 64;
 constexpr int kHeight = 4 * kPixels;
 
 template <class Work>
-__global__ void __launch_bounds__(kWidth* kHeight / kPixels)
+__global__ void __launch_bounds__(kWidth* kHeight / kPixels, 4)
     correlate_tiles(const __grid_constant__ LinearProblem problem,
                     const __grid_constant__ Tiling tiling) {
   const Stencil& stencil = problem.stencil;
-  const TileOrigin origin = tiling.origin(stencil);
+  const TileOrigin& origin = locate_tile(stencil, tiling);
   const int taps_x = stencil.axes[kX].window;
   const int taps = taps_x * stencil.axes[kY].window;
   SharedArena arena;
   Work* tile = arena.take<Work>(tiling.rows * tiling.pitch);
   Work* weights = arena.take<Work>(taps);
   const int column = threadIdx.x & (tiling.width - 1);
-  const int row = (threadIdx.x >> (__ffs(tiling.width) - 1)) * kPixels;
+  const int row = (threadIdx.x >> tiling.log_width()) * kPixels;
 
   Work sums[kPixels];
 #pragma unroll
@@ -32,8 +32,8 @@ __global__ void __launch_bounds__(kWidth* kHeight / kPixels)
     for (int i = threadIdx.x; i < taps; i += blockDim.x) {
       weights[i] = problem.weights_of<Work>(0)[int64_t{plane} * taps + i];
     }
-    load_numbers(tile, problem, tiling, origin, origin.image.input,
-                 origin.z - stencil.axes[kZ].before + plane, static_cast<Work>(problem.value));
+    load_numbers<Work>(0, problem, tiling, origin, origin.z - stencil.axes[kZ].before + plane,
+                       {static_cast<Work>(problem.value)});
     __syncthreads();
     for (int x = 0; x < taps_x; ++x) {
       const Work* line = tile + row * tiling.pitch + tiling.skip + column + x;

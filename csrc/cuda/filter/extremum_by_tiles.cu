@@ -8,28 +8,21 @@ namespace thops::cuda {
 namespace {
 
 constexpr int kPixels = 16;
-constexpr int kThreads = 256;
+constexpr int kThreads = 128;
 
 template <class Key>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, 8)
     maximize_tiles(const __grid_constant__ KeyImages<Key> images,
                    const __grid_constant__ Tiling tiling, Divisor rows) {
   const Stencil& stencil = images.stencil;
-  const TileOrigin origin = tiling.origin(stencil);
+  const TileOrigin& origin = locate_tile(stencil, tiling);
   SharedArena arena;
   Key* tile = arena.take<Key>(tiling.rows * tiling.pitch);
   Key* swept = arena.take<Key>(0);
   bool is_lossy = false;
+#pragma unroll 1
   for (int tap = 0; tap < stencil.axes[kZ].window; ++tap) {
-    images.load(tile, tiling, origin, origin.z - stencil.axes[kZ].before + tap, is_lossy,
-                [&](Quad<Key>* cell, Quad<Key> keys) {
-                  if (tap > 0) {
-                    const Quad<Key> earlier = *cell;
-#pragma unroll
-                    for (int i = 0; i < 4; ++i) keys.at[i] = greater(keys.at[i], earlier.at[i]);
-                  }
-                  *cell = keys;
-                });
+    is_lossy |= images.load(0, tiling, origin, origin.z - stencil.axes[kZ].before + tap, tap > 0);
   }
   images.report(is_lossy);
 
@@ -54,7 +47,7 @@ void extremum_by_tiles(Context& context, const RankProblem& problem, bool is_min
                        int* met_lossy) {
   with_register_key(problem.dtype, [&](auto type) {
     using Key = decltype(type);
-    constexpr int kWidth = 512 / sizeof(Key);
+    constexpr int kWidth = 256 / sizeof(Key);
     const Tiling tiling(problem.stencil, problem.input, width_of(problem.dtype), kWidth,
                         2 * kPixels, kPixels, true);
     launch(context, maximize_tiles<Key>,

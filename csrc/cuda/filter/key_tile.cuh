@@ -12,6 +12,29 @@ void with_register_key(DType dtype, Body body) {
   body(int32_t{});
 }
 
+// With `keeps_larger`, the tile gets the maximum of the planes.
+template <class Key>
+struct KeyFiller {
+  WindowCodec<Key> codec;
+  Key constant;
+  bool keeps_larger;
+  bool flag = false;  // a -0 or a NaN
+
+  template <class Element>
+  __device__ Key convert(Element element) {
+    return codec.key_of(element, flag);
+  }
+
+  __device__ void put(Quad<Key>* cell, Quad<Key> keys) const {
+    if (keeps_larger) {
+      const Quad<Key> earlier = *cell;
+#pragma unroll
+      for (int i = 0; i < 4; ++i) keys.at[i] = greater(keys.at[i], earlier.at[i]);
+    }
+    *cell = keys;
+  }
+};
+
 template <class Key>
 struct KeyImages {
   Stencil stencil;
@@ -37,16 +60,18 @@ struct KeyImages {
     body(Key{});
   }
 
-  template <class Put = PutQuad>
-  __device__ __forceinline__ void load(Key* tile, const Tiling& tiling, const TileOrigin& origin,
-                                       int64_t z, bool& is_lossy, Put put = {}) const {
+  // As load_tile. Returns whether this thread met a -0 or a NaN.
+  __device__ __forceinline__ bool load(int first_cell, const Tiling& tiling,
+                                       const TileOrigin& origin, int64_t z,
+                                       bool keeps_larger = false) const {
+    bool is_lossy = false;
     with_element([&](auto type) {
       using Element = decltype(type);
-      load_tile(
-          tile, stencil, tiling, origin, z,
-          GlobalReader<Element>{static_cast<const Element*>(input) + origin.image.input},
-          codec.constant(), [&](Element element) { return codec.key_of(element, is_lossy); }, put);
+      const GlobalReader<Element> reader{static_cast<const Element*>(input) + origin.image.input};
+      is_lossy = load_tile(first_cell, stencil, tiling, origin, z, reader,
+                           KeyFiller<Key>{codec, codec.constant(), keeps_larger});
     });
+    return is_lossy;
   }
 
   // A barrier too. Returns whether the block has met a -0 or a NaN.

@@ -5,18 +5,42 @@
 
 namespace thops::cuda {
 
-// `image` is an offset into the input.
-template <class Work, class Put = PutQuad>
-__device__ __forceinline__ void load_numbers(Work* tile, const NumberImages& images,
+// With `is_weighted`, the tile gets the weighted sum of the planes.
+template <class Work>
+struct NumberFiller {
+  static constexpr bool flag = false;
+
+  Work constant;
+  Work weight = 1;
+  bool is_weighted = false;
+  bool is_first_plane = true;
+
+  template <class Element>
+  __device__ Work convert(Element element) const {
+    return thops::convert<Work>(element);
+  }
+
+  __device__ void put(Quad<Work>* cell, Quad<Work> values) const {
+    if (is_weighted) {
+      const Quad<Work> sums = is_first_plane ? Quad<Work>{-0.0, -0.0, -0.0, -0.0} : *cell;
+#pragma unroll
+      for (int i = 0; i < 4; ++i) values.at[i] = fma(weight, values.at[i], sums.at[i]);
+    }
+    *cell = values;
+  }
+};
+
+// As load_tile. `channel` is an offset into the image.
+template <class Work>
+__device__ __forceinline__ void load_numbers(int first_cell, const NumberImages& images,
                                              const Tiling& tiling, const TileOrigin& origin,
-                                             int64_t image, int64_t z, Work constant,
-                                             Put put = {}) {
+                                             int64_t z, NumberFiller<Work> filler,
+                                             int64_t channel = 0) {
   with_number_type<Work>(images.dtype, [&](auto type) {
     using Element = decltype(type);
-    load_tile(
-        tile, images.stencil, tiling, origin, z,
-        GlobalReader<Element>{static_cast<const Element*>(images.input) + image}, constant,
-        [](Element element) { return convert<Work>(element); }, put);
+    const GlobalReader<Element> reader{static_cast<const Element*>(images.input) +
+                                       origin.image.input + channel};
+    load_tile(first_cell, images.stencil, tiling, origin, z, reader, filler);
   });
 }
 

@@ -18,9 +18,17 @@ __global__ void __launch_bounds__(kPixelThreads)
     const int64_t x =
         ((block - down * blocks_across) << log_width) + (threadIdx.x & ((1 << log_width) - 1));
     const int64_t row = down * (kPixelThreads >> log_width) + (threadIdx.x >> log_width);
-    if (x < set.counts[kX] && row < set.rows(functor.stencil)) {
-      functor(set.in_row(set.row_start(functor.stencil, row), functor.stencil, x));
+    const Stencil& stencil = functor.stencil;
+    if (x >= set.counts[kX] || row >= set.rows(stencil)) continue;
+    const Pixel pixel = set.in_row(set.row_start(stencil, row), stencil, x);
+    if constexpr (HasInterior<Functor>) {
+      if (functor.has_interior() && stencil.is_interior(kZ, pixel.at[kZ]) &&
+          stencil.is_interior(kY, pixel.at[kY]) && stencil.is_interior(kX, pixel.at[kX])) {
+        functor.template interior<typename Functor::Lane>(pixel);
+        continue;
+      }
     }
+    functor(pixel);
   }
 }
 

@@ -14,22 +14,23 @@ struct WindowOffsets {
 };
 
 template <class Key, int N>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, N * sizeof(Key) <= 128 ? 4 : 2)
     select_in_tiles(const __grid_constant__ KeyImages<Key> images,
                     const __grid_constant__ Tiling tiling,
                     const __grid_constant__ NetworkRule<N, Key> network,
                     const __grid_constant__ WindowOffsets<N> offsets) {
   const Stencil& stencil = images.stencil;
-  const TileOrigin origin = tiling.origin(stencil);
+  const TileOrigin& origin = locate_tile(stencil, tiling);
   Key* tile = SharedArena().take<Key>(0);
   bool is_lossy = false;
+#pragma unroll 1
   for (int plane = 0; plane < stencil.axes[kZ].window; ++plane) {
-    images.load(tile + plane * tiling.rows * tiling.pitch, tiling, origin,
-                origin.z - stencil.axes[kZ].before + plane, is_lossy);
+    is_lossy |= images.load(plane * tiling.rows * tiling.pitch, tiling, origin,
+                            origin.z - stencil.axes[kZ].before + plane);
   }
   const bool may_have_nan = images.report(is_lossy);
 
-  const int log_width = __ffs(tiling.width) - 1;
+  const int log_width = tiling.log_width();
   const int column = threadIdx.x & (tiling.width - 1);
   const int row = threadIdx.x >> log_width;
   const int row_step = kThreads >> log_width;

@@ -1,6 +1,7 @@
 #include "core/filter/rank_network.h"
 #include "cuda/filter/pixels.cuh"
 #include "cuda/filter/strategies.h"
+#include "cuda/filter/tile.cuh"
 #include "cuda/kernels.h"
 
 namespace thops::cuda {
@@ -10,13 +11,19 @@ namespace {
 void extremum(Context& context, RankProblem problem, int* met_lossy) {
   const bool is_minimum = problem.is_minimum();
   problem.stencil = with_windows_clipped(problem.stencil);
-  AxisSet long_axes = 0;
-  for (int a = 0; a < kAxes; ++a)
-    long_axes |= (problem.stencil.axes[a].window > kMaxTiledExtremum[a]) << a;
+  AxisSet own_passes = fuses_planes(problem.stencil) ? 0 : 1U << kZ;
+  for (const int a : {kY, kX})
+    own_passes |= (problem.stencil.axes[a].window > kMaxTiledExtremum) << a;
   run_extremum_passes(
-      problem, long_axes,
-      [&](const RankProblem& part, bool is_long) {
-        (is_long ? extremum_by_scans : extremum_by_tiles)(context, part, is_minimum, met_lossy);
+      problem, own_passes,
+      [&](RankProblem part, bool) {
+        Axis(&axes)[kAxes] = part.stencil.axes;
+        if (part.stencil.window_count() == axes[kZ].window) std::swap(axes[kZ], axes[kY]);
+        if (greater(axes[kY].window, axes[kX].window) > kMaxTiledExtremum) {
+          extremum_by_scans(context, part, is_minimum, met_lossy);
+        } else if (!extremum_by_strips(context, part, is_minimum, met_lossy)) {
+          extremum_by_tiles(context, part, is_minimum, met_lossy);
+        }
       },
       [&](int64_t bytes) { return context.scratch<std::byte>(bytes); });
 }
@@ -30,7 +37,8 @@ void rank_filter(Context& context, const RankProblem& problem) {
     if (problem.is_minimum() || problem.is_maximum()) {
       extremum(context, problem, met_lossy);
     } else if (fits_network(problem.rule)) {
-      rank_by_network(context, problem, met_lossy);
+      if (!median_by_strips(context, problem, met_lossy))
+        rank_by_network(context, problem, met_lossy);
     } else if (!rank_by_walk(context, problem, met_lossy)) {
       for_each_pixel(context, BisectPixel<Key>(problem));
       met_lossy = nullptr;  // it keeps no flag

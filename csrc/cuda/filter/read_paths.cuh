@@ -9,6 +9,7 @@ namespace thops::cuda {
 struct PlainReader {
   const float* image;
 
+  __device__ PlainReader from(int64_t offset) const { return {image + offset}; }
   __device__ float one(int64_t offset) const { return __ldca(image + offset); }
   __device__ Quad<float> four(int64_t offset) const {
     const float4 values = __ldca(reinterpret_cast<const float4*>(image + offset));
@@ -19,6 +20,10 @@ struct PlainReader {
 struct TextureReader {
   cudaTextureObject_t texture;
   int image;
+
+  __device__ TextureReader from(int64_t offset) const {
+    return {texture, image + static_cast<int>(offset)};
+  }
 
   __device__ float one(int64_t offset) const {
     return tex1Dfetch<float>(texture, image + static_cast<int>(offset));

@@ -7,52 +7,39 @@
 namespace thops::cuda {
 namespace {
 
-// Each plane is loaded once per tap; past this a pass of its own along z is faster.
-constexpr int kMaxFusedPlanes = 5;
-constexpr int kMaxTapsWithoutTile = 64;
-
 template <class Work, int Pixels>
 __global__ void __launch_bounds__(kMaxBlockThreads)
     sum_tiles(const __grid_constant__ LinearProblem problem, const __grid_constant__ Tiling tiling,
               Divisor rows, ReadPath path) {
   const Stencil& stencil = problem.stencil;
-  const TileOrigin origin = tiling.origin(stencil);
+  const TileOrigin& origin = locate_tile(stencil, tiling);
   const int taps_x = stencil.axes[kX].window;
   const int taps_y = stencil.axes[kY].window;
   SharedArena arena;
   Work* tile = arena.take<Work>(tiling.rows * tiling.pitch);
   Work* swept = arena.take<Work>(tiling.rows * swept_pitch(tiling));
   Work* weights = arena.take<Work>(taps_x + taps_y);
+#pragma unroll 1
   for (int i = threadIdx.x; i < taps_x + taps_y; i += blockDim.x) {
     weights[i] = problem.weight<Work>(i < taps_x ? kX : kY, i < taps_x ? i : i - taps_x);
   }
 
-  const Work constant = problem.constant<Work>();
-  const bool sums_planes = problem.sums_along(kZ);
-  for (int tap = 0; tap < stencil.axes[kZ].window; ++tap) {
+  NumberFiller<Work> filler{problem.constant<Work>(), 1, problem.sums_along(kZ)};
+#pragma unroll 1
+  for (int tap = 0; tap < stencil.axes[kZ].window; ++tap, filler.is_first_plane = false) {
     const int64_t z = origin.z - stencil.axes[kZ].before + tap;
-    const Work weight = problem.weight<Work>(kZ, tap);
-    const auto put = [&](Quad<Work>* cell, Quad<Work> values) {
-      if (sums_planes) {
-        const Quad<Work> sums = tap == 0 ? Quad<Work>{-0.0, -0.0, -0.0, -0.0} : *cell;
-#pragma unroll
-        for (int i = 0; i < 4; ++i) values.at[i] = fma(weight, values.at[i], sums.at[i]);
-      }
-      *cell = values;
-    };
-    if constexpr (std::is_same_v<Work, float>) {
-      const auto load = [&](auto reader) {
-        load_tile(
-            tile, stencil, tiling, origin, z, reader, constant, [](float x) { return x; }, put);
-      };
-      if (path.kind == CudaSeparableTuning::kPlain) {
-        load(PlainReader{static_cast<const float*>(problem.input) + origin.image.input});
-      } else if (path.kind == CudaSeparableTuning::kTexture) {
-        load(TextureReader{path.texture, static_cast<int>(origin.image.input)});
-      }
-    }
+    if (filler.is_weighted) filler.weight = problem.weight<Work>(kZ, tap);
     if (path.kind == CudaSeparableTuning::kReadOnly) {
-      load_numbers(tile, problem, tiling, origin, origin.image.input, z, constant, put);
+      load_numbers(0, problem, tiling, origin, z, filler);
+    } else if constexpr (std::is_same_v<Work, float>) {
+      const int64_t image = origin.image.input;
+      if (path.kind == CudaSeparableTuning::kPlain) {
+        load_tile(0, stencil, tiling, origin, z,
+                  PlainReader{static_cast<const float*>(problem.input) + image}, filler);
+      } else {
+        load_tile(0, stencil, tiling, origin, z,
+                  TextureReader{path.texture, static_cast<int>(image)}, filler);
+      }
     }
   }
   __syncthreads();
@@ -108,18 +95,18 @@ bool launch_tiles(Context& context, const LinearProblem& problem, CudaSeparableT
 
 bool separable_by_tiles(Context& context, const LinearProblem& problem) {
   const auto& [z, y, x] = problem.stencil.axes;
-  if (z.window > kMaxFusedPlanes && (y.window > 1 || x.window > 1)) return false;
-  const bool is_wide = greater(x.window, y.window) > CudaSeparableTuning::kMaxNarrowWindow;
+  if (!fuses_planes(problem.stencil)) return false;
   const int bytes = problem.works_in_double ? 8 : width_of(problem.dtype);
-  const auto tuning = problem.tuning->get<CudaSeparableTuning>(
-      bytes, problem.stencil.pixels() * bytes,
-      is_wide ? Tunable::CudaWideSeparable : Tunable::CudaSeparable);
-  const bool is_plain_float =
-      problem.dtype == DType::Float32 && problem.output_dtype == DType::Float32;
-  if (tuning.tile == 0 && x.window + y.window <= kMaxTapsWithoutTile && is_plain_float &&
-      x.stride == 1 && !problem.sums_along(kZ)) {
-    separable_by_columns(context, problem, tuning);
-    return true;
+  const auto tuning_of = [&](Tunable kernel) {
+    return problem.tuning->get<CudaSeparableTuning>(bytes, problem.stencil.pixels() * bytes,
+                                                    kernel);
+  };
+  const bool is_wide = greater(x.window, y.window) > CudaSeparableTuning::kMaxNarrowWindow;
+  CudaSeparableTuning tuning =
+      tuning_of(is_wide ? Tunable::CudaWideSeparable : Tunable::CudaSeparable);
+  if (tuning.tile == 0) {
+    if (separable_by_strips(context, problem, tuning)) return true;
+    tuning = tuning_of(Tunable::CudaWideSeparable);  // which always has a tile
   }
   return problem.works_in_double ? launch_tiles<double>(context, problem, tuning)
                                  : launch_tiles<float>(context, problem, tuning);

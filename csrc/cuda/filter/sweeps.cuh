@@ -77,7 +77,7 @@ __device__ __forceinline__ void sweep_tile(const Work* tile, Work* swept, const 
   sweep_rows(swept, tile, tiling, rows, stencil.axes[kX].window, start, step_x);
   __syncthreads();
   const int column = threadIdx.x & (tiling.width - 1);
-  const int row = (threadIdx.x >> (__ffs(tiling.width) - 1)) * N;
+  const int row = (threadIdx.x >> tiling.log_width()) * N;
   const int pitch = swept_pitch(tiling);
   const Work* line = swept + row * pitch + column;
   Work results[N];

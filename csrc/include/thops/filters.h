@@ -22,10 +22,10 @@ class Window {
   Window(at::IntArrayRef sizes) : sizes_(sizes.begin(), sizes.end()) {}
   Window(const std::vector<int64_t>& sizes) : Window(at::IntArrayRef(sizes)) {}
 
-  c10::SymIntArrayRef sizes() const { return sizes_; }
+  at::IntArrayRef sizes() const { return sizes_; }
 
  private:
-  c10::SmallVector<c10::SymInt, 3> sizes_;
+  c10::SmallVector<int64_t, 3> sizes_;
 };
 
 // What lies outside the image: "reflect", "symmetric", "replicate", "circular", or "constant" with

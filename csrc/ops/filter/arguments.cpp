@@ -30,11 +30,10 @@ void check_window(const char* op, const at::Tensor& input, at::IntArrayRef windo
               window.size(), "-dim window", other_dims > 0 ? " and channels" : "");
 }
 
-Sizes checked_window(const char* op, const at::Tensor& input, c10::SymIntArrayRef size,
-                     int other_dims) {
+Sizes checked_window(const char* op, const at::Tensor& input, c10::SymIntArrayRef size) {
   Sizes window;
   for (const c10::SymInt& each : size) window.push_back(each.guard_int(__FILE__, __LINE__));
-  check_window(op, input, window, other_dims);
+  check_window(op, input, window);
   return window;
 }
 

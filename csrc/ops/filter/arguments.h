@@ -24,9 +24,14 @@ Border parse_border(const char* op, std::string_view border);
 void check_window(const char* op, const at::Tensor& input, at::IntArrayRef window,
                   int other_dims = 0);
 
-// A compiled graph is specialised for its windows.
-Sizes checked_window(const char* op, const at::Tensor& input, c10::SymIntArrayRef size,
-                     int other_dims = 0);
+inline Sizes checked_window(const char* op, const at::Tensor& input, at::IntArrayRef size,
+                            int other_dims = 0) {
+  check_window(op, input, size, other_dims);
+  return size.vec();
+}
+
+// A compiled graph is specialised for its windows, those of weights too.
+Sizes checked_window(const char* op, const at::Tensor& input, c10::SymIntArrayRef size);
 
 // One finite number per dim of the window, from a list of one or of that many.
 std::vector<double> checked_sigmas(const char* op, const char* name, at::ArrayRef<double> sigma,

@@ -72,7 +72,7 @@ BilateralProblem problem_for(const Bilateral& filter, const PlannedFilter& plann
 
 Tensor bilateral_compute(const Bilateral& filter, const Tensors& images, int64_t product) {
   TORCH_CHECK(images.size() == (product == kResult ? 1 : 2),
-              "thops::_bilateral(): wrong number of images");
+              "thops::_bilateral(): only a product takes a vector");
   const Tensor& input = images[0];
   filter.check(input);
   const auto new_image = [&](at::ScalarType dtype) {
@@ -137,19 +137,20 @@ Tensor bilateral_vmap(const Bilateral& filter, const Tensors& images, int64_t pr
 
 // Gives `Function`, which takes a Bilateral, the operator's signature.
 template <auto Function>
-Tensor with_filter(at::TensorList images, at::IntArrayRef window, double sigma_color,
-                   at::ArrayRef<double> sigma_space, std::string_view border, double value,
-                   int64_t product) {
+Tensor with_filter(const Tensor& input, const std::optional<Tensor>& vector, at::IntArrayRef window,
+                   double sigma_color, at::ArrayRef<double> sigma_space, std::string_view border,
+                   double value, int64_t product) {
   return Function({window.vec(), sigma_color, sigma_space.vec(), std::string(border), value},
-                  images.vec(), product);
+                  vector ? Tensors{input, *vector} : Tensors{input}, product);
 }
 
 Tensor Bilateral::operator()(const Tensors& images, int64_t product) const {
   static const auto handle = find_operator<decltype(with_filter<bilateral_compute>)>("_bilateral");
-  return handle.call(images, window, sigma_color, sigma_space, border, value, product);
+  return handle.call(images[0], images.size() > 1 ? std::optional(images[1]) : std::nullopt, window,
+                     sigma_color, sigma_space, border, value, product);
 }
 
-Tensor bilateral(const Tensor& self, c10::SymIntArrayRef size, double sigma_color,
+Tensor bilateral(const Tensor& self, at::IntArrayRef size, double sigma_color,
                  at::ArrayRef<double> sigma_space, std::string_view border,
                  const at::Scalar& value) {
   const Bilateral filter{checked_window(kOp, self, size, 1), sigma_color, sigma_space.vec(),
@@ -163,12 +164,13 @@ TORCH_LIBRARY_FRAGMENT(thops, library) {
   define_operator<with_filter<bilateral_compute>, with_filter<bilateral_autograd>,
                   with_filter<bilateral_vmap>>(
       library,
-      "_bilateral(Tensor[] images, int[] window, float sigma_color, float[] sigma_space, str "
+      "_bilateral(Tensor input, Tensor? vector, int[] window, float sigma_color, float[] "
+      "sigma_space, str "
       "border, float value, int product) -> Tensor");
   define_composite<bilateral>(
       library,
       c10::str(
-          "bilateral_filter(Tensor self, SymInt[2] size, float sigma_color, float[1] sigma_space, ",
+          "bilateral_filter(Tensor self, int[2] size, float sigma_color, float[1] sigma_space, ",
           kOutsideSchema, ") -> Tensor"));
 }
 

@@ -15,12 +15,20 @@ namespace {
 
 using at::Tensor;
 
-// Gives `Function`, which takes a LinearFilter, the operator's signature.
+using Weight = std::optional<Tensor>;
+
+// Gives `Function`, which takes a LinearFilter, the operator's signature. That has no list of
+// tensors, which autograd's is_grads_batched would refuse.
 template <auto Function>
-Tensor with_filter(const Tensor& input, at::TensorList weights, at::ArrayRef<double> numbers,
-                   at::IntArrayRef window, bool is_dense, double divisor, std::string_view border,
-                   double value, bool is_adjoint, at::ScalarType dtype) {
-  return Function({weights.vec(), numbers.vec(), window.vec(), is_dense, divisor,
+Tensor with_filter(const Tensor& input, const Weight& first, const Weight& second,
+                   const Weight& third, at::ArrayRef<double> numbers, at::IntArrayRef window,
+                   bool is_dense, double divisor, std::string_view border, double value,
+                   bool is_adjoint, at::ScalarType dtype) {
+  Tensors weights;
+  for (const Weight* weight : {&first, &second, &third}) {
+    if (weight->has_value()) weights.push_back(**weight);
+  }
+  return Function({std::move(weights), numbers.vec(), window.vec(), is_dense, divisor,
                    std::string(border), value, is_adjoint},
                   input, dtype);
 }
@@ -153,15 +161,19 @@ Tensor weight_gradient_vmap(const Tensor& input, const Tensor& grad, c10::SymInt
 Tensor LinearFilter::operator()(const Tensor& input, at::ScalarType result_dtype) const {
   static const auto handle =
       find_operator<decltype(with_filter<run_linear_filter>)>("_linear_filter");
-  return handle.call(input, weights, numbers, window, is_dense, divisor, border, value, is_adjoint,
-                     result_dtype);
+  const auto weight = [&](size_t i) {
+    return i < weights.size() ? Weight(weights[i]) : std::nullopt;
+  };
+  return handle.call(input, weight(0), weight(1), weight(2), numbers, window, is_dense, divisor,
+                     border, value, is_adjoint, result_dtype);
 }
 
 TORCH_LIBRARY_FRAGMENT(thops, library) {
   define_operator<with_filter<run_linear_filter>, with_filter<linear_autograd>,
                   with_filter<linear_vmap>>(
       library,
-      "_linear_filter(Tensor input, Tensor[] weights, float[] numbers, int[] window, bool "
+      "_linear_filter(Tensor input, Tensor? first, Tensor? second, Tensor? third, "
+      "float[] numbers, int[] window, bool "
       "is_dense, "
       "float divisor, str border, float value, bool is_adjoint, ScalarType dtype) -> Tensor");
   define_operator<run_weight_gradient, weight_gradient_autograd, weight_gradient_vmap>(

@@ -48,7 +48,7 @@ void append_gaussian(std::vector<double>& weights, int64_t size, double sigma) {
   for (size_t i = first; i < weights.size(); ++i) weights[i] /= total;
 }
 
-Tensor gaussian(const Tensor& self, at::OptionalSymIntArrayRef size, at::ArrayRef<double> sigma,
+Tensor gaussian(const Tensor& self, at::OptionalIntArrayRef size, at::ArrayRef<double> sigma,
                 std::string_view border, const at::Scalar& value) {
   constexpr char kOp[] = "gaussian_filter";
   LinearFilter filter = filter_for(kOp, self, border, value);
@@ -68,7 +68,7 @@ Tensor gaussian(const Tensor& self, at::OptionalSymIntArrayRef size, at::ArrayRe
 }
 
 // Dividing once, at the end, keeps the sums of integers exact.
-Tensor box(const Tensor& self, c10::SymIntArrayRef size, std::string_view border,
+Tensor box(const Tensor& self, at::IntArrayRef size, std::string_view border,
            const at::Scalar& value) {
   LinearFilter filter = filter_for("box_filter", self, border, value);
   filter.window = checked_window("box_filter", self, size);
@@ -128,9 +128,9 @@ Tensor second_derivatives(const Tensor& self, int64_t ndim, std::string_view bor
 
 TORCH_LIBRARY_FRAGMENT(thops, library) {
   const std::string end = std::string(kOutsideSchema) + ") -> Tensor";
-  define_composite<gaussian>(
-      library, "gaussian_filter(Tensor self, SymInt[2]? size, float[2] sigma, " + end);
-  define_composite<box>(library, "box_filter(Tensor self, SymInt[2] size, " + end);
+  define_composite<gaussian>(library,
+                             "gaussian_filter(Tensor self, int[2]? size, float[2] sigma, " + end);
+  define_composite<box>(library, "box_filter(Tensor self, int[2] size, " + end);
   define_composite<dense>(library, "correlate(Tensor self, Tensor weight, " + end);
   define_composite<separable>(library, "separable_filter(Tensor self, Tensor[] weights, " + end);
   define_composite<derivative>(library, "sobel(Tensor self, int dim, int ndim=2, " + end);
@@ -142,7 +142,7 @@ TORCH_LIBRARY_FRAGMENT(thops, library) {
 Tensor gaussian_filter(const Tensor& self, const std::optional<Window>& size,
                        at::ArrayRef<double> sigma, const Outside& outside) {
   static const auto handle = ops::find_operator<decltype(ops::gaussian)>("gaussian_filter");
-  return handle.call(self, size ? at::OptionalSymIntArrayRef(size->sizes()) : std::nullopt, sigma,
+  return handle.call(self, size ? at::OptionalIntArrayRef(size->sizes()) : std::nullopt, sigma,
                      outside.border, outside.value);
 }
 

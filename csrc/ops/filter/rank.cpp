@@ -217,7 +217,7 @@ Tensor move_vmap(const Tensor& amounts, const Tensor& sources, at::IntArrayRef w
   });
 }
 
-Tensor choose(const char* op, const Tensor& self, c10::SymIntArrayRef size, std::string_view border,
+Tensor choose(const char* op, const Tensor& self, at::IntArrayRef size, std::string_view border,
               const Scalar& value, std::optional<int64_t> rank, bool ignore_nan) {
   real_dtype(op, self);
   const Sizes window = checked_window(op, self, size);
@@ -226,22 +226,22 @@ Tensor choose(const char* op, const Tensor& self, c10::SymIntArrayRef size, std:
   return rank_operator().call(self, window, border, value, rank, ignore_nan);
 }
 
-Tensor middle(const Tensor& self, c10::SymIntArrayRef size, std::string_view border,
+Tensor middle(const Tensor& self, at::IntArrayRef size, std::string_view border,
               const Scalar& value, bool ignore_nan) {
   return choose("median_filter", self, size, border, value, std::nullopt, ignore_nan);
 }
 
-Tensor ranked(const Tensor& self, c10::SymIntArrayRef size, int64_t rank, std::string_view border,
+Tensor ranked(const Tensor& self, at::IntArrayRef size, int64_t rank, std::string_view border,
               const Scalar& value, bool ignore_nan) {
   return choose("rank_filter", self, size, border, value, rank, ignore_nan);
 }
 
-Tensor smallest(const Tensor& self, c10::SymIntArrayRef size, std::string_view border,
+Tensor smallest(const Tensor& self, at::IntArrayRef size, std::string_view border,
                 const Scalar& value) {
   return choose("min_filter", self, size, border, value, 0, false);
 }
 
-Tensor largest(const Tensor& self, c10::SymIntArrayRef size, std::string_view border,
+Tensor largest(const Tensor& self, at::IntArrayRef size, std::string_view border,
                const Scalar& value) {
   return choose("max_filter", self, size, border, value, -1, false);
 }
@@ -262,7 +262,7 @@ TORCH_LIBRARY_FRAGMENT(thops, library) {
       "_move_along_sources(Tensor amounts, Tensor sources, int[] window, str border, bool "
       "to_sources) -> Tensor");
 
-  const std::string start = "_filter(Tensor self, SymInt[2] size, ";
+  const std::string start = "_filter(Tensor self, int[2] size, ";
   const std::string end = std::string(kOutsideSchema) + ") -> Tensor";
   const std::string end_with_nan =
       std::string(kOutsideSchema) + ", bool ignore_nan=False) -> Tensor";
