@@ -134,6 +134,11 @@ def main() -> None:
     parser.add_argument("--part", choices=["peers", "alone"], help="default: both")
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
+    # The first parallel calls of a process are slow, until its threads have spread over the cores.
+    taking_turns(
+        [partial(ours, LARGE[-1], image((2048, 2048), torch.float32, options.device))] * 8,
+        options.device,
+    )
     print(f"Microseconds on {options.device}, {options.threads} threads")
     if options.part != "alone":
         against_peers(options.device)

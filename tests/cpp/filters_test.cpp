@@ -12,14 +12,20 @@ namespace thops::bench {
 namespace {
 
 using Sizes = std::vector<int64_t>;
+using Tensors = std::vector<at::Tensor>;
+
+bool all_same(const Tensors& a, const Tensors& b) {
+  return std::ranges::equal(
+      a, b, [](const at::Tensor& x, const at::Tensor& y) { return same_bits({x}, {y}); });
+}
 
 // The bilateral filter's results come last, as their bits may differ between devices.
-Results filter_all(const at::Tensor& given, const Sizes& size, const Outside& outside) {
+Tensors filter_all(const at::Tensor& given, const Sizes& size, const Outside& outside) {
   const bool is_float = given.is_floating_point();
   const at::Tensor input = given.detach().requires_grad_(is_float);
   const at::Tensor weight =
       make_input({size, 0}, at::kFloat, Data::Few).to(given.device()).requires_grad_();
-  Results results = {gaussian_filter(input, size, 1.5, outside), correlate(input, weight, outside),
+  Tensors results = {gaussian_filter(input, size, 1.5, outside), correlate(input, weight, outside),
                      median_filter(input, size, outside, true), max_filter(input, size, outside),
                      bilateral_filter(input, size, 9, 2, outside)};
   if (!is_float) return results;
@@ -51,21 +57,21 @@ void for_each_case(Check check) {
 
 TEST(Filters, GiveTheSameBitsForAnyStridesOnTheCpu) {
   for_each_case([](const at::Tensor& input, const Sizes& size, const Outside& outside) {
-    EXPECT_TRUE(same_bits(filter_all(input.mT().contiguous().mT(), size, outside),
-                          filter_all(input, size, outside)));
+    EXPECT_TRUE(all_same(filter_all(input.mT().contiguous().mT(), size, outside),
+                         filter_all(input, size, outside)));
   });
 }
 
 TEST(Filters, GiveTheSameBitsOnTheGpu) {
   if (const std::string obstacle = why_no_gpu(); !obstacle.empty()) GTEST_SKIP() << obstacle;
   for_each_case([](const at::Tensor& input, const Sizes& size, const Outside& outside) {
-    Results expected = filter_all(input, size, outside);
-    Results results = filter_all(input.to(at::kCUDA), size, outside);
+    Tensors expected = filter_all(input, size, outside);
+    Tensors results = filter_all(input.to(at::kCUDA), size, outside);
     EXPECT_TRUE(
         results.back().cpu().allclose(expected.back(), 0, input.is_floating_point() ? 1e-4 : 1));
     expected.pop_back();
     results.pop_back();
-    EXPECT_TRUE(same_bits(results, expected));
+    EXPECT_TRUE(all_same(results, expected));
   });
 }
 

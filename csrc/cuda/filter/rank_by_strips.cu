@@ -10,46 +10,93 @@ namespace {
 constexpr int kBlockRows = 4;
 constexpr int kThreads = kWarpSize * kBlockRows;
 
+// Floats need no keys here, as the GPU has a minimum and a maximum that let NaN win.
+struct Number {
+  float value;
+};
+
+#if __CUDA_ARCH__ >= 800
+__device__ __forceinline__ Number lesser(Number a, Number b) {
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(a.value) : "f"(b.value));
+  return a;
+}
+
+__device__ __forceinline__ Number greater(Number a, Number b) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a.value) : "f"(b.value));
+  return a;
+}
+#else
+__device__ __forceinline__ Number lesser(Number a, Number b) {
+  return isnan(a.value) || a.value < b.value ? a : b;
+}
+
+__device__ __forceinline__ Number greater(Number a, Number b) {
+  return isnan(a.value) || a.value > b.value ? a : b;
+}
+#endif
+
+using thops::greater;
+
+// Turns elements into values to compare, reversed for a minimum, and back.
 template <class Element>
-struct KeyFilter {
-  const WindowCodec<int32_t>& codec;
-  int32_t constant = codec.constant();
-  bool is_lossy = codec.constant_is_lossy();
+struct Values {
+  static constexpr bool kIsInteger = std::is_integral_v<Element>;
+  using Value = std::conditional_t<kIsInteger, int32_t, Number>;
+
+  int32_t flip;  // the bits that reverse an integer, or the sign of a float
+  Value constant;
+  bool is_lossy;
+
+  __device__ Values(const WindowCodec<int32_t>& codec, Element border, bool is_reversed)
+      : flip(is_reversed ? -1 : (kIsInteger ? 0 : 1)),
+        constant(convert(border, false)),
+        is_lossy(codec.constant_is_lossy()) {}
 
   // A neighbour's pixel is the neighbour's to report.
-  __device__ int32_t convert(Element element, bool is_own) {
-    bool ignored = false;
-    return codec.key_of(element, is_own ? is_lossy : ignored);
+  __device__ Value convert(Element element, bool is_own) {
+    if constexpr (kIsInteger) {
+      return element ^ flip;
+    } else {
+      const auto number = thops::convert<float>(element);
+      if (is_own) is_lossy |= isnan(number) | (__float_as_int(number) == kMinKey<int32_t>);
+      return {number * static_cast<float>(flip)};
+    }
   }
 
-  template <class KeyAt>
-  __device__ Quad<Element> elements(KeyAt key_at) const {
+  template <class ValueAt>
+  __device__ Quad<Element> elements(ValueAt value_at) const {
     Quad<Element> quad;
 #pragma unroll
-    for (int i = 0; i < 4; ++i) quad.at[i] = codec.element_of<Element>(key_at(i));
+    for (int i = 0; i < 4; ++i) {
+      if constexpr (kIsInteger) quad.at[i] = value_at(i) ^ flip;
+      if constexpr (!kIsInteger)
+        quad.at[i] = thops::convert<Element>(value_at(i).value * static_cast<float>(flip));
+    }
     return quad;
   }
 };
 
-template <int Count, class KeyAt>
-__device__ __forceinline__ int32_t largest(KeyAt key_at) {
-  int32_t most = key_at(0);
+template <int Count, class ValueAt>
+__device__ __forceinline__ auto largest(ValueAt value_at) {
+  auto most = value_at(0);
 #pragma unroll
-  for (int i = 1; i < Count; ++i) most = greater(most, key_at(i));
+  for (int i = 1; i < Count; ++i) most = greater(most, value_at(i));
   return most;
 }
 
 template <class Element, int Side>
-struct MaximumFilter : KeyFilter<Element> {
-  using Row = Quad<int32_t>;
+struct MaximumFilter : Values<Element> {
+  using Value = typename Values<Element>::Value;
+  using Row = Quad<Value>;
+  static constexpr int kRowsInFlight = Side < 7 ? 3 : 4;
 
-  __device__ Row sweep(const int32_t (&keys)[Side + 3]) const {
+  __device__ Row sweep(const Value (&values)[Side + 3]) const {
     Row row;
 #pragma unroll
     for (int i = 0; i < 4; i += 2) {  // two windows differ only at their ends
-      const int32_t shared = largest<Side - 1>([&](int tap) { return keys[i + 1 + tap]; });
-      row.at[i] = greater(keys[i], shared);
-      row.at[i + 1] = greater(shared, keys[i + Side]);
+      const Value shared = largest<Side - 1>([&](int tap) { return values[i + 1 + tap]; });
+      row.at[i] = greater(values[i], shared);
+      row.at[i + 1] = greater(shared, values[i + Side]);
     }
     return row;
   }
@@ -61,35 +108,37 @@ struct MaximumFilter : KeyFilter<Element> {
   }
 };
 
+// Every wire reaches the middle one, and so does a NaN.
 template <class Element>
-struct MedianFilter : KeyFilter<Element> {
+struct MedianFilter : Values<Element> {
+  using Value = typename Values<Element>::Value;
+
+  static constexpr int kRowsInFlight = 3;
+
   struct Row {
-    int32_t keys[6];
+    Value at[6];
   };
 
-  __device__ Row sweep(const int32_t (&keys)[6]) const {
-    return {keys[0], keys[1], keys[2], keys[3], keys[4], keys[5]};
+  __device__ Row sweep(const Value (&at)[6]) const {
+    return {at[0], at[1], at[2], at[3], at[4], at[5]};
   }
 
   template <class Rows>
   __device__ Quad<Element> finish(Rows row) const {
     return this->elements([&](int i) {
-      const auto key_at = [&](int wire) { return row(wire / 3).keys[i + wire % 3]; };
-      int32_t wires[9];
+      Value wires[9];
 #pragma unroll
-      for (int wire = 0; wire < 9; ++wire) wires[wire] = key_at(wire);
-      const int32_t most =
-          largest<3>([&](int r) { return largest<3>([&](int c) { return key_at(3 * r + c); }); });
-      return sizeof(Element) > 1 && this->codec.is_nan(most) ? most : middle_wire(wires);
+      for (int wire = 0; wire < 9; ++wire) wires[wire] = row(wire / 3).at[i + wire % 3];
+      return middle_wire(wires);
     });
   }
 };
 
 template <class Element, int Side, class Filter>
-__global__ void __launch_bounds__(kThreads, 4)
+__global__ void __launch_bounds__(kThreads, Side < 7 ? 5 : 4)
     select_in_strips(const __grid_constant__ KeyImages<int32_t> images,
-                     const __grid_constant__ Strips strips) {
-  Filter filter{{images.codec}};
+                     const __grid_constant__ Strips strips, Element border, bool is_reversed) {
+  Filter filter{{images.codec, border, is_reversed}};
   const auto reader_of = [&](int64_t plane) {
     return GlobalReader<Element>{static_cast<const Element*>(images.input) + plane};
   };
@@ -98,19 +147,25 @@ __global__ void __launch_bounds__(kThreads, 4)
   if (filter.is_lossy) *images.met_lossy = 1;
 }
 
-// `kernel_for(element)` picks the kernel.
+// `kernel_for(element)` picks the kernel. False for the dtypes that images rarely have.
 template <class KernelFor>
-void launch_strips(Context& context, const RankProblem& problem, bool is_reversed, int* met_lossy,
+bool launch_strips(Context& context, const RankProblem& problem, bool is_reversed, int* met_lossy,
                    KernelFor kernel_for) {
   // Whole turns of the ring; small images need more threads.
   const int side = problem.stencil.axes[kX].window;
-  const int rows = round_up(problem.stencil.pixels() < 1 << 22 ? 8 : 20, side) - (side - 1);
+  const int rows = round_up(problem.stencil.pixels() < 1 << 22 ? 8 : 15, side) - (side - 1);
   const Strips strips(problem.stencil, kWarpSize, kBlockRows, rows);
-  const int width = width_of(problem.dtype);
-  launch(context,
-         width == 1 ? kernel_for(int8_t{})
-                    : (width == 2 ? kernel_for(int16_t{}) : kernel_for(int32_t{})),
-         {strips.blocks, kThreads}, KeyImages<int32_t>(problem, is_reversed, met_lossy), strips);
+  const auto run = [&](auto border) {
+    memcpy(&border, &problem.value_bits, sizeof border);
+    launch(context, kernel_for(border), {strips.blocks, kThreads},
+           KeyImages<int32_t>(problem, is_reversed, met_lossy), strips, border, is_reversed);
+    return true;
+  };
+  if (problem.dtype == DType::UInt8) return run(uint8_t{});
+  if (problem.dtype == DType::Int16) return run(int16_t{});
+  if (problem.dtype == DType::Float16) return run(Float16{});
+  if (problem.dtype == DType::BFloat16) return run(BFloat16{});
+  return problem.dtype == DType::Float32 && run(float{});
 }
 
 }  // namespace
@@ -118,24 +173,23 @@ void launch_strips(Context& context, const RankProblem& problem, bool is_reverse
 bool extremum_by_strips(Context& context, const RankProblem& problem, bool is_minimum,
                         int* met_lossy) {
   const int side = strip_window(problem.stencil, problem.input, width_of(problem.dtype));
-  if (side == 0) return false;
+  bool has_run = false;
   with_strip_window(side, [&](auto known) {
-    launch_strips(context, problem, is_minimum, met_lossy, [](auto element) {
-      using Element = decltype(element);
-      constexpr int kSide = decltype(known)::value;
-      return select_in_strips<Element, kSide, MaximumFilter<Element, kSide>>;
-    });
+    has_run = side != 0 && launch_strips(context, problem, is_minimum, met_lossy, [](auto element) {
+                using Element = decltype(element);
+                constexpr int kSide = decltype(known)::value;
+                return select_in_strips<Element, kSide, MaximumFilter<Element, kSide>>;
+              });
   });
-  return true;
+  return has_run;
 }
 
 bool median_by_strips(Context& context, const RankProblem& problem, int* met_lossy) {
   const int side = strip_window(problem.stencil, problem.input, width_of(problem.dtype));
   if (side != 3 || problem.rule.ignores_nan || problem.rule.full_rank() != 4) return false;
-  launch_strips(context, problem, false, met_lossy, [](auto element) {
+  return launch_strips(context, problem, false, met_lossy, [](auto element) {
     return select_in_strips<decltype(element), 3, MedianFilter<decltype(element)>>;
   });
-  return true;
 }
 
 }  // namespace thops::cuda

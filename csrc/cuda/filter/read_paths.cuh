@@ -26,7 +26,12 @@ struct TextureReader {
   }
 
   __device__ float one(int64_t offset) const {
-    return tex1Dfetch<float>(texture, image + static_cast<int>(offset));
+    // With tex1Dfetch, nvcc keeps the arrays of loaded values in local memory.
+    float4 texel;
+    asm("tex.1d.v4.f32.s32 {%0, %1, %2, %3}, [%4, {%5}];"
+        : "=f"(texel.x), "=f"(texel.y), "=f"(texel.z), "=f"(texel.w)
+        : "l"(texture), "r"(image + static_cast<int>(offset)));
+    return texel.x;
   }
   __device__ Quad<float> four(int64_t offset) const {
     return {one(offset), one(offset + 1), one(offset + 2), one(offset + 3)};

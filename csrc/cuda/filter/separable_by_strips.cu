@@ -10,9 +10,14 @@ constexpr int kMaxThreads = 512;  // as the tuning space allows
 template <class Element, int Side>
 struct SumFilter {
   using Row = Quad<float>;
+  static constexpr int kRowsInFlight = Side < 7 ? 3 : 2;
 
   const LinearProblem& problem;
   float constant;
+  // The mean of an odd count of whole numbers is never near a tie, so a product rounds as the
+  // quotient does. 0 where that does not apply.
+  float reciprocal =
+      problem.divisor == Side * Side && constant == rintf(constant) ? 1.0F / (Side * Side) : 0;
   float along_x[Side];
   float along_y[Side];
 
@@ -43,9 +48,23 @@ struct SumFilter {
 #pragma unroll
     for (int i = 0; i < 4 * Side; ++i)
       sums[i % 4] = fma(along_y[i / 4], row(i / 4).at[i % 4], sums[i % 4]);
-    problem.finish(sums);
-    return {to_element<Element>(sums[0]), to_element<Element>(sums[1]),
-            to_element<Element>(sums[2]), to_element<Element>(sums[3])};
+    if (std::is_integral_v<Element> && reciprocal != 0) {
+#pragma unroll
+      for (float& sum : sums) sum *= reciprocal;
+    } else {
+      problem.finish(sums);
+    }
+    return {narrow(sums[0]), narrow(sums[1]), narrow(sums[2]), narrow(sums[3])};
+  }
+
+  static __device__ Element narrow(float sum) {
+    if constexpr (std::is_same_v<Element, uint8_t>) {
+      uint32_t rounded;  // to_element in one instruction
+      asm("cvt.rni.sat.u8.f32 %0, %1;" : "=r"(rounded) : "f"(sum));
+      return rounded;
+    } else {
+      return to_element<Element>(sum);
+    }
   }
 };
 

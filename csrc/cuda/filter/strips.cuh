@@ -52,11 +52,12 @@ struct Strips {
 
 // A Filter has the border's `constant`, can `convert(element, is_own)`, `sweep` the values of a row
 // into a Row, and `finish` the Rows of a window, from the top, into a quad of elements.
+// `kRowsInFlight` are as many as its registers have room for.
 template <int Side, class Element, class ReaderOf, class Filter>
 __device__ __forceinline__ void filter_strip(const Stencil& stencil, const Strips& strips,
                                              ReaderOf reader_of, Element* output, Filter& filter) {
   constexpr int kReach = Side / 2;
-  constexpr int kInFlight = Side < 7 ? 3 : 2;  // rows; more would spill registers
+  constexpr int kInFlight = Filter::kRowsInFlight;
   const auto& [along_z, along_y, along_x] = stencil.axes;
   uint32_t rest = blockIdx.x;
   const uint32_t quad = (strips.across.split(rest) << strips.log_across) +

@@ -243,7 +243,7 @@ __device__ __forceinline__ bool load_tile(int first_cell, const Stencil& stencil
                                           const Tiling& tiling, const TileOrigin& origin, int64_t z,
                                           Reader reader, Filler filler) {
   using Work = decltype(filler.constant);
-  constexpr int kInFlight = sizeof(reader.four(0)) <= 16 ? 3 : 2;
+  constexpr int kInFlight = sizeof(reader.four(0)) == 16 ? 6 : 3;
   const int first_byte = first_cell * sizeof(Work);
   const int64_t plane = stencil.source(kZ, z);
   const int fold = tiling.fold();
@@ -258,6 +258,8 @@ __device__ __forceinline__ bool load_tile(int first_cell, const Stencil& stencil
 #pragma unroll
     for (int i = 0; i < kInFlight; ++i) {
       uint32_t row = first + i * blockDim.x;
+      bytes[i] = -1;
+      if (i >= 3 && first - threadIdx.x + 3 * blockDim.x >= items) continue;  // a small tile
       const uint32_t column = 4 * tiling.quads.split(row);
       const int byte = first_byte + (row * tiling.pitch + column) * sizeof(Work);
       bytes[i] = origin.is_inside(row, column, fold) ? byte : -1;
