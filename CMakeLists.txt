@@ -36,6 +36,8 @@ if(THOPS_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
 endif()
 
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra>")
+# The largest sorting network is a fold expression of 394 terms.
+add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,Clang>:-fbracket-depth=512>")
 if(THOPS_WERROR)
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Werror>"
                       "$<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings>")

@@ -34,6 +34,7 @@ for route in "${routes[@]}"; do
   [[ -z $before || $before == "$(torch_version)" ]] || { echo "torch was replaced" >&2 && exit 1; }
   env/bin/python -c 'import thops, torch; assert thops.mode(torch.tensor([8, 5, 5])).indices == 1'
   env/bin/th_thc --shape 64x64 >/dev/null
+  env/bin/thops config >/dev/null
   echo "ok: $route, torch $(torch_version) (before: ${before:-none})"
   pip uninstall --yes thops
   [[ $torch != none ]] || pip uninstall --yes torch

@@ -25,12 +25,13 @@ def main() -> None:
     # These belong to a project of their own; clang-tidy borrows the flags of a similar file.
     files = [*commands, *map(str, (ROOT / "tests" / "consumer").glob("*.cpp"))]
     include = f"--extra-arg=-I{ROOT / 'csrc' / 'include'}"
+    depth = "--extra-arg=-fbracket-depth=512"  # as CMake passes to Clang, but not to GCC
 
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "compile_commands.json").write_text(json.dumps(list(commands.values())))
 
         def passes(file: str) -> bool:
-            command = ["clang-tidy", "--quiet", "-p", folder, include, file]
+            command = ["clang-tidy", "--quiet", "-p", folder, include, depth, file]
             process = subprocess.run(command, capture_output=True, text=True)
             if process.returncode != 0:
                 print(process.stdout, process.stderr, flush=True)

@@ -161,7 +161,7 @@ std::string TuningDatabase::updated_with(const std::vector<TuningEntry>& entries
     if (old != nullptr && old->device == entry.device) {
       std::string& line = lines[old->line - 1];
       const size_t comment = line.find('#');
-      line = comment == std::string::npos ? text : text + "  " + line.substr(comment);
+      line.replace(0, comment, comment == std::string::npos ? text : text + "  ");
     } else {
       lines.push_back(text);
     }

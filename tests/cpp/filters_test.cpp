@@ -89,7 +89,7 @@ TEST(Border, CopiesAreThePositionsOfASource) {
     for (int64_t size = 1; size < 6; ++size) {
       for (int64_t begin = -25; begin < size; ++begin) {
         for (int64_t source = 0; source < size; ++source) {
-          const Range range = {begin, size - begin / 2};
+          const Range range = {begin, size + (size - begin) / 2};
           Sizes expected;
           for (int64_t at = range.begin; at < range.end; ++at) {
             if (source_of(border, size, at) == source) expected.push_back(at);

@@ -8,7 +8,7 @@ import thops
 
 
 def assert_within_bound(result, expected, x, note=None):
-    """The bound that the docs give."""
+    """The documented bound, without its allowance for long sums."""
     bound = 32 * torch.finfo(result.dtype).eps * max(x.abs().max().item(), 1)
     torch.testing.assert_close(result.cpu().double(), expected, rtol=0, atol=bound, msg=note)
 

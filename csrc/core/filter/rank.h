@@ -254,8 +254,8 @@ inline Stencil with_windows_clipped(Stencil stencil) {
   return stencil;
 }
 
-// Calls run(part, true) for each of `long_axes`, after run(part, false) for the other axes
-// together. Passes alternate between the output and one image from `allocate`.
+// Calls run(part) for the other axes together, and then for each of `long_axes`. A pass along z
+// alone comes as one along y. Passes alternate between the output and one image from `allocate`.
 template <class Run, class Allocate>
 void run_extremum_passes(const RankProblem& problem, AxisSet long_axes, Run run,
                          Allocate allocate) {
@@ -272,7 +272,9 @@ void run_extremum_passes(const RankProblem& problem, AxisSet long_axes, Run run,
   for (int i = 0; i < count; ++i) {
     part.stencil = problem.stencil.pass(passes[i], i == 0);
     part.output = (count - i) % 2 == 1 ? problem.output : spare;
-    run(part, (passes[i] & long_axes) != 0);
+    Axis(&axes)[kAxes] = part.stencil.axes;
+    if (passes[i] == 1U << kZ) std::swap(axes[kZ], axes[kY]);
+    run(part);
     part.input = part.output;
   }
 }

@@ -41,7 +41,7 @@ struct FindSource : KeyedProblem<Key> {
     const auto& [along_z, along_y, along_x] = this->stencil.axes;
     const Key* centre = this->image_of(pixel) + pixel.at[kZ] * along_z.stride +
                         pixel.at[kY] * along_y.stride + pixel.at[kX];
-    const auto widened = [](const Key* keys) THOPS_INLINE_LAMBDA {
+    const auto widened = [&](const Key* keys) THOPS_INLINE_LAMBDA {
       Lane lanes[kCount];
       for (int i = 0; i < kCount; ++i) lanes[i] = keys[i];
       return load_as<V>(lanes);

@@ -26,8 +26,10 @@ void narrow_run(Work* __restrict row, int count, Element* __restrict target) {
   }
 #ifdef __F16C__
   if constexpr (std::is_same_v<Element, Float16> && std::is_same_v<Work, float>) {
-    for (; i + 8 <= count; i += 8)
-      store(target + i, _mm256_cvtps_ph(load<float, 32>(row + i), _MM_FROUND_TO_NEAREST_INT));
+    for (; i + 8 <= count; i += 8) {
+      const __m256 floats = load<float, 32>(row + i);
+      store(target + i, _mm256_cvtps_ph(floats, _MM_FROUND_TO_NEAREST_INT));
+    }
   }
 #endif
   if constexpr (!std::is_integral_v<Element>) {

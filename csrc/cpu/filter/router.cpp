@@ -9,6 +9,9 @@ namespace {
 
 // Each plane of a window is loaded for every result; past this a pass of its own is faster.
 constexpr int kMaxFusedExtremumPlanes = 5;
+// A band repeats the pass along x for the rows of its halo. Without that pass, bands can be narrow
+// and tall.
+constexpr int kMaxFusedExtremumRows = 64;
 
 template <class Work>
 void sum_windows(const LinearProblem& problem) {
@@ -27,12 +30,12 @@ void extremum(RankProblem problem, std::atomic<bool>& met_lossy) {
   const bool is_minimum = problem.is_minimum();
   problem.stencil = with_windows_clipped(problem.stencil);
   Buffer<std::byte> image;
+  const Axis(&axes)[kAxes] = problem.stencil.axes;
+  const AxisSet long_axes = (axes[kZ].window > kMaxFusedExtremumPlanes) << kZ |
+                            (axes[kY].window > kMaxFusedExtremumRows) << kY;
   run_extremum_passes(
-      problem, problem.stencil.axes[kZ].window > kMaxFusedExtremumPlanes ? 1U << kZ : 0,
-      [&](RankProblem part, bool is_along_z) {
-        if (is_along_z) std::swap(part.stencil.axes[kZ], part.stencil.axes[kY]);
-        extremum_by_rows(part, is_minimum, met_lossy);
-      },
+      problem, long_axes,
+      [&](const RankProblem& part) { extremum_by_rows(part, is_minimum, met_lossy); },
       [&](int64_t bytes) {
         image.reserve(bytes);
         return image.data();

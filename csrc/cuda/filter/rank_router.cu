@@ -16,9 +16,8 @@ void extremum(Context& context, RankProblem problem, int* met_lossy) {
     own_passes |= (problem.stencil.axes[a].window > kMaxTiledExtremum) << a;
   run_extremum_passes(
       problem, own_passes,
-      [&](RankProblem part, bool) {
-        Axis(&axes)[kAxes] = part.stencil.axes;
-        if (part.stencil.window_count() == axes[kZ].window) std::swap(axes[kZ], axes[kY]);
+      [&](const RankProblem& part) {
+        const Axis(&axes)[kAxes] = part.stencil.axes;
         if (greater(axes[kY].window, axes[kX].window) > kMaxTiledExtremum) {
           extremum_by_scans(context, part, is_minimum, met_lossy);
         } else if (!extremum_by_strips(context, part, is_minimum, met_lossy)) {
