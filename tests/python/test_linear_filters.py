@@ -199,6 +199,18 @@ def test_integers_round_to_even_and_saturate(dtype, device):
     assert thops.laplacian(x.to(device)).dtype == torch.float32
 
 
+@each("border", BORDERS)
+def test_means_of_bytes_around_the_limit_of_16_bit_sums(border, device):
+    x = torch.cat([make((20, 2700), torch.uint8, kind) for kind in ("random", "special")])
+    x[:, :40] = 255
+    for size in ([1], [2], [5, 5], [3, 4], [15, 17], [16, 16], [256], [257], [128, 2]):
+        for value in (255, 0.5, 300) if border == "constant" else (0,):
+            sums = by_dims(x, [torch.ones(k) for k in size], border, value)
+            expected = (sums / np.prod(size)).round().clamp(max=255).byte()
+            result = thops.box_filter(x.to(device), size, border=border, value=value)
+            assert_same(result, expected, f"{size} {value}")
+
+
 def test_reported_cases(device):
     assert thops.box_filter(torch.tensor([0.0, 7], device=device), [7]).tolist() == [4, 3]
     ones = torch.ones(10, dtype=torch.int32, device=device)

@@ -132,28 +132,38 @@ THOPS_INLINE void load_row(T* row, const Stencil& stencil, const Element* image,
   if (offset == kNoSource) return void(std::fill_n(row, count, constant));
   const Element* source = image + offset;
 
-  const auto gather = [&](int64_t begin, int64_t end, auto source_at) THOPS_INLINE_LAMBDA {
-    constexpr int kBatch = 256;
-    Element gathered[kBatch];
-    for (; begin < end; begin += kBatch) {
-      const int64_t length = lesser<int64_t>(end - begin, kBatch);
-      for (int64_t i = 0; i < length; ++i)
-        gathered[i] = source[source_at(first + begin + i) * axis.stride];
-      convert_run(gathered, length, row + begin);
-    }
-  };
+  // The cells from `begin` to `end` come from the sources `start`, `start + step` and so on.
+  const auto gather = [&](int64_t begin, int64_t end, int64_t start, int64_t step)
+                          THOPS_INLINE_LAMBDA {
+                            constexpr int kBatch = 256;
+                            Element gathered[kBatch];
+                            const int64_t stride = step * axis.stride;
+                            for (int64_t done = 0; done < end - begin; done += kBatch) {
+                              const Element* next = source + start * axis.stride + done * stride;
+                              const int64_t length = lesser<int64_t>(end - begin - done, kBatch);
+                              for (int64_t i = 0; i < length; ++i) gathered[i] = next[i * stride];
+                              convert_run(gathered, length, row + begin + done);
+                            }
+                          };
   const Range inside = {greater<int64_t>(-first, 0), lesser(axis.size - first, count)};
   if (axis.stride == 1) {
     convert_run(source + first + inside.begin, inside.end - inside.begin, row + inside.begin);
   } else {
-    gather(inside.begin, inside.end, [](int64_t x) THOPS_INLINE_LAMBDA { return x; });
+    gather(inside.begin, inside.end, first + inside.begin, 1);
   }
   for (const Range outside : {Range{0, inside.begin}, Range{inside.end, count}}) {
     if (stencil.border == Border::Constant) {
       std::fill(row + outside.begin, row + outside.end, constant);
-    } else {
-      gather(outside.begin, outside.end,
-             [&](int64_t x) THOPS_INLINE_LAMBDA { return stencil.source(kX, x); });
+      continue;
+    }
+    // A border runs through the image in straight lines, from edge to edge.
+    for (int64_t begin = outside.begin, length = 0; begin < outside.end; begin += length) {
+      const int64_t start = stencil.source(kX, first + begin);
+      const int64_t step = stencil.source(kX, first + begin + 1) - start;
+      const int64_t to_edge = step == 1 ? axis.size - start : (step == -1 ? start + 1 : 1);
+      length = stencil.border == Border::Replicate ? outside.end - begin
+                                                   : lesser(to_edge, outside.end - begin);
+      gather(begin, begin + length, start, step);
     }
   }
 }

@@ -45,6 +45,7 @@ void extremum(RankProblem problem, std::atomic<bool>& met_lossy) {
 }  // namespace
 
 void linear_filter(const LinearProblem& problem) {
+  if (mean_of_bytes(problem)) return;
   with_work_type(problem.works_in_double, [&](auto type) {
     using Work = decltype(type);
     sum_windows<Work>(problem.is_adjoint ? problem.with_zero_border() : problem);

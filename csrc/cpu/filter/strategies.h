@@ -6,7 +6,7 @@
 #include "core/filter/linear.h"
 #include "core/filter/rank_gradient.h"
 
-// Those that return a bool do nothing, and return false, if the window is too large for them.
+// Those that return a bool do nothing, and return false, for a problem that is not theirs.
 namespace thops::cpu::THOPS_ISA {
 
 void linear_filter(const LinearProblem& problem);
@@ -17,6 +17,7 @@ void scatter_to_sources(const ScatterProblem& problem);
 void bilateral_filter(const BilateralProblem& problem);
 void bilateral_gradient(const BilateralGradientProblem& problem);
 
+bool mean_of_bytes(const LinearProblem& problem);
 bool linear_by_rows(const LinearProblem& problem);
 bool bilateral_by_rows(const BilateralProblem& problem);
 
