@@ -56,8 +56,10 @@ std::vector<Workload> workloads_for(TuningKey key, at::Device device) {
   const int64_t count = sample_bytes(key.size, device) / key.element_bytes;
   const int64_t side = ceil_pow2(static_cast<int64_t>(std::sqrt(count)));
   if (key.kernel == Tunable::CudaSeparable || key.kernel == Tunable::CudaWideSeparable) {
-    // One large image, and a batch of the size that networks take
-    const int64_t size = key.kernel == Tunable::CudaSeparable ? 5 : 15;
+    // One large image, and a batch of the size that networks take. The windows are those next to
+    // the ones of separable_by_warps, which has no parameters.
+    const int64_t narrow = key.element_bytes == 1 ? 3 : 5;
+    const int64_t size = key.kernel == Tunable::CudaSeparable ? narrow : 19;
     return {gaussian({count / side, side}, size, key, device),
             gaussian({ceil_div(count, 224 * 224), 224, 224}, size, key, device)};
   }

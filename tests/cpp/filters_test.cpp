@@ -25,11 +25,12 @@ Tensors filter_all(const at::Tensor& given, const Sizes& size, const Outside& ou
   const at::Tensor input = given.detach().requires_grad_(is_float);
   const at::Tensor weight =
       make_input({size, 0}, at::kFloat, Data::Few).to(given.device()).requires_grad_();
-  Tensors results = {gaussian_filter(input, size, 1.5, outside), correlate(input, weight, outside),
-                     median_filter(input, size, outside, true), max_filter(input, size, outside),
-                     bilateral_filter(input, size, 9, 2, outside)};
+  Tensors results = {
+      gaussian_filter(input, size, 1.5, outside), box_filter(input, size, outside),
+      correlate(input, weight, outside),          median_filter(input, size, outside, true),
+      max_filter(input, size, outside),           bilateral_filter(input, size, 9, 2, outside)};
   if (!is_float) return results;
-  for (int i = 0; i < 5; ++i) results[i].backward(given.detach());
+  for (const at::Tensor& result : results) result.backward(given.detach());
   results.insert(results.begin(), weight.grad());
   return results;
 }
@@ -73,6 +74,15 @@ TEST(Filters, GiveTheSameBitsOnTheGpu) {
     results.pop_back();
     EXPECT_TRUE(all_same(results, expected));
   });
+}
+
+TEST(Filters, OfLargeImagesGiveTheSameBitsOnTheGpu) {
+  if (const std::string obstacle = why_no_gpu(); !obstacle.empty()) GTEST_SKIP() << obstacle;
+  const at::Tensor input = make_input({{3, 5001, 132}, 0}, at::kFloat, Data::Normal);
+  for (const char* border : {"reflect", "constant"}) {
+    EXPECT_TRUE(same_bits({gaussian_filter(input.to(at::kCUDA), 17, 3.0, {border, 1})},
+                          {gaussian_filter(input, 17, 3.0, {border, 1})}));
+  }
 }
 
 TEST(Filters, TakeABareNumberAsASquare) {

@@ -101,6 +101,20 @@ def test_the_gpu_gives_the_cpus_bits(dtype, border):
         )
 
 
+@pytest.mark.gpu
+@each("border", BORDERS)
+@each("dtype", [torch.uint8, torch.float16, torch.bfloat16, torch.float32])
+def test_the_gpu_gives_the_cpus_bits_on_large_images(dtype, border):
+    """Those with enough rows for a warp to go down each strip, and the nearest without."""
+    for shape in [(3, 5001, 132), (4500, 3, 260), (1100, 40, 96), (800, 40, 92), (2, 3000, 256)]:
+        x = make(shape, dtype)
+        for side in range(5, 21, 2):
+            for function, extra in [(thops.gaussian_filter, [side / 5]), (thops.box_filter, [])]:
+                expected = function(x, side, *extra, border=border, value=3)
+                result = function(x.cuda(), side, *extra, border=border, value=3)
+                assert_same(result, expected, f"{shape} {side}")
+
+
 def test_bits_do_not_depend_on_threads_or_batch(set_threads):
     x = make((3, 150, 700), torch.float32)
     set_threads(1)

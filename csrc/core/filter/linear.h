@@ -108,8 +108,7 @@ struct LinearProblem : NumberImages {
   }
 };
 
-// Runs a filter in as few passes as `in_tiles` takes; it returns false for those that it does not.
-// `by_pixels` takes any. `new_image` returns scratch memory for one, and is called at most twice.
+// Runs a filter in as few passes as `in_tiles` takes. `by_pixels` takes any.
 template <class Work, class InTiles, class ByPixels, class NewImage>
 void run_in_passes(const LinearProblem& problem, InTiles in_tiles, ByPixels by_pixels,
                    NewImage new_image) {
@@ -210,6 +209,26 @@ struct FoldBorderPixel : LinearProblem {
     static_cast<Work*>(output)[pixel.output] += finish(total);
   }
 };
+
+// `in_tiles(pass)` returns false for a pass that it does not take. `on_pixels(functor, set)` calls
+// a functor on those pixels. `new_image` returns scratch memory for one, and is called at most
+// twice.
+template <class Work, class InTiles, class OnPixels, class NewImage>
+void run_linear_filter(const LinearProblem& problem, InTiles in_tiles, OnPixels on_pixels,
+                       NewImage new_image) {
+  run_in_passes<Work>(
+      problem.is_adjoint ? problem.with_zero_border() : problem,
+      [&](const LinearProblem& part) {
+        return in_tiles(!part.is_dense && part.summing == 1U << kZ ? part.with_z_as_y() : part);
+      },
+      [&](const LinearProblem& part) {
+        on_pixels(CorrelatePixel<Work>{part}, PixelSet(part.stencil));
+      },
+      new_image);
+  if (!problem.is_adjoint || problem.stencil.border == Border::Constant) return;
+  for_each_edge(problem.stencil,
+                [&](const PixelSet& edge) { on_pixels(FoldBorderPixel<Work>{problem}, edge); });
+}
 
 // The gradient of a dense filter's weights, under a border whose constant is 0. Rows are cut into
 // segments of kLanes pixels. Each lane sums its pixel of `segments_per_group` consecutive segments,

@@ -13,19 +13,6 @@ constexpr int kMaxFusedExtremumPlanes = 5;
 // and tall.
 constexpr int kMaxFusedExtremumRows = 64;
 
-template <class Work>
-void sum_windows(const LinearProblem& problem) {
-  std::deque<Buffer<Work>> images;
-  run_in_passes<Work>(
-      problem,
-      [](const LinearProblem& part) {
-        return linear_by_rows(!part.is_dense && part.summing == 1U << kZ ? part.with_z_as_y()
-                                                                         : part);
-      },
-      [](const LinearProblem& part) { for_each_pixel(CorrelatePixel<Work>{part}); },
-      [&] { return images.emplace_back(problem.stencil.pixels()).data(); });
-}
-
 void extremum(RankProblem problem, std::atomic<bool>& met_lossy) {
   const bool is_minimum = problem.is_minimum();
   problem.stencil = with_windows_clipped(problem.stencil);
@@ -48,11 +35,11 @@ void linear_filter(const LinearProblem& problem) {
   if (mean_of_bytes(problem)) return;
   with_work_type(problem.works_in_double, [&](auto type) {
     using Work = decltype(type);
-    sum_windows<Work>(problem.is_adjoint ? problem.with_zero_border() : problem);
-    if (!problem.is_adjoint || problem.stencil.border == Border::Constant) return;
-    for_each_edge(problem.stencil, [&](const PixelSet& edge) {
-      for_each_pixel(FoldBorderPixel<Work>{problem}, edge);
-    });
+    std::deque<Buffer<Work>> images;
+    run_linear_filter<Work>(
+        problem, linear_by_rows,
+        [](const auto& functor, const PixelSet& pixels) { for_each_pixel(functor, pixels); },
+        [&] { return images.emplace_back(problem.stencil.pixels()).data(); });
   });
 }
 

@@ -26,19 +26,6 @@ const void* upload(Context& context, const void* memory, int64_t bytes) {
   return uploaded;
 }
 
-template <class Work>
-void filter(Context& context, const LinearProblem& problem) {
-  const auto in_tiles = [&](const LinearProblem& part) {
-    if (part.is_dense) return dense_by_tiles(context, part);
-    return separable_by_tiles(context, part.summing == 1U << kZ ? part.with_z_as_y() : part);
-  };
-  const auto by_pixels = [&](const LinearProblem& part) {
-    for_each_pixel(context, CorrelatePixel<Work>{part});
-  };
-  run_in_passes<Work>(problem, in_tiles, by_pixels,
-                      [&] { return context.scratch<Work>(problem.stencil.pixels()); });
-}
-
 }  // namespace
 
 void linear_filter(Context& context, const LinearProblem& given) {
@@ -50,11 +37,16 @@ void linear_filter(Context& context, const LinearProblem& given) {
   }
   with_work_type(problem.works_in_double, [&](auto type) {
     using Work = decltype(type);
-    filter<Work>(context, problem.is_adjoint ? problem.with_zero_border() : problem);
-    if (!problem.is_adjoint || problem.stencil.border == Border::Constant) return;
-    for_each_edge(problem.stencil, [&](const PixelSet& edge) {
-      for_each_pixel(context, FoldBorderPixel<Work>{problem}, edge);
-    });
+    run_linear_filter<Work>(
+        problem,
+        [&](const LinearProblem& part) {
+          if (part.is_dense) return dense_by_tiles(context, part);
+          return separable_by_warps(context, part) || separable_by_tiles(context, part);
+        },
+        [&](const auto& functor, const PixelSet& pixels) {
+          for_each_pixel(context, functor, pixels);
+        },
+        [&] { return context.scratch<Work>(problem.stencil.pixels()); });
   });
 }
 

@@ -1,3 +1,4 @@
+#include "cuda/filter/quad_finisher.cuh"
 #include "cuda/filter/read_paths.cuh"
 #include "cuda/filter/strategies.h"
 #include "cuda/filter/strips.cuh"
@@ -12,17 +13,13 @@ struct SumFilter {
   using Row = Quad<float>;
   static constexpr int kRowsInFlight = Side < 7 ? 3 : 2;
 
-  const LinearProblem& problem;
   float constant;
-  // The mean of an odd count of whole numbers is never near a tie, so a product rounds as the
-  // quotient does. 0 where that does not apply.
-  float reciprocal =
-      problem.divisor == Side * Side && constant == rintf(constant) ? 1.0F / (Side * Side) : 0;
+  QuadFinisher<Element, Side> finisher;
   float along_x[Side];
   float along_y[Side];
 
   __device__ explicit SumFilter(const LinearProblem& problem)
-      : problem(problem), constant(problem.constant<float>()) {
+      : constant(problem.constant<float>()), finisher(problem, constant) {
 #pragma unroll
     for (int tap = 0; tap < Side; ++tap) {
       along_x[tap] = problem.weights_of<float>(kX)[tap];
@@ -48,23 +45,7 @@ struct SumFilter {
 #pragma unroll
     for (int i = 0; i < 4 * Side; ++i)
       sums[i % 4] = fma(along_y[i / 4], row(i / 4).at[i % 4], sums[i % 4]);
-    if (std::is_integral_v<Element> && reciprocal != 0) {
-#pragma unroll
-      for (float& sum : sums) sum *= reciprocal;
-    } else {
-      problem.finish(sums);
-    }
-    return {narrow(sums[0]), narrow(sums[1]), narrow(sums[2]), narrow(sums[3])};
-  }
-
-  static __device__ Element narrow(float sum) {
-    if constexpr (std::is_same_v<Element, uint8_t>) {
-      uint32_t rounded;  // to_element in one instruction
-      asm("cvt.rni.sat.u8.f32 %0, %1;" : "=r"(rounded) : "f"(sum));
-      return rounded;
-    } else {
-      return to_element<Element>(sum);
-    }
+    return finisher(sums);
   }
 };
 
@@ -102,10 +83,7 @@ auto kernel_for(DType dtype, int path) {
 bool separable_by_strips(Context& context, const LinearProblem& problem,
                          const CudaSeparableTuning& tuning) {
   const int side = strip_window(problem.stencil, problem.input, width_of(problem.dtype));
-  const bool has_kernel =
-      (is_floating(problem.dtype) || problem.dtype == DType::UInt8) && !problem.works_in_double;
-  if (side == 0 || !has_kernel || problem.output_dtype != problem.dtype || problem.sums_along(kZ))
-    return false;
+  if (side == 0 || !has_quad_finisher(problem) || problem.sums_along(kZ)) return false;
   const Strips strips(problem.stencil, tuning.block_x, tuning.block_y, tuning.pixels);
   const ReadPath path = choose_read_path(context, problem, tuning.read_path);
   with_strip_window(side, [&](auto known) {

@@ -13,6 +13,7 @@ bool separable_by_tiles(Context& context, const LinearProblem& problem);
 
 bool separable_by_strips(Context& context, const LinearProblem& problem,
                          const CudaSeparableTuning& tuning);
+bool separable_by_warps(Context& context, const LinearProblem& problem);
 bool dense_by_tiles(Context& context, const LinearProblem& problem);
 
 // `met_lossy` is null for integers. Kernels set it if they read a -0 or a NaN.
