@@ -13,7 +13,9 @@ from thops._filters import (
     separable_filter,
     sobel,
 )
+from thops._fingerprint import Difference, differences, fingerprint, fingerprint_entries
 from thops._folds import argmax, argmin, logsumexp, max, mean, min, std, sum, var
+from thops._hashing import blake3
 from thops._layout import permute, transpose
 from thops._library import cmake_prefix_path, library_path, show_config
 from thops._order_statistics import (
@@ -30,15 +32,20 @@ from thops._order_statistics import (
 from thops._tuning import Ranking, Timing, reload_tuning, show_tuning, tune
 
 __all__ = [
+    "Difference",
     "ModeCounts",
     "Ranking",
     "Timing",
     "argmax",
     "argmin",
     "bilateral_filter",
+    "blake3",
     "box_filter",
     "cmake_prefix_path",
     "correlate",
+    "differences",
+    "fingerprint",
+    "fingerprint_entries",
     "gaussian_filter",
     "kthvalue",
     "laplacian",

@@ -5,6 +5,9 @@ namespace thops {
 
 struct BilateralGradientProblem;
 struct BilateralProblem;
+struct Blake3ListProblem;
+struct Blake3Problem;
+struct FusedProblem;
 struct LinearProblem;
 struct PermuteProblem;
 struct RankProblem;

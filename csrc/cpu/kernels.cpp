@@ -1,5 +1,6 @@
 #include "cpu/kernels.h"
 
+#include "cpu/blake3/strategies.h"
 #include "cpu/filter/strategies.h"
 #include "cpu/fold/strategies.h"
 #include "cpu/mode/strategies.h"
@@ -22,6 +23,9 @@ const Kernels kKernels = {
     .scatter_to_sources = scatter_to_sources,
     .bilateral_filter = bilateral_filter,
     .bilateral_gradient = bilateral_gradient,
+    .blake3 = blake3,
+    .blake3_list = blake3_list,
+    .fused = nullptr,
 };
 
 }  // namespace thops::cpu::THOPS_ISA

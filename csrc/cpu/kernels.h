@@ -23,6 +23,9 @@ struct Kernels {
   void (*scatter_to_sources)(const ScatterProblem&);
   void (*bilateral_filter)(const BilateralProblem&);
   void (*bilateral_gradient)(const BilateralGradientProblem&);
+  void (*blake3)(const Blake3Problem&);
+  void (*blake3_list)(const Blake3ListProblem&);
+  void (*fused)(const FusedProblem&);
 };
 
 // Those of the best instruction set that torch allows.

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <span>
 #include <string>
 
 namespace thops::cuda {
@@ -26,9 +27,18 @@ class Context {
     return static_cast<T*>(allocate(static_cast<size_t>(count) * sizeof(T)));
   }
 
+  // A copy in scratch memory, made without waiting for the stream. A CUDA graph cannot replay it.
+  template <class T>
+  const T* upload(std::span<const T> items) {
+    T* copy = scratch<T>(items.size());
+    copy_from_host(copy, items.data(), items.size_bytes());
+    return copy;
+  }
+
  protected:
   ~Context() = default;
   virtual void* allocate(size_t bytes) = 0;
+  virtual void copy_from_host(void* target, const void* source, size_t bytes) = 0;
 };
 
 // Throws std::runtime_error for anything but success.

@@ -22,5 +22,8 @@ void find_sources(Context& context, const SourcesProblem& problem);
 void scatter_to_sources(Context& context, const ScatterProblem& problem);
 void bilateral_filter(Context& context, const BilateralProblem& problem);
 void bilateral_gradient(Context& context, const BilateralGradientProblem& problem);
+void blake3(Context& context, const Blake3Problem& problem);
+void blake3_list(Context& context, const Blake3ListProblem& problem);
+void fused(Context& context, const FusedProblem& problem);
 
 }  // namespace thops::cuda

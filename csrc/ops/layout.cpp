@@ -12,6 +12,7 @@
 #include "ops/checks.h"
 #include "ops/derivatives.h"
 #include "ops/device.h"
+#include "ops/layout.h"
 #include "ops/registration.h"
 #include "ops/tuning_tables.h"
 #include "ops/vmap.h"
@@ -54,20 +55,6 @@ c10::SmallVector<T, 8> permuted(c10::ArrayRef<T> values, at::IntArrayRef dims) {
   c10::SmallVector<T, 8> result;
   for (const int64_t dim : dims) result.push_back(values[dim]);
   return result;
-}
-
-// `out` has the permuted shape, and has been checked.
-void copy_permuted(const Tensor& self, at::IntArrayRef dims, const Tensor& out) {
-  if (self.is_meta() || out.numel() == 0) return;
-  const auto strides = permuted(self.strides(), dims);
-  const PermuteProblem problem{
-      static_cast<const std::byte*>(self.const_data_ptr()),
-      static_cast<std::byte*>(out.mutable_data_ptr()), &tuning_table(self.device()),
-      plan_copy(out.sizes(), strides, out.strides(), static_cast<int>(self.element_size()))};
-  THOPS_RUN_KERNEL(permute, self.device(), problem);
-  // The dispatcher would resolve these views first, in a copy of the whole input.
-  if (self.is_conj() != out.is_conj()) out.conj_physical_();
-  if (self.is_neg() != out.is_neg()) out.neg_();
 }
 
 Tensor permute_compute(const Tensor& self, at::IntArrayRef dims) {
@@ -163,6 +150,19 @@ const Tensor& transpose_with_out(const Tensor& self, int64_t dim0, int64_t dim1,
 }
 
 }  // namespace
+
+void copy_permuted(const Tensor& self, at::IntArrayRef dims, const Tensor& out) {
+  if (self.is_meta() || out.numel() == 0) return;
+  const auto strides = permuted(self.strides(), dims);
+  const PermuteProblem problem{
+      static_cast<const std::byte*>(self.const_data_ptr()),
+      static_cast<std::byte*>(out.mutable_data_ptr()), &tuning_table(self.device()),
+      plan_copy(out.sizes(), strides, out.strides(), static_cast<int>(self.element_size()))};
+  THOPS_RUN_KERNEL(permute, self.device(), problem);
+  // The dispatcher would resolve these views first, in a copy of the whole input.
+  if (self.is_conj() != out.is_conj()) out.conj_physical_();
+  if (self.is_neg() != out.is_neg()) out.neg_();
+}
 
 TORCH_LIBRARY_FRAGMENT(thops, library) {
   define_operator<permute_compute, permute_autograd, permute_vmap>(

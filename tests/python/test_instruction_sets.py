@@ -14,6 +14,7 @@ KERNEL_TESTS = [
     "test_linear_filters.py",
     "test_rank_filters.py",
     "test_bilateral.py",
+    "test_blake3.py",
 ]
 
 CHILD = """
