@@ -4,6 +4,7 @@
 # make bench      run the Google Benchmark suite; ARGS="--benchmark_filter=..." chooses from it
 # make build      build the library into thops/, so that `import thops` works in this folder
 # make sanitize   run the C++ tests under AddressSanitizer and UBSan
+# make fuzz       fuzz the language of fused programs for FUZZ_SECONDS; needs clang with libFuzzer
 # make clean      remove what was built
 
 PYTHON ?= python3
@@ -11,6 +12,7 @@ BUILD ?= build
 JOBS ?= $(shell nproc)
 CMAKE_ARGS ?=
 ARGS ?=
+FUZZ_SECONDS ?= 60
 
 VENV := $(abspath $(BUILD))/venv
 IN_VENV := PATH="$(VENV)/bin:$$PATH"
@@ -20,7 +22,7 @@ CONFIGURE := $(IN_VENV) cmake -S . -G Ninja --log-level=WARNING \
 COMPILE := $(IN_VENV) cmake --build "$(BUILD)" --parallel $(JOBS) --target
 GPU_TESTS := "$(BUILD)/bin/thops_tests" --gtest_filter='*Gpu*' --gtest_brief=1
 
-.PHONY: sweep test test-gpu bench build build-tests sanitize clean
+.PHONY: sweep test test-gpu bench build build-tests sanitize fuzz clean
 .NOTPARALLEL:
 
 sweep: build
@@ -57,6 +59,13 @@ sanitize:
 	@$(IN_VENV) cmake --build "$(BUILD)/sanitize" --parallel $(JOBS) --target thops_tests
 	ATEN_CPU_CAPABILITY=default "$(BUILD)/sanitize/bin/thops_tests" --gtest_brief=1
 	"$(BUILD)/sanitize/bin/thops_tests" --gtest_brief=1
+
+fuzz:
+	@mkdir -p "$(BUILD)/fuzz/corpus"
+	clang++ -std=c++20 -O1 -g1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -Icsrc \
+	  csrc/core/fuse/*.cpp tests/fuzz/program_fuzzer.cpp -o "$(BUILD)/fuzz/program_fuzzer"
+	"$(BUILD)/fuzz/program_fuzzer" -max_total_time=$(FUZZ_SECONDS) -max_len=1000 -verbosity=0 \
+	  -print_final_stats=1 -artifact_prefix="$(BUILD)/fuzz/" "$(BUILD)/fuzz/corpus" tests/fuzz/seeds
 
 clean:
 	rm -rf "$(BUILD)" thops/bin thops/include thops/lib

@@ -29,6 +29,11 @@ else()
   target_link_options(thops PRIVATE -fopenmp)
 endif()
 
+# Nothing reads errno or the exception flags, and keeping them would stop these loops vectorising.
+set_source_files_properties(cpu/fuse/routines.cpp PROPERTIES
+  COMPILE_OPTIONS "-fopenmp-simd;-fno-math-errno;-fno-trapping-math")
+target_link_libraries(thops PRIVATE ${CMAKE_DL_LIBS})
+
 # The linker keeps the first copy of an inline function that it meets. The instruction sets are
 # therefore added from the oldest up, so that shared code never needs more than its caller does.
 function(add_cpu_kernels isa)
@@ -58,6 +63,17 @@ if(THOPS_WITH_CUDA)
   target_compile_options(thops_cuda PRIVATE -std=c++20 --expt-relaxed-constexpr -fmad=false)
   target_sources(thops PRIVATE $<TARGET_OBJECTS:thops_cuda>)
   target_compile_definitions(thops PRIVATE THOPS_WITH_CUDA)
+
+  # The host side of the kernels that NVRTC compiles, which holds two headers as text
+  file(GLOB_RECURSE cuda_host_sources CONFIGURE_DEPENDS cuda/*.cpp)
+  target_sources(thops PRIVATE ${cuda_host_sources})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
+               core/fuse/arithmetic.h cuda/fuse/prelude.cuh)
+  file(READ core/fuse/arithmetic.h fuse_arithmetic)
+  file(READ cuda/fuse/prelude.cuh fuse_prelude)
+  configure_file(fuse_prelude.h.in generated/fuse_prelude.h @ONLY)
+  set_source_files_properties(cuda/fuse/source.cpp PROPERTIES
+    INCLUDE_DIRECTORIES "${CMAKE_CURRENT_BINARY_DIR}/generated")
 
   # The static runtime loads the driver on first use, so the library loads where there is none.
   find_package(CUDAToolkit REQUIRED)

@@ -15,6 +15,7 @@ from thops._filters import (
 )
 from thops._fingerprint import Difference, differences, fingerprint, fingerprint_entries
 from thops._folds import argmax, argmin, logsumexp, max, mean, min, std, sum, var
+from thops._fusion import Fused, fuse
 from thops._hashing import blake3
 from thops._layout import permute, transpose
 from thops._library import cmake_prefix_path, library_path, show_config
@@ -33,6 +34,7 @@ from thops._tuning import Ranking, Timing, reload_tuning, show_tuning, tune
 
 __all__ = [
     "Difference",
+    "Fused",
     "ModeCounts",
     "Ranking",
     "Timing",
@@ -46,6 +48,7 @@ __all__ = [
     "differences",
     "fingerprint",
     "fingerprint_entries",
+    "fuse",
     "gaussian_filter",
     "kthvalue",
     "laplacian",

@@ -3,6 +3,7 @@
 #include "cpu/blake3/strategies.h"
 #include "cpu/filter/strategies.h"
 #include "cpu/fold/strategies.h"
+#include "cpu/fuse/strategies.h"
 #include "cpu/mode/strategies.h"
 #include "cpu/permute/strategies.h"
 #include "cpu/select/strategies.h"
@@ -25,7 +26,7 @@ const Kernels kKernels = {
     .bilateral_gradient = bilateral_gradient,
     .blake3 = blake3,
     .blake3_list = blake3_list,
-    .fused = nullptr,
+    .fused = fused,
 };
 
 }  // namespace thops::cpu::THOPS_ISA

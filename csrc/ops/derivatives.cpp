@@ -15,7 +15,7 @@ namespace autograd = torch::autograd;
 class FormulaBackward final : public autograd::Node {
  public:
   const char* title = nullptr;
-  decltype(Derivatives::backward) formula;
+  decltype(JointDerivatives::backward) formula;
   std::vector<autograd::SavedVariable> saved;
 
   std::string name() const override { return title; }
@@ -28,14 +28,14 @@ class FormulaBackward final : public autograd::Node {
  private:
   Tensors apply(Tensors&& grads) override {
     const std::lock_guard lock(mutex_);
-    if (!grads[0].defined()) return Tensors(num_outputs());
+    if (std::ranges::none_of(grads, &at::Tensor::defined)) return Tensors(num_outputs());
     Tensors unpacked;
     unpacked.reserve(saved.size());
     for (const autograd::SavedVariable& variable : saved)
       unpacked.push_back(variable.unpack(getptr()));
     std::vector<bool> wanted(num_outputs());
     for (size_t i = 0; i < wanted.size(); ++i) wanted[i] = task_should_compute_output(i);
-    return formula(grads[0], unpacked, wanted);
+    return formula(grads, unpacked, wanted);
   }
 };
 
@@ -54,7 +54,7 @@ at::Tensor tangent_of(const at::Tensor& tensor) {
   return tensor.defined() ? tensor._fw_grad(/*level=*/0) : at::Tensor();
 }
 
-void attach_tangent(const at::Tensor& result, const Derivatives& derivatives) {
+void attach_tangents(const Tensors& results, const JointDerivatives& derivatives) {
   Tensors tangents;
   tangents.reserve(derivatives.inputs.size());
   for (const at::Tensor& input : derivatives.inputs) tangents.push_back(tangent_of(input));
@@ -64,15 +64,17 @@ void attach_tangent(const at::Tensor& result, const Derivatives& derivatives) {
   for (at::Tensor& tensor : primals) {
     if (tangent_of(tensor).defined()) tensor = tensor._fw_primal(/*level=*/0);
   }
-  if (derivatives.saves_result) primals.push_back(result);
-  result._set_fw_grad(derivatives.tangent(tangents, primals), /*level=*/0, /*is_inplace_op=*/false);
+  if (derivatives.saves_result) primals.insert(primals.end(), results.begin(), results.end());
+  const Tensors of_results = derivatives.tangent(tangents, primals);
+  for (size_t i = 0; i < results.size(); ++i)
+    results[i]._set_fw_grad(of_results[i], /*level=*/0, /*is_inplace_op=*/false);
 }
 
 }  // namespace
 
-void attach_derivatives(const at::Tensor& result, Derivatives derivatives) {
+void attach_joint_derivatives(const Tensors& results, JointDerivatives derivatives) {
   if (!autograd::compute_requires_grad(at::ArrayRef<at::Tensor>(derivatives.inputs))) {
-    return attach_tangent(result, derivatives);
+    return attach_tangents(results, derivatives);
   }
   const auto node = make_node<FormulaBackward>();
   node->title = derivatives.name;
@@ -80,9 +82,24 @@ void attach_derivatives(const at::Tensor& result, Derivatives derivatives) {
   node->set_next_edges(autograd::collect_next_edges(derivatives.inputs));
   for (const at::Tensor& tensor : derivatives.saved)
     node->saved.emplace_back(tensor, /*is_output=*/false);
-  autograd::set_history(result, node);
-  attach_tangent(result, derivatives);
-  if (derivatives.saves_result) node->saved.emplace_back(result, /*is_output=*/true);
+  autograd::set_history(results, node);
+  attach_tangents(results, derivatives);
+  if (!derivatives.saves_result) return;
+  for (const at::Tensor& result : results) node->saved.emplace_back(result, /*is_output=*/true);
+}
+
+void attach_derivatives(const at::Tensor& result, Derivatives derivatives) {
+  const auto backward = [formula = std::move(derivatives.backward)](
+                            const Tensors& grads, const Tensors& saved,
+                            const std::vector<bool>& wanted) {
+    return formula(grads[0], saved, wanted);
+  };
+  const auto tangent = [&](const Tensors& tangents, const Tensors& saved) {
+    return Tensors{derivatives.tangent(tangents, saved)};
+  };
+  attach_joint_derivatives(
+      {result}, {derivatives.name, std::move(derivatives.inputs), std::move(derivatives.saved),
+                 derivatives.saves_result, backward, tangent});
 }
 
 }  // namespace thops::ops

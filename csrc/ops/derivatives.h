@@ -12,7 +12,8 @@ using Tensors = std::vector<at::Tensor>;
 
 // An operator's derivatives, as formulas of differentiable operators, which makes them good to any
 // order. Both get `saved`, followed by the result if `saves_result`.
-struct Derivatives {
+template <class Result>
+struct BasicDerivatives {
   const char* name;
   Tensors inputs;  // undefined ones are skipped
   Tensors saved;
@@ -20,16 +21,20 @@ struct Derivatives {
 
   // One gradient per input; it may leave those undefined that `wanted` does not ask for. It
   // outlives the call, so it must not capture tensors.
-  std::function<Tensors(const at::Tensor& grad, const Tensors& saved,
-                        const std::vector<bool>& wanted)>
+  std::function<Tensors(const Result& grad, const Tensors& saved, const std::vector<bool>& wanted)>
       backward;
 
   // From one tangent per input, undefined where the input has none.
-  c10::function_ref<at::Tensor(const Tensors& tangents, const Tensors& saved)> tangent;
+  c10::function_ref<Result(const Tensors& tangents, const Tensors& saved)> tangent;
 };
+
+using Derivatives = BasicDerivatives<at::Tensor>;
+// Of several results, of which some may get an undefined gradient.
+using JointDerivatives = BasicDerivatives<Tensors>;
 
 // Records a fresh result in the autograd graph and gives it its tangent, as ATen's own operators
 // do. torch::autograd::Function would be refused by torch.func and has no forward mode in C++.
 void attach_derivatives(const at::Tensor& result, Derivatives derivatives);
+void attach_joint_derivatives(const Tensors& results, JointDerivatives derivatives);
 
 }  // namespace thops::ops

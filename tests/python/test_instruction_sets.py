@@ -15,6 +15,7 @@ KERNEL_TESTS = [
     "test_rank_filters.py",
     "test_bilateral.py",
     "test_blake3.py",
+    "test_fusion.py",
 ]
 
 CHILD = """

@@ -3,6 +3,7 @@
 #include "thops/config.h"
 #include "thops/filters.h"
 #include "thops/folds.h"
+#include "thops/fusion.h"
 #include "thops/hashing.h"
 #include "thops/layout.h"
 #include "thops/order_statistics.h"

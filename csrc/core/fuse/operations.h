@@ -1,0 +1,111 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+// What kernels can compute: the enumerator, its name in programs and in arithmetic.h, its number of
+// operands, and its Family.
+// clang-format off
+#define THOPS_FUSE_PRIMITIVES(X)            \
+  X(Add, add, 2, Numeric)                   \
+  X(Sub, sub, 2, Numeric)                   \
+  X(Mul, mul, 2, Numeric)                   \
+  X(Neg, neg, 1, Numeric)                   \
+  X(Abs, abs, 1, Numeric)                   \
+  X(Minimum, minimum, 2, Numeric)           \
+  X(Maximum, maximum, 2, Numeric)           \
+  X(FloorDivide, floor_divide, 2, Numeric)  \
+  X(TruncDivide, trunc_divide, 2, Numeric)  \
+  X(Fmod, fmod, 2, Numeric)                 \
+  X(Remainder, remainder, 2, Numeric)       \
+  X(Pow, pow, 2, Numeric)                   \
+  X(And, bitwise_and, 2, Bitwise)           \
+  X(Or, bitwise_or, 2, Bitwise)             \
+  X(Xor, bitwise_xor, 2, Bitwise)           \
+  X(ShiftLeft, bitwise_left_shift, 2, Bitwise)   \
+  X(ShiftRight, bitwise_right_shift, 2, Bitwise) \
+  X(Less, lt, 2, Comparison)                \
+  X(LessEqual, le, 2, Comparison)           \
+  X(Equal, eq, 2, Comparison)               \
+  X(NotEqual, ne, 2, Comparison)            \
+  X(Where, where, 3, Choice)                \
+  X(Floor, floor, 1, Rounding)              \
+  X(Ceil, ceil, 1, Rounding)                \
+  X(Round, round, 1, Rounding)              \
+  X(Trunc, trunc, 1, Rounding)              \
+  X(Div, div, 2, Floating)                  \
+  X(Sqrt, sqrt, 1, Floating)                \
+  X(Fma, fma, 3, Floating)                  \
+  X(Copysign, copysign, 2, Floating)        \
+  X(Exp, exp, 1, Library)                   \
+  X(Exp2, exp2, 1, Library)                 \
+  X(Expm1, expm1, 1, Library)               \
+  X(Log, log, 1, Library)                   \
+  X(Log2, log2, 1, Library)                 \
+  X(Log10, log10, 1, Library)               \
+  X(Log1p, log1p, 1, Library)               \
+  X(Sin, sin, 1, Library)                   \
+  X(Cos, cos, 1, Library)                   \
+  X(Tan, tan, 1, Library)                   \
+  X(Asin, asin, 1, Library)                 \
+  X(Acos, acos, 1, Library)                 \
+  X(Atan, atan, 1, Library)                 \
+  X(Atan2, atan2, 2, Library)               \
+  X(Sinh, sinh, 1, Library)                 \
+  X(Cosh, cosh, 1, Library)                 \
+  X(Tanh, tanh, 1, Library)                 \
+  X(Asinh, asinh, 1, Library)               \
+  X(Acosh, acosh, 1, Library)               \
+  X(Atanh, atanh, 1, Library)               \
+  X(Erf, erf, 1, Library)                   \
+  X(Erfc, erfc, 1, Library)                 \
+  X(Hypot, hypot, 2, Library)
+
+// These exist for the sake of their derivatives, and are rewritten before a kernel sees them.
+#define THOPS_FUSE_SHORTHANDS(X)            \
+  X(Sigmoid, sigmoid, 1, Floating)          \
+  X(ClampMin, clamp_min, 2, Numeric)        \
+  X(ClampMax, clamp_max, 2, Numeric)        \
+  X(Detach, detach, 1, Numeric)
+// clang-format on
+
+namespace thops::fuse {
+
+enum class Family : uint8_t {
+  Numeric,     // integers or floats, to the same
+  Bitwise,     // integers only
+  Comparison,  // to an Int32 of 0 or 1
+  Choice,      // by such an Int32
+  Rounding,    // floats; nothing to do for integers
+  Floating,    // floats; integers are converted first
+  Library,     // the same, where each device has its own approximation
+};
+
+enum class Op : uint8_t {
+#define THOPS_ENUMERATOR(Name, name, arity, family) Name,
+  THOPS_FUSE_PRIMITIVES(THOPS_ENUMERATOR) THOPS_FUSE_SHORTHANDS(THOPS_ENUMERATOR)
+#undef THOPS_ENUMERATOR
+      Input,
+  Constant,
+  Convert,  // between working types
+  Narrow,   // to a narrower type and back: wraps an integer, or rounds a float
+};
+
+struct OpInfo {
+  std::string_view name;
+  int arity;
+  Family family;
+};
+
+inline constexpr OpInfo kOps[] = {
+#define THOPS_INFO(Name, name, arity, family) {#name, arity, Family::family},
+    THOPS_FUSE_PRIMITIVES(THOPS_INFO) THOPS_FUSE_SHORTHANDS(THOPS_INFO)
+#undef THOPS_INFO
+};
+
+// For the operations before Input.
+constexpr const OpInfo& info_of(Op op) {
+  return kOps[static_cast<int>(op)];
+}
+
+}  // namespace thops::fuse

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include "core/fuse/derivative.h"
+#include "core/fuse/kernel.h"
+#include "core/fuse/syntax.h"
+
+namespace thops::ops {
+
+// A program for one list of operand types, and all that has been derived from it.
+struct SpecialisedProgram {
+  explicit SpecialisedProgram(fuse::TypedProgram given)
+      : typed(std::move(given)), differentiable(fuse::differentiable_inputs(typed)) {}
+
+  std::shared_ptr<const fuse::Kernel> kernel(const fuse::OperandSet& outputs, bool contract) const;
+  std::shared_ptr<const fuse::Derivative> gradients(const fuse::OperandSet& outputs,
+                                                    const fuse::OperandSet& inputs) const;
+  std::shared_ptr<const fuse::Derivative> tangents(const fuse::OperandSet& outputs,
+                                                   const fuse::OperandSet& inputs) const;
+  // Those outputs alone, with all the parameters.
+  std::shared_ptr<const fuse::Restated> restated(const fuse::OperandSet& outputs) const;
+
+  fuse::TypedProgram typed;
+  std::vector<fuse::OperandSet> differentiable;
+
+ private:
+  Memo<fuse::Kernel> kernels_[2];
+  Memo<fuse::Derivative> gradients_;
+  Memo<fuse::Derivative> tangents_;
+  Memo<fuse::Restated> restated_;
+};
+
+struct ParsedProgram {
+  fuse::Syntax syntax;
+  std::vector<fuse::OperandSet> shape_sources;
+  Memo<SpecialisedProgram> specialised;
+};
+
+// Raises ValueError for a bad program.
+std::shared_ptr<const ParsedProgram> parsed_program(std::string_view text);
+
+// Optional only because a schema cannot give such a list a default.
+using Numbers = std::optional<at::ArrayRef<at::Scalar>>;
+
+// A tensor, or a number if that is undefined.
+struct FusedArgument {
+  at::Tensor tensor;
+  at::Scalar number = 0;
+};
+
+// Outputs of one shape, which one pass computes.
+struct OutputGroup {
+  fuse::OperandSet outputs;
+  fuse::OperandSet sources;
+  c10::SymDimVector shape;
+};
+
+// The operator's arguments, checked, and matched with the program's parameters.
+struct FusedCall {
+  FusedCall(std::string_view text, at::TensorList inputs, Numbers numbers,
+            at::IntArrayRef number_positions);
+
+  std::shared_ptr<const ParsedProgram> parsed;
+  std::shared_ptr<const SpecialisedProgram> program;
+  c10::SmallVector<FusedArgument, 6> arguments;
+  c10::SmallVector<OutputGroup, 1> groups;
+  at::Tensor on_device;  // an input that is where the outputs go
+};
+
+at::ScalarType scalar_type_of(fuse::Type type);
+
+// Calls the operator, through the dispatcher.
+std::vector<at::Tensor> call_fused(std::string_view text, at::ArrayRef<FusedArgument> arguments,
+                                   bool contract);
+
+// The operator's Autograd and vmap kernels, and the signature of all of them
+using FusedKernel = std::vector<at::Tensor>(std::string_view text, at::TensorList inputs,
+                                            Numbers numbers, at::IntArrayRef number_positions,
+                                            bool contract);
+FusedKernel dispatch_fused;
+FusedKernel fused_autograd;
+FusedKernel fused_vmap;
+
+}  // namespace thops::ops

@@ -1,0 +1,68 @@
+// A libFuzzer target. Any text is refused with a ProgramError, or goes through every pass; and the
+// programs that those passes write are themselves accepted, with the types that they should have.
+#include <algorithm>
+#include <cstdlib>
+
+#include "core/fuse/derivative.h"
+#include "core/fuse/kernel.h"
+#include "core/fuse/lowering.h"
+
+namespace thops::fuse {
+namespace {
+
+void require(bool condition) {
+  if (!condition) std::abort();
+}
+
+// `operands` has those of the seeds too.
+std::vector<Output> outputs_of(const Restated& program, const std::vector<Operand>& operands) {
+  if (program.parameters.empty() || program.parameters.size() > kMaxOperands) return {};
+  std::vector<Operand> inputs;
+  inputs.reserve(program.parameters.size());
+  for (const int position : program.parameters) inputs.push_back(operands.at(position));
+  return lower(parse(program.text), inputs, Type::Float64).outputs;
+}
+
+void exercise(std::string_view text) {
+  TypedProgram program;
+  try {
+    const Syntax syntax = parse(text);
+    require(shape_sources(syntax).size() == syntax.results.size());
+    // A parameter's name chooses its type, so that the fuzzer can vary it.
+    std::vector<Operand> inputs;
+    inputs.reserve(syntax.parameters.size());
+    for (const std::string& name : syntax.parameters)
+      inputs.push_back({static_cast<Type>(name[0] % kTypeCount),
+                        name.size() == 2 ? Strength::ZeroDim : Strength::Dimensioned});
+    program = lower(syntax, inputs, Type::Float32);
+  } catch (const ProgramError& error) {
+    require(std::ranges::all_of(std::string_view(error.what()),
+                                [](char c) { return c == '\n' || (c >= ' ' && c <= '~'); }));
+    return;
+  }
+  const OperandSet all = OperandSet().set();
+  require(Kernel(program, all, /*contract=*/true).outputs.size() == program.outputs.size());
+
+  const Restated again =
+      restate(program.graph, program.outputs, static_cast<int>(program.inputs.size()));
+  require(std::ranges::equal(outputs_of(again, program.inputs), program.outputs, {}, &Output::type,
+                             &Output::type));
+
+  std::vector<Operand> with_tangents = program.inputs;
+  with_tangents.insert(with_tangents.end(), program.inputs.begin(), program.inputs.end());
+  outputs_of(tangents(program, all, all).program, with_tangents);
+  std::vector<Operand> with_gradients = program.inputs;
+  for (const Output& output : program.outputs)
+    with_gradients.push_back({output.type, Strength::Dimensioned});
+  for (const Output& gradient : outputs_of(gradients(program, all, all).program, with_gradients))
+    require(is_floating(gradient.type));
+}
+
+}  // namespace
+}  // namespace thops::fuse
+
+// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name
+extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
+  thops::fuse::exercise({data, size});
+  return 0;
+}

@@ -1,0 +1,108 @@
+"""Elementwise programs that run in one pass over memory."""
+
+import functools
+import inspect
+import numbers
+from collections.abc import Callable
+from typing import Any, overload
+
+import torch
+from torch import Tensor
+
+from thops._tracing import trace
+
+_ops = torch.ops.thops
+
+
+class Fused:
+    """What `fuse` returns. Call it with tensors and Python numbers, at least one of them a tensor.
+
+    `program` is its text, which C++ and ``torch.ops.thops.fused`` take too.
+    """
+
+    def __init__(self, source: str | Callable[..., Any], *, contract: bool = False) -> None:
+        if not isinstance(source, str) and not callable(source):
+            raise TypeError(
+                f"thops::fuse(): got a {type(source).__name__}, but takes a program or a function"
+            )
+        self.contract = contract
+        self._defaults: dict[str, Any] = {}
+        if isinstance(source, str):
+            self.program = source
+            self._names, results = _ops._describe_program(source)
+            self._returns_tuple = results > 1
+            return
+        parameters = inspect.signature(source).parameters
+        self.program, self._returns_tuple = trace(source, parameters)
+        _ops._describe_program(self.program)
+        self._names = list(parameters)
+        self._defaults = {
+            p.name: p.default for p in parameters.values() if p.default is not p.empty
+        }
+        functools.update_wrapper(self, source, updated=())
+
+    def __call__(self, /, *arguments: Tensor | float, **keywords: Tensor | float) -> Any:
+        if keywords or len(arguments) != len(self._names):
+            arguments = self._bind(arguments, keywords)
+        tensors, scalars, positions = [], [], []
+        for position, argument in enumerate(arguments):
+            if isinstance(argument, Tensor):
+                tensors.append(argument)
+            else:
+                scalars.append(self._number(argument, position))
+                positions.append(position)
+        if not tensors:
+            raise TypeError("thops::fused(): got no tensor, but needs at least one")
+        if scalars or self.contract:
+            results = _ops.fused.default(
+                self.program, tensors, scalars, positions, contract=self.contract
+            )
+        else:
+            results = _ops.fused.default(
+                self.program, tensors
+            )  # each argument costs a microsecond to convert
+        return tuple(results) if self._returns_tuple else results[0]
+
+    def _number(self, value: Any, position: int) -> Any:
+        if isinstance(value, (float, int, torch.SymInt, torch.SymFloat, torch.SymBool)):
+            return value
+        if isinstance(value, numbers.Real):
+            return int(value) if isinstance(value, numbers.Integral) else float(value)
+        raise TypeError(
+            f"thops::fused(): {self._names[position]} is a {type(value).__name__}, "
+            "but must be a tensor or a real number"
+        )
+
+    def _bind(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
+        rest = self._names[len(arguments) :]
+        named = {**self._defaults, **keywords}
+        fits = all(name in named for name in rest) and all(name in rest for name in keywords)
+        if len(arguments) > len(self._names) or not fits:
+            raise TypeError(
+                f"thops::fused(): the program takes ({', '.join(self._names)}), but got "
+                f"{len(arguments)} arguments" + (f" and {list(keywords)}" if keywords else "")
+            )
+        return (*arguments, *(named[name] for name in rest))
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The decorator has taken the function's name, by which pickle would look for it.
+        return {name: value for name, value in vars(self).items() if name != "__wrapped__"}
+
+    def __repr__(self) -> str:
+        return f"thops.fuse({self.program!r}{', contract=True' if self.contract else ''})"
+
+
+@overload
+def fuse(program_or_function: str | Callable[..., Any], *, contract: bool = False) -> Fused: ...
+@overload
+def fuse(*, contract: bool = False) -> Callable[[Callable[..., Any]], Fused]: ...
+def fuse(
+    program_or_function: str | Callable[..., Any] | None = None, *, contract: bool = False
+) -> Fused | Callable[[Callable[..., Any]], Fused]:
+    """Makes one operator of a program such as ``"a, b -> sqrt(a * a + b)"``, or of a function.
+
+    A function is traced once, here. `contract` lets ``a * b + c`` round once instead of twice.
+    """
+    if program_or_function is None:
+        return functools.partial(Fused, contract=contract)
+    return Fused(program_or_function, contract=contract)
