@@ -160,7 +160,10 @@ def test_integer_powers(device):
 
 
 def test_promotion_is_eagers():
-    operands = [small(shape, dtype) for dtype in DTYPES for shape in [(), (2,)]] + [True, 3, 2.5]
+    # Whole numbers, which every float dtype holds exactly
+    operands = [
+        small(shape, torch.int8).abs().to(dtype) for dtype in DTYPES for shape in [(), (2,)]
+    ] + [True, 3, 2.5]
     condition = torch.tensor([True, False])
     for a in operands:
         for b in operands:
@@ -268,6 +271,15 @@ def test_broadcasting_and_strides(dtype, device):
             )
     many = make((2,) * 14, dtype)
     assert_eagers_bits("a, b -> a - b", many, many.permute(*range(13, -1, -1)), device=device)
+
+
+@each("dtype", [torch.uint8, torch.float32])
+def test_transposed_inputs_around_the_tiles(dtype, device):
+    for shape in [(31, 68), (32, 64), (32, 68), (70, 17), (131, 272), (70, 3, 272), (3, 70, 272)]:
+        a = make(shape, dtype)
+        for dim in range(len(shape) - 1):
+            b = make(shape, dtype, seed=1).transpose(dim, -1).contiguous().transpose(dim, -1)
+            assert_eagers_bits("a, b, c -> a - b * c", a, b, a[..., :1], device=device)
 
 
 def test_each_output_has_its_own_shape(device):

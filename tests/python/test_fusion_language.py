@@ -275,6 +275,12 @@ def test_every_function_compiles_for_the_gpu(dtype):
 
 
 @needs_cuda_build
+def test_tiles_compile_for_the_gpu():
+    square = torch.ones(100, 100)
+    assert "threadIdx.x) % " in compile_for_gpu("a, b -> a + b", square, square.t())[0]
+
+
+@needs_cuda_build
 def test_source_holds_no_text_of_the_users_and_nothing_twice():
     source, _ = compile_for_gpu(
         "secret, __global__ -> unused = log(secret); "

@@ -22,12 +22,15 @@ inline constexpr bool kIsFloat = static_cast<T>(0.5) != 0;
 THOPS_INLINE unsigned wrapping(int a) {
   return a;
 }
+
 THOPS_INLINE unsigned long long wrapping(long long a) {
   return a;
 }
+
 THOPS_INLINE float wrapping(float a) {
   return a;
 }
+
 THOPS_INLINE double wrapping(double a) {
   return a;
 }
@@ -36,18 +39,22 @@ template <class T>
 THOPS_INLINE T add(T a, T b) {
   return wrapping(a) + wrapping(b);
 }
+
 template <class T>
 THOPS_INLINE T sub(T a, T b) {
   return wrapping(a) - wrapping(b);
 }
+
 template <class T>
 THOPS_INLINE T mul(T a, T b) {
   return wrapping(a) * wrapping(b);
 }
+
 template <class T>
 THOPS_INLINE T neg(T a) {
   return -wrapping(a);
 }
+
 template <class T>
 THOPS_INLINE T div(T a, T b) {
   return a / b;
@@ -62,14 +69,35 @@ THOPS_INLINE T abs(T a) {
   }
 }
 
+template <class T>
+THOPS_INLINE int lt(T a, T b) {
+  return a < b;
+}
+
+template <class T>
+THOPS_INLINE int le(T a, T b) {
+  return a <= b;
+}
+
+template <class T>
+THOPS_INLINE int eq(T a, T b) {
+  return a == b;
+}
+
+template <class T>
+THOPS_INLINE int ne(T a, T b) {
+  return a != b;
+}
+
 // A NaN wins, and of two zeros the first.
 template <class T>
 THOPS_INLINE T minimum(T a, T b) {
-  return b < a || b != b ? b : a;
+  return b < a || ne(b, b) != 0 ? b : a;
 }
+
 template <class T>
 THOPS_INLINE T maximum(T a, T b) {
-  return b > a || b != b ? b : a;
+  return b > a || ne(b, b) != 0 ? b : a;
 }
 
 // An integer divided by 0 gives 0, and so does its remainder. The processor would trap on that, and
@@ -136,10 +164,12 @@ template <class T>
 THOPS_INLINE T bitwise_and(T a, T b) {
   return a & b;
 }
+
 template <class T>
 THOPS_INLINE T bitwise_or(T a, T b) {
   return a | b;
 }
+
 template <class T>
 THOPS_INLINE T bitwise_xor(T a, T b) {
   return a ^ b;
@@ -157,25 +187,10 @@ THOPS_INLINE T bitwise_right_shift(T a, T count) {
 }
 
 template <class T>
-THOPS_INLINE int lt(T a, T b) {
-  return a < b;
-}
-template <class T>
-THOPS_INLINE int le(T a, T b) {
-  return a <= b;
-}
-template <class T>
-THOPS_INLINE int eq(T a, T b) {
-  return a == b;
-}
-template <class T>
-THOPS_INLINE int ne(T a, T b) {
-  return a != b;
-}
-template <class T>
 THOPS_INLINE T where(int condition, T a, T b) {
   return condition != 0 ? a : b;
 }
+
 template <class T>
 THOPS_INLINE T round(T a) {
   return THOPS_LIBM(rint)(a);

@@ -43,7 +43,7 @@ class LaneQueue {
   void flush();
 
   void load_short_block(int offset, int bytes, Word (&message)[16]) const;
-  void write_long_roots(const blake3_tree::Block<Word>& roots) const;
+  void write_long_roots(const blake3_tree::Block<Word>& given) const;
 
   Job job_;
   ptrdiff_t count_ = 0;

@@ -58,11 +58,21 @@ int architecture_of(int device) {
   return 10 * major + minor;
 }
 
-void fill_arguments(const FusedProblem& problem, const FusedWords& at, uint64_t* words) {
+int64_t count_blocks(const FusedProblem& problem, const FusedVariant& variant) {
+  if (variant.tiled_dim == 0)
+    return ceil_div(problem.count, kFusedThreads * variant.pack * variant.packs);
+  int64_t tiles = 1;
+  for (int dim = 0; dim < variant.rank; ++dim) tiles *= variant.radix(dim, problem.sizes[dim]);
+  return tiles;
+}
+
+void fill_arguments(const FusedProblem& problem, const FusedVariant& variant, const FusedWords& at,
+                    uint64_t* words) {
   words[FusedWords::kCount] = problem.count;
   for (int dim = 0; dim < at.rank; ++dim) {
     words[at.size(dim)] = problem.sizes[dim];
-    words[at.reciprocal(dim)] = UINT64_MAX / problem.sizes[dim] + 1;
+    words[at.radix(dim)] = variant.radix(dim, problem.sizes[dim]);
+    words[at.reciprocal(dim)] = UINT64_MAX / words[at.radix(dim)] + 1;
   }
   for (int i = 0; i < at.outputs; ++i)
     words[at.output(i)] = reinterpret_cast<uintptr_t>(problem.outputs[i]);
@@ -87,7 +97,7 @@ void fused(Context& context, const FusedProblem& problem) {
 
   const FusedVariant variant = choose_variant(problem, architecture_of(device));
   const FusedWords positions(problem.kernel, variant.rank);
-  const int64_t blocks = ceil_div(problem.count, variant.elements_per_block());
+  const int64_t blocks = count_blocks(problem, variant);
   if (positions.total() > kMaxArgumentWords || blocks > INT32_MAX)
     throw std::runtime_error(
         "thops::fused(): the inputs have too many dims or elements for one CUDA launch");
@@ -95,7 +105,7 @@ void fused(Context& context, const FusedProblem& problem) {
     return load_kernel(generate_source(problem.kernel, variant), variant.architecture);
   });
   uint64_t words[kMaxArgumentWords];
-  fill_arguments(problem, positions, words);
+  fill_arguments(problem, variant, positions, words);
   void* arguments[] = {words};
   driver().check(driver().launch(static_cast<CUfunction>(kernel), blocks, 1, 1, kFusedThreads, 1, 1,
                                  0, context.stream, arguments, nullptr));

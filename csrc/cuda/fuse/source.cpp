@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <set>
 #include <sstream>
 #include <utility>
@@ -11,6 +12,8 @@ namespace {
 using fuse::Node;
 using fuse::Op;
 using fuse::Type;
+
+constexpr int kMaxIntegerDepth = 24;
 
 const char* c_type(Type type) {
   return type == Type::Int32     ? "int"
@@ -38,9 +41,7 @@ class Generator {
          << ", kPacks = " << +variant_.packs << ";\n"
          << "struct Arguments { unsigned long long word[" << words_.total() << "]; };\n";
     if (variant_.calls_functions) functions();
-    out_ << "extern \"C\" __global__ void __launch_bounds__(kThreads) fused(const Arguments a) {\n"
-            "  const Index first = (Index(blockIdx.x) * (kThreads * kPacks) + Index(threadIdx.x)) "
-            "* kPack;\n";
+    out_ << "extern \"C\" __global__ void __launch_bounds__(kThreads) fused(const Arguments a) {\n";
     for (int i = 0; i < words_.inputs; ++i)
       out_ << "  Pack<" << format_of(kernel_.inputs[i].type) << ", kPack> in" << i
            << "[kPacks] = {};\n";
@@ -72,22 +73,39 @@ class Generator {
     }
   }
 
+  // Defines a pack's position p0, p1 and so on, its index `at`, and the `count` of its elements.
   void begin_packs() {
-    out_ << "#pragma unroll\n  for (int pack = 0; pack < kPacks; ++pack) {\n"
-            "    const Index at = first + pack * (kThreads * kPack);\n"
-            "    const int count = min("
-         << index(FusedWords::kCount)
-         << " - at, Index(kPack));\n"
-            "    if (count <= 0) continue;\n";
+    const int last = variant_.rank - 1;
+    const int tiled = variant_.tiled_dim;
+    out_ << "#pragma unroll\n  for (int pack = 0; pack < kPacks; ++pack) {\n    Index rest = "
+         << (tiled == 0
+                 ? "((Index(blockIdx.x) * kPacks + pack) * kThreads + Index(threadIdx.x)) * kPack"
+                 : "blockIdx.x")
+         << ";\n";
+    if (tiled == 0) out_ << "    const Index at = rest;\n";
+    for (int dim = 0; dim < last; ++dim) {
+      out_ << "    Index p" << dim << " = split(rest, " << index(words_.radix(dim)) << ", "
+           << word(words_.reciprocal(dim)) << ");\n";
+    }
+    out_ << "    Index p" << last << " = rest;\n";
+    if (tiled == 0) {
+      out_ << "    const int count = min(" << index(FusedWords::kCount)
+           << " - at, Index(kPack));\n    if (count <= 0) continue;\n";
+      return;
+    }
+    out_ << "    p0 = (p0 * " << kTilePacks << " + Index(threadIdx.x) / " << kTileRows
+         << ") * kPack;\n"
+         << "    p" << tiled << " = (p" << tiled << " * kPacks + pack) * " << kTileRows
+         << " + Index(threadIdx.x) % " << kTileRows << ";\n"
+         << "    if (p0 >= " << index(words_.size(0)) << " || p" << tiled
+         << " >= " << index(words_.size(tiled)) << ") continue;\n"
+         << "    const int count = kPack;\n    Index at = 0;\n";
+    for (int dim = last; dim >= 0; --dim)
+      out_ << "    at = at * " << index(words_.size(dim)) << " + p" << dim << ";\n";
   }
 
   void loads() {
     const int last = variant_.rank - 1;
-    out_ << "    Index p" << last << " = at;\n";
-    for (int dim = 0; dim < last; ++dim) {
-      out_ << "    const Index p" << dim << " = split(p" << last << ", " << index(words_.size(dim))
-           << ", " << word(words_.reciprocal(dim)) << ");\n";
-    }
     for (int i = 0; i < words_.inputs; ++i) {
       const std::string base = word(words_.input(i));
       const std::string stride = index(words_.stride(i, 0));
@@ -120,10 +138,17 @@ class Generator {
     for (int i = 0; i < words_.outputs; ++i)
       out_ << "    Pack<" << format_of(kernel_.outputs[i].type) << ", kPack> out" << i << ";\n";
     out_ << "#pragma unroll\n    for (int lane = 0; lane < kPack; ++lane) {\n";
-    for (size_t id = 0; id < kernel_.nodes.size(); ++id) {
-      out_ << "      const " << c_type(kernel_.nodes[id].type) << " t" << id << " = ";
-      expression(kernel_.nodes[id]);
-      out_ << ";\n";
+    std::vector<int> depths;  // of integer nodes, since one was made opaque
+    for (const Node& node : kernel_.nodes) {
+      int depth = 0;
+      for (const fuse::NodeId operand : node.used_operands())
+        depth = std::max(depth, depths[operand] + 1);
+      const bool is_opaque = !is_floating(node.type) && depth == kMaxIntegerDepth;
+      out_ << "      const " << c_type(node.type) << " t" << depths.size()
+           << (is_opaque ? " = opaque(" : " = ");
+      expression(node);
+      out_ << (is_opaque ? ");\n" : ";\n");
+      depths.push_back(is_opaque || is_floating(node.type) ? 0 : depth);
     }
     for (int i = 0; i < words_.outputs; ++i) {
       const auto [node, type] = kernel_.outputs[i];

@@ -39,6 +39,19 @@ FusedVariant::Access access_of(const FusedProblem& problem, size_t index, int pa
   return problem.is_dense(input) ? FusedVariant::kDense : FusedVariant::kRows;
 }
 
+// Both dims have more than one tile, since `split` takes no radix of 1.
+int tiled_dim_of(const FusedProblem& problem, const FusedVariant& variant) {
+  const int64_t least = 2 * kTileRows * variant.packs;
+  if (problem.sizes[0] <= kTilePacks * variant.pack) return 0;
+  for (const FusedProblem::Input& input : problem.inputs) {
+    for (int dim = 1; dim < variant.rank; ++dim) {
+      if (input.strides[dim] == 1 && input.strides[0] > 1 && problem.sizes[dim] >= least)
+        return dim;
+    }
+  }
+  return 0;
+}
+
 }  // namespace
 
 int cost_of(const fuse::Node& node) {
@@ -81,6 +94,7 @@ FusedVariant choose_variant(const FusedProblem& problem, int architecture) {
   variant.rank = problem.sizes.size();
   variant.pack = pack;
   variant.packs = std::min(elements / pack, 4);
+  variant.tiled_dim = tiled_dim_of(problem, variant);
   variant.calls_functions = cost > kMaxInlinedCost;
   for (size_t i = 0; i < problem.inputs.size(); ++i)
     variant.access[i] = access_of(problem, i, pack);

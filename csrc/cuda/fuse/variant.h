@@ -2,11 +2,15 @@
 
 #include <string>
 
+#include "core/arithmetic.h"
 #include "core/fuse/kernel.h"
 
 namespace thops::cuda {
 
 inline constexpr int kFusedThreads = 128;
+// A warp of a tile covers 8 rows of 4 packs, so that it uses whole sectors along either dim.
+inline constexpr int kTileRows = 8;
+inline constexpr int kTilePacks = kFusedThreads / kTileRows;
 
 // All that a kernel's code depends on besides its program. Sizes, strides and numbers are not in
 // it.
@@ -25,9 +29,14 @@ struct FusedVariant {
   uint8_t pack;             // elements
   uint8_t packs;            // a thread
   uint8_t calls_functions;  // rather than inlining the long ones
+  uint8_t tiled_dim;        // along which an input is contiguous, if not the innermost; else 0
   Access access[fuse::kMaxOperands];
 
-  int elements_per_block() const { return kFusedThreads * pack * packs; }
+  // Blocks count through the tiles of each dim, or threads through its elements.
+  int64_t radix(int dim, int64_t size) const {
+    if (tiled_dim == 0) return size;
+    return ceil_div(size, dim == 0 ? kTilePacks * pack : dim == tiled_dim ? kTileRows * packs : 1);
+  }
 };
 
 FusedVariant choose_variant(const FusedProblem& problem, int architecture);
@@ -45,7 +54,8 @@ struct FusedWords {
 
   static constexpr int kCount = 0;
   int size(int dim) const { return 1 + dim; }
-  int reciprocal(int dim) const { return size(rank) + dim; }
+  int radix(int dim) const { return size(rank) + dim; }
+  int reciprocal(int dim) const { return radix(rank) + dim; }
   int output(int index) const { return reciprocal(rank) + index; }
   int input(int index) const { return output(outputs) + index; }  // its address, or its value
   int stride(int index, int dim) const { return input(inputs) + index * rank + dim; }
