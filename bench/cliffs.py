@@ -8,9 +8,9 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from timing import microseconds
 
 import thops
+from thops._bench.timing import microseconds
 
 OPERATIONS: dict[str, Callable[[torch.Tensor, int], object]] = {
     "mode": thops.mode,

@@ -4,13 +4,14 @@ import argparse
 from collections.abc import Callable
 from functools import partial
 
-import filter_peers as peers
 import torch
-from filter_peers import Job
-from timing import Call, taking_turns
 from torch import Tensor
 
 import thops
+from thops._bench import filter_peers as peers
+from thops._bench.cases import run_filter
+from thops._bench.filter_peers import Job
+from thops._bench.timing import Call, taking_turns
 
 PEERS: dict[str, list[Callable[[Job, Tensor], Call | None]]] = {
     "cuda": [peers.torch_ops, peers.cupy, peers.npp],
@@ -26,18 +27,6 @@ SMALL = [
 ]
 LARGE = [Job("gaussian", 15), Job("median", 7), Job("median", 15), Job("bilateral", 13)]
 VOLUME = [Job("gaussian", 5, 3), Job("median", 3, 3), Job("median", 5, 3), Job("max", 5, 3)]
-
-
-def ours(job: Job, x: Tensor) -> Tensor:
-    size = [job.size] * job.ndim
-    if job.name == "gaussian":
-        return thops.gaussian_filter(x, size, job.sigma)
-    if job.name == "bilateral":
-        return thops.bilateral_filter(
-            x if x.dim() > 2 else x[None], size, peers.SIGMA_COLOR, job.sigma
-        )
-    result: Tensor = getattr(thops, f"{job.name}_filter")(x, size)
-    return result
 
 
 def image(shape: tuple[int, ...], dtype: torch.dtype, device: str, data: str = "random") -> Tensor:
@@ -68,7 +57,7 @@ def against_peers(device: str) -> None:
         print(shape, dtype)
         x = image(shape, dtype, device)
         for job in sorted(jobs, key=lambda job: (job.name, job.size)):
-            calls: dict[str, Call | None] = {"copy": x.clone, "thops": partial(ours, job, x)}
+            calls: dict[str, Call | None] = {"copy": x.clone, "thops": partial(run_filter, job, x)}
             for peer in PEERS[device]:
                 # SciPy takes seconds, so it only stands in where OpenCV cannot.
                 if peer is not peers.scipy or calls["opencv"] is None:
@@ -91,7 +80,7 @@ def alone(device: str) -> None:
     ]:
         row(
             f"{job.name} {job.size}",
-            {data: partial(ours, job, x) for data, x in inputs.items()},
+            {data: partial(run_filter, job, x) for data, x in inputs.items()},
             device,
         )
 
@@ -102,17 +91,19 @@ def alone(device: str) -> None:
     }
     signal = inputs["random"].flatten()
     for job in (SMALL[0], SMALL[2]):
-        calls: dict[str, Call | None] = {name: partial(ours, job, x) for name, x in layouts.items()}
+        calls: dict[str, Call | None] = {
+            name: partial(run_filter, job, x) for name, x in layouts.items()
+        }
         row(
             f"{job.name} {job.size}",
-            calls | {"signal": partial(ours, Job(job.name, job.size, 1), signal)},
+            calls | {"signal": partial(run_filter, Job(job.name, job.size, 1), signal)},
             device,
         )
 
     print("Backward, float32")
     x, grad = inputs["random"].requires_grad_(), inputs["few"]
     weight = torch.rand(5, 5, device=device, requires_grad=True)
-    results = {f"{job.name} {job.size}": (ours(job, x), x) for job in [*SMALL, LARGE[0]]}
+    results = {f"{job.name} {job.size}": (run_filter(job, x), x) for job in [*SMALL, LARGE[0]]}
     results["correlate 5"] = (thops.correlate(x, weight), x)
     results["its weight"] = (thops.correlate(x, weight), weight)
     for label, (result, leaf) in results.items():
@@ -136,7 +127,7 @@ def main() -> None:
     torch.set_num_threads(options.threads)
     # The first parallel calls of a process are slow, until its threads have spread over the cores.
     taking_turns(
-        [partial(ours, LARGE[-1], image((2048, 2048), torch.float32, options.device))] * 8,
+        [partial(run_filter, LARGE[-1], image((2048, 2048), torch.float32, options.device))] * 8,
         options.device,
     )
     print(f"Microseconds on {options.device}, {options.threads} threads")

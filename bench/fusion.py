@@ -1,8 +1,6 @@
 """Times fused programs beside eager torch, torch.compile and, if it is installed, numexpr."""
 
 import argparse
-import importlib
-import importlib.util
 import os
 import subprocess
 import sys
@@ -12,10 +10,11 @@ from functools import partial
 from typing import Any
 
 import torch
-from timing import Call, microseconds, taking_turns
 from torch import Tensor
 
 import thops
+from thops._bench.optional import optional_module
+from thops._bench.timing import Call, microseconds, taking_turns
 
 Function = Callable[[Tensor, Tensor], Tensor]
 
@@ -41,14 +40,9 @@ NUMEXPR: dict[Function, str] = {
 
 
 def numexpr_call(function: Function, a: Tensor, b: Tensor) -> Call | None:
-    if (
-        function not in NUMEXPR
-        or a.is_cuda
-        or a.dtype != torch.float32
-        or not importlib.util.find_spec("numexpr")
-    ):
+    numexpr = optional_module("numexpr")
+    if numexpr is None or function not in NUMEXPR or a.is_cuda or a.dtype != torch.float32:
         return None
-    numexpr = importlib.import_module("numexpr")
     numexpr.set_num_threads(torch.get_num_threads())
     # As float32 arrays: Python's floats would make it compute in float64.
     values = {

@@ -2,14 +2,13 @@
 
 import argparse
 import hashlib
-import importlib
-import importlib.util
 from functools import partial
 
 import torch
-from timing import Call, microseconds, taking_turns
 
 import thops
+from thops._bench.cases import blake3_package
+from thops._bench.timing import Call, microseconds, taking_turns
 
 MB = 1 << 20
 CHUNKS_PER_THREAD = [1, 2, 4, 8, 16]
@@ -17,20 +16,6 @@ CHUNKS_PER_THREAD = [1, 2, 4, 8, 16]
 
 def noise(size: int, device: str) -> torch.Tensor:
     return torch.empty(size // 8, dtype=torch.int64, device=device).random_().view(torch.uint8)
-
-
-def package_call(x: torch.Tensor) -> Call | None:
-    if importlib.util.find_spec("blake3") is None:
-        return None
-    # One hasher, so that its threads are not started in the timed part.
-    hasher = importlib.import_module("blake3").blake3(max_threads=torch.get_num_threads())
-    data = x.numpy().data
-
-    def call() -> object:
-        hasher.reset()
-        return hasher.update(data).digest()
-
-    return call
 
 
 def gpu_sizes() -> None:
@@ -57,7 +42,7 @@ def cpu_sizes() -> None:
     for kilobytes in (1, 64, 1024, 16 << 10, 256 << 10, 1 << 20):
         x = noise(kilobytes << 10, "cpu")
         ours, *peer = taking_turns(
-            [partial(thops.blake3, x), *filter(None, [package_call(x)])], "cpu"
+            [partial(thops.blake3, x), *filter(None, [blake3_package(x)])], "cpu"
         )
         rates = "".join(f"{x.numel() / time / 1e3:11.2f}" for time in (ours, *peer))
         print(f"{kilobytes:11}{ours:11.0f}{rates}")

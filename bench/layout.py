@@ -9,9 +9,9 @@ from functools import partial
 from typing import NamedTuple
 
 import torch
-from timing import Call, taking_turns
 
 import thops
+from thops._bench.timing import Call, taking_turns
 
 
 class Case(NamedTuple):

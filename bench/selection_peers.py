@@ -4,9 +4,9 @@ from functools import partial
 
 import numpy as np
 import torch
-from timing import microseconds
 
 import thops
+from thops._bench.timing import microseconds
 
 SHAPES = [
     ((128, 256, 256), 2),

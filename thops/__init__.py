@@ -1,5 +1,7 @@
 """Fast PyTorch operators that return the same bits on CPU and CUDA."""
 
+from thops._accelerate import Acceleration, accelerate, is_accelerated
+from thops._distributed import register_with_dtensor as _register_with_dtensor
 from thops._filters import (
     bilateral_filter,
     box_filter,
@@ -33,11 +35,13 @@ from thops._order_statistics import (
 from thops._tuning import Ranking, Timing, reload_tuning, show_tuning, tune
 
 __all__ = [
+    "Acceleration",
     "Difference",
     "Fused",
     "ModeCounts",
     "Ranking",
     "Timing",
+    "accelerate",
     "argmax",
     "argmin",
     "bilateral_filter",
@@ -50,6 +54,7 @@ __all__ = [
     "fingerprint_entries",
     "fuse",
     "gaussian_filter",
+    "is_accelerated",
     "kthvalue",
     "laplacian",
     "library_path",
@@ -80,3 +85,5 @@ __all__ = [
     "tune",
     "var",
 ]
+
+_register_with_dtensor()

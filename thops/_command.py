@@ -5,6 +5,8 @@ import signal
 import sys
 from pathlib import Path
 
+from thops._bench import report
+from thops._bench.cases import FAMILIES
 from thops._library import show_config
 from thops._tuning import show_tuning, tune
 from thops._tuning_merge import SIZES, merge
@@ -36,6 +38,10 @@ def _tune(options: argparse.Namespace) -> None:
         print(f"\nSaved to the {show_tuning().splitlines()[0]}")
 
 
+def _bench(options: argparse.Namespace) -> None:
+    report.run(options.output, options.family, options.device, options.side)
+
+
 def _count(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"'{text}' is not a whole number")
@@ -48,6 +54,30 @@ def _parser() -> argparse.ArgumentParser:
     commands.add_parser(
         "config", help="show the build, the devices and the tuning entries in use"
     ).set_defaults(run=_config)
+
+    bench = commands.add_parser(
+        "bench",
+        help="time every family beside its peers, and write a report",
+        description="Times the operators beside torch and the other libraries that are installed, "
+        "and writes report.json and a self-contained report.html.",
+    )
+    bench.set_defaults(run=_bench)
+    bench.add_argument(
+        "--output",
+        type=Path,
+        default=Path("thops-bench"),
+        metavar="FOLDER",
+        help="default: thops-bench",
+    )
+    bench.add_argument(
+        "--family", nargs="+", action="extend", choices=FAMILIES, help="default: all"
+    )
+    bench.add_argument(
+        "--device", nargs="+", action="extend", choices=["cpu", "cuda"], help="default: all here"
+    )
+    bench.add_argument(
+        "--side", type=_count, default=4096, help="of the largest matrix (default: 4096)"
+    )
 
     tuner = commands.add_parser(
         "tune",

@@ -131,10 +131,13 @@ class _Reader:
         return _plain(key) or self.read(key, (*path, key), is_key=True).encoding()
 
     def _read_dict(self, value: Mapping[Any, Any], path: Path, is_key: bool) -> _Node:
-        entries = {
-            self._read_key(key, path): (key, self.read(item, (*path, key), is_key))
-            for key, item in value.items()
+        keys = {self._read_key(key, path): key for key in value}
+        # In the encoding's order, so that all ranks meet their DTensors in the same one
+        nodes = {
+            label: self.read(value[keys[label]], (*path, keys[label]), is_key)
+            for label in sorted(keys)
         }
+        entries = {label: (key, nodes[label]) for label, key in keys.items()}
         if len(entries) < len(value):
             raise ValueError(
                 f"thops::fingerprint(): obj{_subscripts(path)} has keys that encode alike, such as "

@@ -30,7 +30,7 @@ class Fused:
         if isinstance(source, str):
             self.program = source
             self._names, results = _ops._describe_program(source)
-            self._returns_tuple = results > 1
+            self._returns_tuple = len(results) > 1
             return
         parameters = inspect.signature(source).parameters
         self.program, self._returns_tuple = trace(source, parameters)

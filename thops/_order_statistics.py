@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, return_types
 
 from thops._dims import Dims, MergedDims, keep_all_dims
+from thops._distributed import is_dtensor
 from thops._out import Out, OutPair, deliver, deliver_pair
 
 _ops = torch.ops.thops
@@ -38,16 +39,21 @@ def mode_counts(
     return ModeCounts(*_ops.mode_counts.default(input, dim, keepdim, ignore_nan=ignore_nan))
 
 
-def _median(
-    op: str, operator: Any, input: Tensor, dim: Dims, keepdim: bool, out: OutPair
-) -> tuple[Tensor, Tensor]:
-    if not isinstance(dim, (tuple, list)):
-        return deliver_pair(op, operator.dim(input, dim, keepdim), out)
+def _median(op: str, operator: Any, input: Tensor, dim: Dims | None, keepdim: bool) -> Any:
+    """The values alone if there is no `dim`, else with their indices."""
+    if dim is not None and not isinstance(dim, (tuple, list)):
+        return operator.dim(input, dim, keepdim)
+    if is_dtensor(input):
+        from thops._distributed import several_dims
+
+        if found := several_dims.median(op, input, dim, keepdim):
+            return found[0] if dim is None else found
+        input = several_dims.with_whole_slices(op, input, dim)
+    if dim is None:
+        return keep_all_dims(operator.default(input), input, keepdim)
     merged = MergedDims(op, input, dim)
     values, indices = operator.dim(merged.input, -1)
-    return deliver_pair(
-        op, (merged.restore(values, keepdim), merged.restore(indices, keepdim)), out
-    )
+    return merged.restore(values, keepdim), merged.restore(indices, keepdim)
 
 
 @overload
@@ -63,9 +69,10 @@ def median(
 
     With a `dim`, also its index. For several dims, the index counts through them flattened.
     """
+    found = _median("median", _ops.median, input, dim, keepdim)
     if dim is None:
-        return deliver("median", keep_all_dims(_ops.median.default(input), input, keepdim), out)
-    return return_types.median(_median("median", _ops.median, input, dim, keepdim, out))
+        return deliver("median", found, out)
+    return return_types.median(deliver_pair("median", found, out))
 
 
 @overload
@@ -78,11 +85,10 @@ def nanmedian(
     input: Tensor, dim: Dims | None = None, keepdim: bool = False, *, out: Any = None
 ) -> Tensor | return_types.nanmedian:
     """As `median`, but NaN is skipped unless the slice has nothing else."""
+    found = _median("nanmedian", _ops.nanmedian, input, dim, keepdim)
     if dim is None:
-        return deliver(
-            "nanmedian", keep_all_dims(_ops.nanmedian.default(input), input, keepdim), out
-        )
-    return return_types.nanmedian(_median("nanmedian", _ops.nanmedian, input, dim, keepdim, out))
+        return deliver("nanmedian", found, out)
+    return return_types.nanmedian(deliver_pair("nanmedian", found, out))
 
 
 def kthvalue(
@@ -118,6 +124,13 @@ def _quantile(
     keepdim: bool,
     interpolation: str,
 ) -> Tensor:
+    if (dim is None or isinstance(dim, (tuple, list))) and is_dtensor(input):
+        from thops._distributed import several_dims
+
+        found = several_dims.quantile(op, input, q, dim, keepdim, interpolation)
+        if found is not None:
+            return found
+        input = several_dims.with_whole_slices(op, input, dim)
     if isinstance(dim, (tuple, list)):
         merged = MergedDims(op, input, dim)
         return merged.restore(

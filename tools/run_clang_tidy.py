@@ -22,8 +22,10 @@ def main() -> None:
         for entry in json.loads((build / "compile_commands.json").read_text())
         if entry["file"].endswith(".cpp") and not Path(entry["file"]).is_relative_to(build)
     }
-    # Some tests are not in this build; clang-tidy borrows the flags of a similar file.
-    files = sorted({*commands, *map(str, ROOT.glob("tests/*/*.cpp"))})
+    # Some tests and examples are not in this build; clang-tidy borrows the flags of a similar file.
+    files = sorted(
+        {*commands, *map(str, [*ROOT.glob("tests/*/*.cpp"), *ROOT.glob("examples/*/*.cpp")])}
+    )
     include = f"--extra-arg=-I{ROOT / 'csrc' / 'include'}"
     depth = "--extra-arg=-fbracket-depth=512"  # as CMake passes to Clang, but not to GCC
 

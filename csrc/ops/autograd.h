@@ -8,10 +8,14 @@ namespace thops::ops {
 // Whether reverse- or forward-mode differentiation is following `input`.
 bool wants_derivative(const at::Tensor& input);
 
-// The elements of `input` at `indices` along `dim`, differentiable to any order in both modes.
-// `keepdim` says whether `indices` still has that dim.
-at::Tensor gather_along(const at::Tensor& input, int64_t dim, const at::Tensor& indices,
-                        bool keepdim);
+// `total` with `amounts` added at `indices` along `dim`. An undefined one is zeros of `sizes`.
+at::Tensor add_at(at::Tensor total, c10::SymIntArrayRef sizes, int64_t dim,
+                  const at::Tensor& indices, const at::Tensor& amounts);
+
+// For fresh `values` that are the elements of `input` at `indices` along `dim`. `keepdim` says
+// whether those two still have that dim.
+void attach_selection(const at::Tensor& values, const at::Tensor& input, int64_t dim,
+                      const at::Tensor& indices, bool keepdim);
 
 template <class Call>
 auto below_autograd(Call call) {
@@ -25,7 +29,7 @@ template <class Call>
 auto differentiate_selection(const at::Tensor& input, int64_t dim, bool keepdim, Call call) {
   auto results = below_autograd(call);
   if (wants_derivative(input)) {
-    std::get<0>(results) = gather_along(input, dim, std::get<1>(results), keepdim);
+    attach_selection(std::get<0>(results), input, dim, std::get<1>(results), keepdim);
   }
   return results;
 }

@@ -133,17 +133,17 @@ struct Bracket {
 
   // One q at a time: no two additions of a step then meet, which on a GPU would be in any order.
   Tensor input_gradient(const Tensor& grad) const {
-    Tensor total = grad.new_zeros_symint(input.sym_sizes());
+    Tensor total;
     const auto add = [&](const Tensor& at, const Tensor& shares) {
       const Tensor amounts = (grad * shares).to(grad.scalar_type());
       for (int64_t q = 0; q < at.sym_size(0); ++q) {
-        total.scatter_add_(dim, at.select(0, q).unsqueeze(dim),
-                           amounts.select(0, q).unsqueeze(dim));
+        total = add_at(total, input.sym_sizes(), dim, at.select(0, q).unsqueeze(dim),
+                       amounts.select(0, q).unsqueeze(dim));
       }
     };
     add(indices, 1 - weights);
     add(next_indices, weights);
-    return total;
+    return total.defined() ? total : grad.new_zeros_symint(input.sym_sizes());
   }
 
   Tensor tangent(const Tensor& of_input, const Tensor& of_q) const {

@@ -1,11 +1,10 @@
-# A separate project that uses an installed thops, as test_ways_in.py builds it.
+# Separate projects that use an installed thops, as test_ways_in.py builds them.
 cmake_minimum_required(VERSION 3.25)
 project(thops_consumer LANGUAGES CXX)
 
 find_package(thops REQUIRED)
+add_link_options("LINKER:--as-needed")
 
-foreach(program call_api dispatcher_only)
-  add_executable(${program} ${program}.cpp)
-  target_link_options(${program} PRIVATE "LINKER:--as-needed")
-  target_link_libraries(${program} PRIVATE thops::thops)
-endforeach()
+add_executable(dispatcher_only dispatcher_only.cpp)
+target_link_libraries(dispatcher_only PRIVATE thops::thops)
+add_subdirectory(../../examples/libtorch example)

@@ -98,3 +98,44 @@ def main(device):
             if not is_right:
                 report["failures"].append(f"{info.name}: {raised} instead of {case.error_regex}")
     print(json.dumps(report))
+
+
+def with_gradient(function, sample):
+    """Gradients summed over the elements, which does not depend on the choice among ties."""
+    x = sample.input.detach().requires_grad_(sample.input.is_floating_point())
+    result = function(x, *sample.args, **sample.kwargs)
+    values = result if torch.is_tensor(result) else result.values
+    total = torch.autograd.grad(values.sum(), x)[0].sum() if x.requires_grad else None
+    return result, total
+
+
+def accelerated(device):
+    """torch's own functions with accelerate() on, against the same with it off."""
+    warnings.simplefilter("ignore")
+    report = {"samples": dict.fromkeys(NAMES[:7], 0), "errors": 0, "failures": []}
+    for info in (info for info in op_db if info.name in report["samples"]):
+        for dtype in info.supported_dtypes(device):
+            for sample in info.sample_inputs(device, dtype):
+                report["samples"][info.name] += 1
+                # torch's CUDA mode breaks ties differently from its CPU mode.
+                reference = sample.transform(lambda v: v.cpu() if torch.is_tensor(v) else v)
+                expected, expected_total = with_gradient(info.op, reference)
+                try:
+                    with thops.accelerate():
+                        actual, total = with_gradient(info.op, sample)
+                    actual = (
+                        actual.cpu()
+                        if torch.is_tensor(actual)
+                        else type(actual)([part.cpu() for part in actual])
+                    )
+                    compare(info.name, reference, actual, expected)
+                    torch.testing.assert_close(total, expected_total, check_device=False)
+                except Exception as error:
+                    report["failures"].append(f"{info.name} {sample.summary()}: {error!r}"[:500])
+        for case in info.error_inputs(device) if info.error_inputs_func else []:
+            report["errors"] += 1
+            with thops.accelerate():
+                raised = error_of(info.op, case.sample_input)
+            if raised is not error_of(info.op, case.sample_input):
+                report["failures"].append(f"{info.name}: {raised} instead of {case.error_regex}")
+    print(json.dumps(report))

@@ -145,13 +145,17 @@ def peak_memory(function, *arguments):
     return torch.cuda.memory_stats()["requested_bytes.all.peak"] - before
 
 
-def run_python(code, *arguments, path=None, **environment):
-    """Runs `code` in a new interpreter that sees this thops, or the one under `path`."""
+def environment_with(path=None, **variables):
+    """For a new interpreter that sees this thops, or the one under `path`."""
     folders = [path or Path(thops.__file__).parents[1], Path(__file__).parent]
     folders += filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+    return {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, folders)), **variables}
+
+
+def run_python(code, *arguments, path=None, **environment):
     return subprocess.run(
         [sys.executable, "-c", code, *map(str, arguments)],
-        env={**os.environ, "PYTHONPATH": os.pathsep.join(map(str, folders)), **environment},
+        env=environment_with(path, **environment),
         cwd="/",
         capture_output=True,
         text=True,

@@ -1,44 +1,12 @@
-"""What every filter promises beyond its values: any tensor, transforms, streams, memory, errors."""
-
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+"""What every filter promises beyond its values, and beyond test_reliability.py."""
 
 import pytest
 import torch
+from families import FILTERS
 from support import assert_same, each, layouts, make, peak_memory, to_device
 
 import thops
 
-
-@dataclass
-class Filter:
-    name: str
-    arguments: object  # those after the input, from the input and a 2-D window
-
-    def __call__(self, x, size=(3, 4), **options):
-        return getattr(thops, self.name)(x, *self.arguments(x, size), **options)
-
-    def __str__(self):
-        return self.name
-
-
-def ramp(x, *size):
-    return torch.linspace(-1, 2, torch.Size(size).numel(), device=x.device).view(size)
-
-
-FILTERS = [
-    Filter("gaussian_filter", lambda x, size: (size, [1.5])),
-    Filter("box_filter", lambda x, size: (size,)),
-    Filter("correlate", lambda x, size: (ramp(x, *size),)),
-    Filter("separable_filter", lambda x, size: ([ramp(x, k) for k in size],)),
-    Filter("sobel", lambda x, size: (-1,)),
-    Filter("laplacian", lambda x, size: ()),
-    Filter("median_filter", lambda x, size: (size,)),
-    Filter("rank_filter", lambda x, size: (size, 2)),
-    Filter("min_filter", lambda x, size: (size,)),
-    Filter("max_filter", lambda x, size: (size,)),
-    Filter("bilateral_filter", lambda x, size: (size, 2.0, [1.5])),
-]
 every = each("f", FILTERS)
 sized = each("f", [f for f in FILTERS if f.name not in ("sobel", "laplacian")])
 
@@ -84,7 +52,7 @@ def test_over_65535_images(f, device):
 
 
 @every
-def test_bad_border_dtype_or_layout(f, device):
+def test_bad_border_dtype_or_rank(f, device):
     x = torch.ones(1, 4, 5, device=device)
     with pytest.raises(ValueError, match=rf"{f}\(\): border is 'mirror', but must be reflect, "):
         f(x, border="mirror")
@@ -94,8 +62,6 @@ def test_bad_border_dtype_or_layout(f, device):
         f(x[0, 0])
     with pytest.raises(RuntimeError, match=rf"{f}\(\): value is .*, but must be real"):
         f(x, border="constant", value=1j)
-    with pytest.raises(NotImplementedError):
-        f(x.to_sparse())
 
 
 @each("size", [(3, 0), (2**20 + 1, 1), (1, 1, 1, 1)])
@@ -107,74 +73,12 @@ def test_bad_window(f, size, device):
         f(torch.ones(1, 1, 1, 4, 5, device=device), size)
 
 
-@every
-def test_opcheck(f, device):
-    x = sample((2, 5, 6), device).requires_grad_()
-    operator = getattr(torch.ops.thops, f.name).default
-    results = torch.library.opcheck(operator, (x, *f.arguments(x, [3, 4])), {"border": "circular"})
-    assert set(results.values()) == {"SUCCESS"}
-
-
-@every
-def test_gradcheck(f, device):
-    x = sample((2, 4, 5), device, torch.float64).requires_grad_()
-    assert torch.autograd.gradcheck(f, x, check_forward_ad=True, check_batched_grad=True)
-    if f.name != "bilateral_filter":
-        assert torch.autograd.gradgradcheck(
-            lambda t: f(t) ** 2, x, check_fwd_over_rev=True, fast_mode=True
-        )
-
-
-@pytest.mark.filterwarnings("error:There is a performance drop")
-@every
-def test_func_transforms(f, device, deterministic):
-    x = sample((3, 2, 4, 5), device, torch.float64)
-    assert_same(torch.vmap(f, 1)(x.transpose(0, 1)), f(x))
-
-    def loss(t):
-        return f(t).square().sum()
-
-    leaf = x.clone().requires_grad_()
-    (expected,) = torch.autograd.grad(loss(leaf), leaf)
-    assert expected.abs().sum() > 0
-    torch.testing.assert_close(torch.vmap(torch.func.grad(loss))(x), expected)
-    torch.testing.assert_close(torch.func.jacfwd(loss)(x), expected)
-    torch.testing.assert_close(torch.func.jacrev(f)(x[0]), torch.func.jacfwd(f)(x[0]))
-
-
 @each("dtype", [torch.float16, torch.bfloat16])
 @every
 def test_gradients_of_half_types_round_once(f, dtype, device):
     x, grad = (sample((2, 9, 12), device, dtype, seed) for seed in (0, 1))
     (single,) = torch.func.vjp(f, x.float())[1](grad.float())
     assert_same(torch.func.vjp(f, x)[1](grad), [single.to(dtype)])
-
-
-@every
-def test_compile_and_export_with_dynamic_shapes(f, device):
-    class Model(torch.nn.Module):
-        def forward(self, x):
-            return f(x)
-
-    torch.compiler.reset()
-    compiled = torch.compile(Model(), fullgraph=True, dynamic=True, backend="aot_eager")
-    x = sample((2, 9, 7), device).requires_grad_()
-    compiled(x)
-    dims = {"x": {1: torch.export.Dim("height"), 2: torch.export.Dim("width")}}
-    exported = torch.export.export(Model(), (x,), dynamic_shapes=dims).module()
-    x = sample((2, 13, 40), device).requires_grad_()
-    with torch.compiler.set_stance("fail_on_recompile"):
-        result = compiled(x)
-    assert_same([result.detach(), exported(x).detach()], [f(x).detach()] * 2)
-    assert_same(*(torch.autograd.grad(y, x, x.detach()) for y in (result, f(x))))
-
-
-@every
-def test_several_threads_and_inference_mode(f, device):
-    inputs = [sample((2, 30 + i, 200), device) for i in range(16)]
-    with ThreadPoolExecutor(8) as pool:
-        results = list(pool.map(torch.inference_mode()(lambda x: f(x)), inputs))
-    assert_same(results, [f(x) for x in inputs])
 
 
 @pytest.mark.gpu

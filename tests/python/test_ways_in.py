@@ -25,7 +25,7 @@ print(values.item(), indices.item(), x.grad.tolist(), "thops" in sys.modules)
     assert printed == "5.0 1 [[0.0, 1.0, 0.0, 0.0, 0.0]] False\n"
 
 
-def test_cmake_project_finds_the_installed_library(tmp_path):
+def test_cmake_projects_find_the_installed_library(tmp_path):
     def run(*command):
         return output_of(subprocess.run(command, capture_output=True, text=True))
 
@@ -37,13 +37,22 @@ def test_cmake_project_finds_the_installed_library(tmp_path):
         f"-DTHOPS_TORCH_DIR={Path(torch.__file__).parent}",
     )
     run("cmake", "--build", tmp_path, "--parallel", "2")
-    assert run(tmp_path / "call_api") == "5 at 1\n"
     assert run(tmp_path / "dispatcher_only") == "registered\n"
+    votes = torch.tensor([8, 5, 1, 8, 5], dtype=torch.int32)
+    assert run(tmp_path / "example" / "tour").splitlines() == [
+        "mode: 5 at 1",
+        "fused: 26",
+        f"fingerprint: {thops.fingerprint({'votes': votes})}",
+        "at::mode: 5 at 1",
+    ]
 
 
 def test_inductor_compiles_forward_and_backward(device):
+    scale = thops.fuse("x, k -> x * k")
+
     def step(x):
-        return thops.sum(thops.mode(x * 2, 1).values + thops.quantile(x, 0.3, 1) * thops.std(x, 1))
+        x = scale(thops.median_filter(x, [3]), 2)
+        return thops.sum(thops.mode(x, 1).values + thops.quantile(x, 0.3, 1) * thops.std(x, 1))
 
     x = make((4, 9), torch.float32, "few").to(device).requires_grad_()
     compiled = torch.compile(step, fullgraph=True, dynamic=True)

@@ -131,14 +131,3 @@ __device__ inline long long split(long long& rest, long long size, unsigned long
   rest = static_cast<unsigned long long>(whole) / size;
   return whole - rest * size;
 }
-
-// Hides where a value came from. The optimiser takes quadratic time on a long integer expression.
-__device__ inline int opaque(int value) {
-  asm("" : "+r"(value));
-  return value;
-}
-
-__device__ inline long long opaque(long long value) {
-  asm("" : "+l"(value));
-  return value;
-}

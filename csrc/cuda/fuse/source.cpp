@@ -1,4 +1,4 @@
-#include <algorithm>
+
 #include <set>
 #include <sstream>
 #include <utility>
@@ -12,8 +12,6 @@ namespace {
 using fuse::Node;
 using fuse::Op;
 using fuse::Type;
-
-constexpr int kMaxIntegerDepth = 24;
 
 const char* c_type(Type type) {
   return type == Type::Int32     ? "int"
@@ -138,17 +136,11 @@ class Generator {
     for (int i = 0; i < words_.outputs; ++i)
       out_ << "    Pack<" << format_of(kernel_.outputs[i].type) << ", kPack> out" << i << ";\n";
     out_ << "#pragma unroll\n    for (int lane = 0; lane < kPack; ++lane) {\n";
-    std::vector<int> depths;  // of integer nodes, since one was made opaque
-    for (const Node& node : kernel_.nodes) {
-      int depth = 0;
-      for (const fuse::NodeId operand : node.used_operands())
-        depth = std::max(depth, depths[operand] + 1);
-      const bool is_opaque = !is_floating(node.type) && depth == kMaxIntegerDepth;
-      out_ << "      const " << c_type(node.type) << " t" << depths.size()
-           << (is_opaque ? " = opaque(" : " = ");
-      expression(node);
-      out_ << (is_opaque ? ");\n" : ";\n");
-      depths.push_back(is_opaque || is_floating(node.type) ? 0 : depth);
+    // Not const: the compiler would try each integer as a constant expression, in quadratic time.
+    for (size_t id = 0; id < kernel_.nodes.size(); ++id) {
+      out_ << "      " << c_type(kernel_.nodes[id].type) << " t" << id << " = ";
+      expression(kernel_.nodes[id]);
+      out_ << ";\n";
     }
     for (int i = 0; i < words_.outputs; ++i) {
       const auto [node, type] = kernel_.outputs[i];

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "thops/accelerate.h"
 #include "thops/config.h"
 #include "thops/filters.h"
 #include "thops/folds.h"

@@ -81,5 +81,6 @@ using FusedKernel = std::vector<at::Tensor>(std::string_view text, at::TensorLis
 FusedKernel dispatch_fused;
 FusedKernel fused_autograd;
 FusedKernel fused_vmap;
+FusedKernel fused_legacy_vmap;  // which autograd's is_grads_batched uses
 
 }  // namespace thops::ops

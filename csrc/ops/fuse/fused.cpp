@@ -138,9 +138,18 @@ std::vector<Tensor> fused_compute(std::string_view text, at::TensorList inputs, 
   });
 }
 
-std::tuple<std::vector<std::string>, int64_t> describe_program(std::string_view text) {
+// The parameters, and for each result the positions of those that give it its shape.
+std::tuple<std::vector<std::string>, std::vector<std::vector<int64_t>>> describe_program(
+    std::string_view text) {
   const auto parsed = parsed_program(text);
-  return {parsed->syntax.parameters, std::ssize(parsed->syntax.results)};
+  std::vector<std::vector<int64_t>> results;
+  for (const fuse::OperandSet& sources : parsed->shape_sources) {
+    results.emplace_back();
+    for (int64_t i = 0; i < fuse::kMaxOperands; ++i) {
+      if (sources[i]) results.back().push_back(i);
+    }
+  }
+  return {parsed->syntax.parameters, results};
 }
 
 // Compiles the kernels that these CPU tensors would need on a GPU, so that a machine without one
@@ -171,8 +180,9 @@ TORCH_LIBRARY_FRAGMENT(thops, library) {
       "(str program, Tensor[] inputs, Scalar[]? numbers=None, int[] number_positions=[], *, bool "
       "contract=False) -> Tensor[]";
   define_operator<fused_compute<false>, fused_autograd, fused_vmap>(library, "fused" + signature);
+  library.impl("fused", torch::dispatch(c10::DispatchKey::Batched, TORCH_FN(fused_legacy_vmap)));
   define_kernel<fused_compute<true>>(library, "_fused_with_wide_index" + signature);
-  library.def("_describe_program(str program) -> (str[] parameters, int results)",
+  library.def("_describe_program(str program) -> (str[] parameters, int[][] results)",
               describe_program);
   library.def("_compile_for_gpu(str program, Tensor[] inputs, int architecture) -> (str[], int)",
               compile_for_gpu);

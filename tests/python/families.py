@@ -1,4 +1,4 @@
-"""One row per reduction along a dim. test_contract.py holds every row to the whole contract."""
+"""One row per reduction along a dim, and one per filter, for the tests of their contracts."""
 
 from dataclasses import dataclass, field
 
@@ -63,4 +63,35 @@ REDUCTIONS = [
     Reduction("max", "dim", is_ordered=False),
     Reduction("argmin", is_ordered=False, has_gradient=False),
     Reduction("argmax", is_ordered=False, has_gradient=False),
+]
+
+
+@dataclass
+class Filter:
+    name: str
+    arguments: object  # those after the input, from the input and a 2-D window
+
+    def __call__(self, x, size=(3, 4), **options):
+        return getattr(thops, self.name)(x, *self.arguments(x, size), **options)
+
+    def __str__(self):
+        return self.name
+
+
+def ramp(x, *size):
+    return torch.linspace(-1, 2, torch.Size(size).numel(), device=x.device).view(size)
+
+
+FILTERS = [
+    Filter("gaussian_filter", lambda x, size: (size, [1.5])),
+    Filter("box_filter", lambda x, size: (size,)),
+    Filter("correlate", lambda x, size: (ramp(x, *size),)),
+    Filter("separable_filter", lambda x, size: ([ramp(x, k) for k in size],)),
+    Filter("sobel", lambda x, size: (-1,)),
+    Filter("laplacian", lambda x, size: ()),
+    Filter("median_filter", lambda x, size: (size,)),
+    Filter("rank_filter", lambda x, size: (size, 2)),
+    Filter("min_filter", lambda x, size: (size,)),
+    Filter("max_filter", lambda x, size: (size,)),
+    Filter("bilateral_filter", lambda x, size: (size, 2.0, [1.5])),
 ]

@@ -1,11 +1,10 @@
-// Derivatives and batching of fused programs. Each calls the operator again with another program,
-// so they nest to any depth.
-#include <ATen/functorch/PlumbingHelper.h>
+// A derivative calls the operator again with another program, so derivatives nest to any depth.
+#include "ops/autograd.h"
+
 #include <ATen/ops/zeros.h>
 
 #include <algorithm>
 
-#include "ops/autograd.h"
 #include "ops/derivatives.h"
 #include "ops/fuse/call.h"
 #include "thops/folds.h"
@@ -165,46 +164,6 @@ Tensors fused_autograd(std::string_view text, at::TensorList inputs, Numbers num
   if (std::ranges::none_of(inputs, wants_derivative)) return results;
   const FusedCall call(text, inputs, numbers, number_positions);
   for (const OutputGroup& group : call.groups) differentiate(call, group, results, contract);
-  return results;
-}
-
-// The program is restated with its types spelled out, since a batch dim would otherwise make a
-// 0-dim input count for more in their promotion.
-Tensors fused_vmap(std::string_view text, at::TensorList inputs, Numbers numbers,
-                   at::IntArrayRef number_positions, bool contract) {
-  namespace functorch = at::functorch;
-  const c10::impl::ExcludeDispatchKeyGuard guard(c10::DispatchKey::FuncTorchBatched);
-  const auto layer = functorch::maybeCurrentDynamicLayer();
-  TORCH_CHECK(layer.has_value(), "thops got a batched tensor that escaped from its vmap");
-  const int64_t level = layer->layerId();
-  if (!functorch::isBatchedAtLevel(inputs, level))
-    return dispatch_fused(text, inputs, numbers, number_positions, contract);
-
-  const FusedCall call(text, inputs, numbers, number_positions);
-  Tensors results(call.program->typed.outputs.size());
-  for (const OutputGroup& group : call.groups) {
-    const int64_t rank = std::ssize(group.shape);
-    auto arguments = call.arguments;
-    for (auto& [tensor, number] : arguments) {
-      if (!tensor.defined() || !functorch::isBatchedAtLevel(tensor, level)) continue;
-      const auto [value, batch_dim] = functorch::unwrapTensorAtLevel(tensor, level);
-      tensor = value.movedim(batch_dim.value_or(0), 0).to(call.on_device.device());
-      while (tensor.dim() <= rank) tensor = tensor.unsqueeze(1);
-    }
-    const Tensors computed =
-        call_fused(call.program->restated(group.outputs)->text, arguments, contract);
-    for (size_t i = 0, next = 0; i < results.size(); ++i) {
-      if (!group.outputs[i]) continue;
-      Tensor result = computed[next++];
-      const bool is_batched = result.dim() > rank;
-      c10::SymDimVector shape = group.shape;
-      if (is_batched) shape.insert(shape.begin(), result.sym_size(0));
-      // full_like takes its shape from an input that the restated program does not read.
-      if (result.sym_sizes() != c10::SymIntArrayRef(shape))
-        result = result.expand_symint(shape).contiguous();
-      results[i] = is_batched ? functorch::makeBatched(result, 0, level) : result;
-    }
-  }
   return results;
 }
 

@@ -1,10 +1,8 @@
-"""What every reduction promises beyond its values: any tensor, transforms, streams and errors."""
-
-from concurrent.futures import ThreadPoolExecutor
+"""What every reduction promises beyond its values, and beyond test_reliability.py."""
 
 import pytest
 import torch
-from reductions import REDUCTIONS
+from families import REDUCTIONS
 from support import assert_same, each, make
 
 every = each("op", REDUCTIONS)
@@ -82,41 +80,18 @@ def test_unsupported_dtype(op, device, dtype):
         op(torch.empty(3, device=device, dtype=dtype), 0)
 
 
-@every
-def test_sparse_input_is_refused(op, device):
-    with pytest.raises(NotImplementedError):
-        op(torch.ones(3, device=device).to_sparse(), 0)
-
-
 @each("op", [op for op in REDUCTIONS if op.is_ordered])
 def test_slice_past_the_length_limit(op, device):
     with pytest.raises(RuntimeError, match="4294967296 elements, but at most 4294967295"):
         op(torch.ones(1, device=device).expand(2**32), 0)
 
 
-@every
-def test_meta_results_have_the_real_layout(op):
-    x = sample((3, 4, 5), "cpu").transpose(0, 2)
-    for meta, real in zip(op(x.to("meta"), 1, True), op(x, 1, True), strict=True):
-        assert meta.is_meta
-        assert (meta.shape, meta.stride(), meta.dtype) == (real.shape, real.stride(), real.dtype)
-
-
-@each("requires_grad", [False, True])
-@every
-def test_opcheck(op, device, requires_grad):
-    x = sample((3, 6), device).requires_grad_(requires_grad)
-    results = torch.library.opcheck(op.operator, op.operator_arguments(x, 1))
-    assert set(results.values()) == {"SUCCESS"}
-
-
-@each("keepdim", [False, True])
 @differentiable
-def test_gradcheck(op, device, keepdim):
+def test_gradcheck_with_keepdim(op, device):
     x = sample((3, 6), device, torch.float64).requires_grad_()
 
     def values(t):
-        return op(t, 1, keepdim)[0]
+        return op(t, 1, True)[0]
 
     assert torch.autograd.gradcheck(values, x, check_forward_ad=True, check_batched_grad=True)
     assert torch.autograd.gradgradcheck(lambda t: values(t) ** 2, x, check_fwd_over_rev=True)
@@ -126,21 +101,6 @@ def test_gradcheck(op, device, keepdim):
 def test_results_do_not_depend_on_requires_grad(op, device):
     x = make((5, 40), torch.float32, "few").to(device)
     op.assert_same([part.detach() for part in op(x.clone().requires_grad_(), 1)], op(x, 1))
-
-
-@differentiable
-def test_func_transforms_agree_with_autograd(op, device, deterministic):
-    x = make((4, 9), torch.float64, "few").to(device)
-
-    def loss(t):
-        return op(t, -1)[0].square().sum()
-
-    leaf = x.clone().requires_grad_()
-    (expected,) = torch.autograd.grad(loss(leaf), leaf)
-    assert expected.abs().sum() > 0
-    torch.testing.assert_close(torch.func.grad(loss)(x), expected)
-    torch.testing.assert_close(torch.func.vmap(torch.func.grad(loss))(x), expected)
-    torch.testing.assert_close(torch.func.jacfwd(loss)(x), expected)
 
 
 @pytest.mark.filterwarnings("error:There is a performance drop")
@@ -154,79 +114,6 @@ def test_vmap(op, device):
     op.assert_same([outer_only(x[0])[:, 1]], [op(x[0], 1)[0] * 1.0])
     with pytest.raises(IndexError, match="dim is -3"):
         torch.vmap(lambda t: op(t, -3))(x)
-
-
-@every
-def test_compile_with_dynamic_shapes(op, device):
-    torch.compiler.reset()
-    compiled = torch.compile(lambda t: op(t, 1), fullgraph=True, dynamic=True, backend="aot_eager")
-    x = sample((4, 9), device)
-    op.assert_same(compiled(x), op(x, 1))
-    with torch.compiler.set_stance("fail_on_recompile"):
-        x = sample((7, 130), device)
-        op.assert_same(compiled(x), op(x, 1))
-
-
-@every
-def test_export(op):
-    class Model(torch.nn.Module):
-        def forward(self, x):
-            return op(x, 1)
-
-    dims = {"x": {0: torch.export.Dim("rows"), 1: torch.export.Dim("length", min=2)}}
-    program = torch.export.export(Model(), (sample((4, 9), "cpu"),), dynamic_shapes=dims)
-    x = sample((6, 70), "cpu")
-    op.assert_same(program.module()(x), op(x, 1))
-
-
-@every
-def test_inference_mode(op, device):
-    x = sample((4, 9), device)
-    expected = op(x, 1)
-    with torch.inference_mode():
-        op.assert_same(op(x.clone(), 1), expected)
-
-
-@every
-def test_several_threads_at_once(op, device):
-    inputs = [sample(shape, device) for shape in SHAPES * 8]
-    with ThreadPoolExecutor(8) as pool:
-        results = list(pool.map(lambda x: op(x, 1), inputs))
-    for x, result in zip(inputs, results, strict=True):
-        op.assert_same(result, op(x, 1))
-
-
-@pytest.mark.gpu
-@each("shape", SHAPES)
-@every
-def test_runs_on_the_current_stream_without_synchronising(op, shape):
-    source = sample(shape, "cuda")
-    x = torch.zeros_like(source)
-    stream = torch.cuda.Stream()
-    with torch.cuda.stream(stream):
-        op(x, 1)  # loading a kernel or growing the memory pool may wait for the GPU
-        torch.cuda.synchronize()
-        torch.cuda._sleep(100_000_000)
-        x.copy_(source)
-        result = op(x, 1)
-        assert not stream.query()
-    stream.synchronize()
-    op.assert_same(result, op(source.cpu(), 1))
-
-
-@pytest.mark.gpu
-@each("shape", SHAPES)
-@every
-def test_cuda_graph_replays_on_new_data(op, shape):
-    x = sample(shape, "cuda")
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        result = op(x, 1)
-    for kind in ("few", "random"):
-        fresh = make(shape, torch.float32, kind, seed=1)
-        x.copy_(fresh)
-        graph.replay()
-        op.assert_same(result, op(fresh, 1))
 
 
 @pytest.mark.huge

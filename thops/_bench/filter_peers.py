@@ -2,7 +2,6 @@
 
 import ctypes
 import ctypes.util
-import importlib
 import math
 from dataclasses import dataclass
 from functools import cache, partial
@@ -11,8 +10,10 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from timing import Call
 from torch import Tensor
+
+from thops._bench.optional import optional_module
+from thops._bench.timing import Call
 
 SIGMA_COLOR = 30.0
 
@@ -28,14 +29,6 @@ class Job:
         return self.size / 6
 
 
-@cache
-def _optional(name: str) -> ModuleType | None:
-    try:
-        return importlib.import_module(name)
-    except ImportError:
-        return None
-
-
 def _ndimage_call(module: ModuleType, job: Job, array: object, rank: int) -> Call | None:
     size = [1] * (rank - job.ndim) + [job.size] * job.ndim
     if job.name == "gaussian":
@@ -47,19 +40,19 @@ def _ndimage_call(module: ModuleType, job: Job, array: object, rank: int) -> Cal
 
 
 def scipy(job: Job, x: Tensor) -> Call | None:
-    module = _optional("scipy.ndimage")
+    module = optional_module("scipy.ndimage")
     return None if module is None else _ndimage_call(module, job, x.numpy(), x.dim())
 
 
 def cupy(job: Job, x: Tensor) -> Call | None:
-    arrays, module = _optional("cupy"), _optional("cupyx.scipy.ndimage")
+    arrays, module = optional_module("cupy"), optional_module("cupyx.scipy.ndimage")
     if arrays is None or module is None:
         return None
     return _ndimage_call(module, job, arrays.from_dlpack(x), x.dim())
 
 
 def opencv(job: Job, x: Tensor) -> Call | None:
-    cv2 = _optional("cv2")
+    cv2 = optional_module("cv2")
     if (
         cv2 is None
         or job.ndim != 2

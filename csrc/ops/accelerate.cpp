@@ -1,0 +1,211 @@
+// Routes ATen's order statistics to ours. The kernels go under BackendSelect, a key that every call
+// passes just before the device's: so nothing is overridden, ATen's kernel stays one redispatch
+// away, and autograd, subclasses and tracing have all had their turn. An input that ATen would
+// refuse goes to ATen, which keeps the errors its own.
+#include "thops/accelerate.h"
+
+#include <ATen/Context.h>
+#include <ATen/TensorSubclassLikeUtils.h>
+#include <ATen/ops/kthvalue_ops.h>
+#include <ATen/ops/median_ops.h>
+#include <ATen/ops/mode_ops.h>
+#include <ATen/ops/nanmedian_ops.h>
+#include <ATen/ops/nanquantile_compositeimplicitautograd_dispatch.h>
+#include <ATen/ops/quantile_compositeimplicitautograd_dispatch.h>
+#include <ATen/ops/topk_ops.h>
+#include <torch/library.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+
+#include "core/slice_input.h"
+#include "ops/checks.h"
+#include "thops/config.h"
+#include "thops/order_statistics.h"
+
+namespace thops {
+namespace {
+
+using at::Tensor;
+using c10::DispatchKey;
+using c10::DispatchKeySet;
+using Selection = std::tuple<Tensor, Tensor>;
+
+constexpr int64_t kMaxAtenDims = 25;
+constexpr int64_t kMaxAtenQuantileLength = 1 << 24;
+
+std::atomic<bool> accelerated = false;
+
+DispatchKeySet below(DispatchKeySet keys) {
+  return keys & DispatchKeySet(DispatchKeySet::FULL_AFTER, DispatchKey::BackendSelect);
+}
+
+// The length of the slices if the call is ours, else 0. No `dim` is all of them.
+int64_t length_if_ours(const Tensor& self, std::optional<int64_t> dim, bool takes_bool = false) {
+  if (!is_accelerated() || at::isTensorSubclassLike(self) || self.layout() != at::kStrided ||
+      self.is_nested() || !(self.is_cpu() || (self.is_cuda() && has_cuda())) ||
+      !ops::kernel_dtype(self.scalar_type()) || (self.scalar_type() == at::kBool && !takes_bool)) {
+    return 0;
+  }
+  const int64_t rank = self.dim();
+  if (rank == 0 || rank > kMaxAtenDims || self.numel() == 0 || dim.value_or(0) < -rank ||
+      dim.value_or(0) >= rank)
+    return 0;
+  const int64_t length = dim ? self.size(*dim) : self.numel();
+  return length <= kMaxOrderedSliceLength ? length : 0;
+}
+
+// ATen then raises an error or warns.
+bool is_flagged_nondeterministic(const Tensor& self) {
+  return self.is_cuda() && at::globalContext().deterministicAlgorithms();
+}
+
+// These two hold the losses that bench/accelerate.py finds.
+bool is_faster_topk([[maybe_unused]] const Tensor& self, [[maybe_unused]] int64_t length,
+                    [[maybe_unused]] int64_t k, [[maybe_unused]] bool sorted) {
+  return true;
+}
+
+bool is_faster_quantile([[maybe_unused]] const Tensor& self, [[maybe_unused]] int64_t length,
+                        [[maybe_unused]] int64_t count) {
+  return true;
+}
+
+Selection route_mode(DispatchKeySet keys, const Tensor& self, int64_t dim, bool keepdim) {
+  if (length_if_ours(self, dim, /*takes_bool=*/true) != 0) return thops::mode(self, dim, keepdim);
+  return at::_ops::mode::redispatch(below(keys), self, dim, keepdim);
+}
+
+template <class Aten, Tensor (*Ours)(const Tensor&)>
+Tensor route_median_of_all(DispatchKeySet keys, const Tensor& self) {
+  return length_if_ours(self, std::nullopt) != 0 ? Ours(self) : Aten::redispatch(below(keys), self);
+}
+
+template <class Aten, Selection (*Ours)(const Tensor&, int64_t, bool)>
+Selection route_median(DispatchKeySet keys, const Tensor& self, int64_t dim, bool keepdim) {
+  if (length_if_ours(self, dim) != 0 && !is_flagged_nondeterministic(self))
+    return Ours(self, dim, keepdim);
+  return Aten::redispatch(below(keys), self, dim, keepdim);
+}
+
+Selection route_kthvalue(DispatchKeySet keys, const Tensor& self, c10::SymInt k, int64_t dim,
+                         bool keepdim) {
+  const int64_t rank = k.maybe_as_int().value_or(0);
+  if (rank >= 1 && rank <= length_if_ours(self, dim) && !is_flagged_nondeterministic(self))
+    return thops::kthvalue(self, rank, dim, keepdim);
+  return at::_ops::kthvalue::redispatch(below(keys), self, std::move(k), dim, keepdim);
+}
+
+Selection route_topk(DispatchKeySet keys, const Tensor& self, c10::SymInt k, int64_t dim,
+                     bool largest, bool sorted) {
+  const int64_t count = k.maybe_as_int().value_or(0);
+  const int64_t length = length_if_ours(self, dim);
+  if (count >= 1 && count <= length && is_faster_topk(self, length, count, sorted))
+    return thops::topk(self, count, dim, largest, sorted);
+  return at::_ops::topk::redispatch(below(keys), self, std::move(k), dim, largest, sorted);
+}
+
+// ATen rounds a float32 slice's rank to float32. Where that moves it onto or past a step of
+// `lower`, `higher`, `nearest` or `midpoint`, it takes another element than we would.
+bool ranks_alike(double fraction, int64_t length) {
+  const auto last = static_cast<double>(length - 1);
+  const double ours = 2 * fraction * last;
+  const double theirs = 2 * (static_cast<float>(fraction) * static_cast<float>(last));
+  return std::floor(ours) == std::floor(theirs) && std::ceil(ours) == std::ceil(theirs);
+}
+
+// `Q` is a tensor or a number.
+template <class Q>
+bool is_our_quantile(const Tensor& self, Q q, std::optional<int64_t> dim,
+                     std::string_view interpolation, bool ignore_nan) {
+  const int64_t length = length_if_ours(self, dim);
+  const bool is_double = self.scalar_type() == at::kDouble;
+  if (length == 0 || length > kMaxAtenQuantileLength ||
+      (!is_double && self.scalar_type() != at::kFloat))
+    return false;
+  constexpr std::string_view kStepped[] = {"lower", "higher", "nearest", "midpoint"};
+  if (interpolation != "linear" && std::ranges::count(kStepped, interpolation) == 0) return false;
+  const bool needs_ranks = interpolation != "linear" && !is_double;
+  if (needs_ranks && ignore_nan) return false;  // they depend on the data
+  const auto is_fine = [&](double fraction) {
+    return fraction >= 0 && fraction <= 1 && (!needs_ranks || ranks_alike(fraction, length));
+  };
+  if constexpr (std::is_same_v<Q, double>) {
+    return is_fine(q) && is_faster_quantile(self, length, 1);
+  } else {
+    if (at::isTensorSubclassLike(q) || q.layout() != at::kStrided || q.is_neg() || q.dim() > 1 ||
+        q.numel() == 0 || q.scalar_type() != self.scalar_type() || q.device() != self.device() ||
+        !is_faster_quantile(self, length, q.numel())) {
+      return false;
+    }
+    if (q.is_cuda()) return !needs_ranks;
+    const int64_t stride = q.dim() == 0 ? 0 : q.stride(0);
+    for (int64_t i = 0; i < q.numel(); ++i) {
+      if (!is_fine(is_double ? q.template const_data_ptr<double>()[i * stride]
+                             : q.template const_data_ptr<float>()[i * stride]))
+        return false;
+    }
+    return true;
+  }
+}
+
+template <bool IgnoreNan, class Q>
+Tensor route_quantile(const Tensor& self, Q q, std::optional<int64_t> dim, bool keepdim,
+                      std::string_view interpolation) {
+  namespace aten = at::compositeimplicitautograd;
+  if (is_our_quantile<Q>(self, q, dim, interpolation, IgnoreNan)) {
+    return IgnoreNan ? thops::nanquantile(self, q, dim, keepdim, interpolation)
+                     : thops::quantile(self, q, dim, keepdim, interpolation);
+  }
+  return IgnoreNan ? aten::nanquantile(self, q, dim, keepdim, interpolation)
+                   : aten::quantile(self, q, dim, keepdim, interpolation);
+}
+
+// ATen's quantile is made of other operators, and comes apart at the Autograd keys already.
+void register_quantiles(torch::Library& aten, DispatchKey key) {
+  aten.impl("quantile", torch::dispatch(key, TORCH_FN((route_quantile<false, const Tensor&>))));
+  aten.impl("quantile.scalar", torch::dispatch(key, TORCH_FN((route_quantile<false, double>))));
+  aten.impl("nanquantile", torch::dispatch(key, TORCH_FN((route_quantile<true, const Tensor&>))));
+  aten.impl("nanquantile.scalar", torch::dispatch(key, TORCH_FN((route_quantile<true, double>))));
+}
+
+// They stay for good: the dispatcher's tables must not change while other threads are in a call.
+torch::Library* register_routes() {
+  namespace op = at::_ops;
+  auto* aten = new torch::Library(torch::Library::IMPL, "aten", std::nullopt, __FILE__, __LINE__);
+  const auto route = [&](const char* name, auto function) {
+    aten->impl(name, torch::dispatch(DispatchKey::BackendSelect, function));
+  };
+  route("mode", TORCH_FN(route_mode));
+  route("median", TORCH_FN((route_median_of_all<op::median, thops::median>)));
+  route("nanmedian", TORCH_FN((route_median_of_all<op::nanmedian, thops::nanmedian>)));
+  route("median.dim", TORCH_FN((route_median<op::median_dim, thops::median>)));
+  route("nanmedian.dim", TORCH_FN((route_median<op::nanmedian_dim, thops::nanmedian>)));
+  route("kthvalue", TORCH_FN(route_kthvalue));
+  route("topk", TORCH_FN(route_topk));
+  for (const DispatchKey key :
+       {DispatchKey::AutogradCPU, DispatchKey::AutogradCUDA, DispatchKey::BackendSelect})
+    register_quantiles(*aten, key);
+  return aten;
+}
+
+}  // namespace
+
+bool set_accelerated(bool enabled) {
+  if (enabled) {
+    [[maybe_unused]] static const torch::Library* const routes = register_routes();
+  }
+  return accelerated.exchange(enabled);
+}
+
+bool is_accelerated() {
+  return accelerated.load(std::memory_order_relaxed);
+}
+
+TORCH_LIBRARY_FRAGMENT(thops, library) {
+  library.def("set_accelerated(bool enabled) -> bool", set_accelerated);
+  library.def("is_accelerated() -> bool", is_accelerated);
+}
+
+}  // namespace thops

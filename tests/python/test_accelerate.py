@@ -1,0 +1,184 @@
+"""thops.accelerate(). test_opinfo.py also runs torch's own samples with it on."""
+
+import contextlib
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+from support import DTYPES, assert_same, each, make, output_of, run_python
+
+import thops
+
+CALLS = {
+    "mode": lambda library, x: library.mode(x, 1),
+    "median": lambda library, x: library.median(x, 1, True),
+    "nanmedian": lambda library, x: library.nanmedian(x, 0),
+    "median of all": lambda library, x: (library.median(x), library.nanmedian(x)),
+    "kthvalue": lambda library, x: library.kthvalue(x, 3),
+    "topk": lambda library, x: library.topk(x, 4, largest=False),
+    "quantile": lambda library, x: (
+        library.quantile(x, 0.3, 1),
+        library.quantile(x, x.new_tensor([0.2, 0.9])),
+    ),
+    "nanquantile": lambda library, x: (library.nanquantile(x, 0.3),),
+}
+every = each("name", CALLS)
+
+
+def is_routed(call):
+    with (
+        thops.accelerate(),
+        torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile,
+    ):
+        call()
+    return any(event.name.startswith("thops::") for event in profile.events())
+
+
+def test_importing_changes_nothing():
+    code = """
+import torch
+def tables():
+    return [torch._C._dispatch_dump_table("aten::" + name) for name in ("mode", "topk", "quantile")]
+before = tables()
+import thops
+print(tables() == before, thops.is_accelerated())
+thops.accelerate()
+print(torch.tensor([8, 5, 1, 8, 5]).mode().indices.item())
+"""
+    process = run_python(code)
+    assert output_of(process) == "True False\n1\n"
+    assert "Overriding" not in process.stderr
+
+
+def test_it_nests_and_can_be_undone():
+    x = torch.tensor([8, 5, 1, 8, 5])
+    usual = x.mode().indices
+    assert usual != 1
+    handle = thops.accelerate()
+    with contextlib.suppress(KeyError), thops.accelerate(False):
+        assert x.mode().indices == usual
+        raise KeyError
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(x.mode).result().indices == 1
+    handle.undo()
+    assert not thops.is_accelerated()
+    assert x.mode().indices == usual
+    with thops.accelerate():
+        handle.undo()
+        assert thops.is_accelerated()
+    with pytest.raises(TypeError, match="must be a bool"):
+        thops.accelerate(lambda: None)
+
+
+@every
+def test_torch_gives_our_results_in_its_own_types(name, device):
+    x = make((6, 50), torch.float32, "few").to(device)
+    usual = CALLS[name](torch, x)
+    for mode in (contextlib.nullcontext, torch.inference_mode):
+        with mode():
+            assert is_routed(lambda: CALLS[name](torch, x))
+            with thops.accelerate():
+                result = CALLS[name](torch, x)
+        assert_same(result, CALLS[name](thops, x))
+        assert type(result) is type(usual)
+        assert [part.stride() for part in result] == [part.stride() for part in usual]
+        if name != "mode":  # torch breaks its ties by device
+            torch.testing.assert_close(result[0], usual[0])
+
+
+@every
+def test_gradients_and_transforms_stay_torchs(name, device):
+    x = make((3, 6, 9), torch.float64).to(device)
+
+    def loss(t):
+        return CALLS[name](torch, t)[0].square().sum()
+
+    def everything():
+        leaf = x[0].clone().requires_grad_()
+        (first,) = torch.autograd.grad(loss(leaf), leaf, create_graph=True)
+        torch.compiler.reset()
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            batched = torch.vmap(torch.func.grad(loss))(x)
+        return (
+            first,
+            torch.autograd.grad(first.sum(), leaf),
+            batched,
+            torch.compile(loss, backend="aot_eager")(leaf),
+        )
+
+    expected = everything()
+    with thops.accelerate():
+        torch.testing.assert_close(everything(), expected)
+
+
+def test_a_median_of_all_still_shares_its_gradient_between_ties():
+    x = torch.tensor([1.0, 2, 2, 3], requires_grad=True)
+    with thops.accelerate():
+        x.median().backward()
+    assert x.grad.tolist() == [0, 0.5, 0.5, 0]
+
+
+def outcome(call):
+    try:
+        result = call()
+    except Exception as error:
+        return type(error), str(error)
+    return [(part.dtype, part.shape) for part in ([result] if torch.is_tensor(result) else result)]
+
+
+@every
+def test_the_same_inputs_are_refused_in_the_same_words(name, device):
+    x = torch.ones(6, 9, device=device)
+    inputs = [x.to(dtype) for dtype in [*DTYPES, torch.complex64, torch.uint16]]
+    inputs += [
+        x[0],
+        x[0, 0],
+        x[:, :2],
+        x[:0],
+        x[:, :0],
+        x.to_sparse(),
+        x.to("meta"),
+        x.view(6, 9, *[1] * 24),
+    ]
+    for given in inputs:
+        expected = outcome(lambda given=given: CALLS[name](torch, given))
+        with thops.accelerate():
+            assert outcome(lambda given=given: CALLS[name](torch, given)) == expected
+
+
+def test_bad_arguments_get_torchs_errors(device, deterministic):
+    x = torch.ones(5, device=device)
+    for call in [
+        lambda: x.topk(6),
+        lambda: x.kthvalue(0),
+        lambda: x.median(0),
+        lambda: x.quantile(1.5),
+        lambda: x.quantile(0.5, interpolation="cubic"),
+        lambda: x.quantile(x.double()),
+        lambda: x.quantile(x[None]),
+        lambda: x[:1].expand(2**24 + 1).quantile(0.5),
+    ]:
+        expected = outcome(call)
+        with thops.accelerate():
+            assert outcome(call) == expected
+
+
+@each("interpolation", ["lower", "higher", "nearest", "midpoint"])
+def test_quantiles_step_where_torchs_do(interpolation, device):
+    x = make((101,), torch.float32).to(device)
+    for q in [*(i / 200 for i in range(201)), torch.linspace(0, 1, 11, device=device)]:
+        for function in (torch.quantile, torch.nanquantile):
+            expected = function(x, q, interpolation=interpolation)
+            with thops.accelerate():
+                torch.testing.assert_close(function(x, q, interpolation=interpolation), expected)
+    assert is_routed(lambda: x.quantile(0.5, interpolation=interpolation))
+
+
+def test_what_is_slower_stays_with_torch(device):
+    x = torch.ones(1 << 17, device=device)
+    assert is_routed(lambda: x.topk(5))
+    assert not is_routed(lambda: x.topk(len(x), sorted=False))
+    if device == "cuda":
+        assert not is_routed(lambda: x.quantile(torch.linspace(0, 1, 99, device=device)))

@@ -1,0 +1,1 @@
+"""`thops bench`: every family beside its peers and its floor."""
