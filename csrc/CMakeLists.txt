@@ -1,8 +1,13 @@
-file(GLOB_RECURSE common_sources CONFIGURE_DEPENDS core/*.cpp ops/*.cpp)
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS core/*.cpp)
+file(GLOB_RECURSE ops_sources CONFIGURE_DEPENDS ops/*.cpp)
 file(GLOB_RECURSE cpu_kernel_sources CONFIGURE_DEPENDS cpu/*.cpp)
 list(FILTER cpu_kernel_sources EXCLUDE REGEX "/cpu/runtime\\.cpp$")
 
-add_library(thops SHARED ${common_sources} cpu/runtime.cpp)
+# The library hides core/, so the tests link these objects too.
+add_library(thops_core OBJECT ${core_sources})
+target_include_directories(thops_core PUBLIC .)
+
+add_library(thops SHARED ${ops_sources} cpu/runtime.cpp $<TARGET_OBJECTS:thops_core>)
 target_include_directories(thops
   PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:include>"
   PRIVATE . compat)

@@ -20,7 +20,8 @@ def main() -> None:
     commands = {
         entry["file"]: entry
         for entry in json.loads((build / "compile_commands.json").read_text())
-        if entry["file"].endswith(".cpp") and not Path(entry["file"]).is_relative_to(build)
+        if entry["file"].endswith(".cpp")
+        and not Path(entry["file"]).is_relative_to(entry["directory"])
     }
     # Some tests and examples are not in this build; clang-tidy borrows the flags of a similar file.
     files = sorted(

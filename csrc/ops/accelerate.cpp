@@ -41,10 +41,21 @@ DispatchKeySet below(DispatchKeySet keys) {
   return keys & DispatchKeySet(DispatchKeySet::FULL_AFTER, DispatchKey::BackendSelect);
 }
 
+// Newer releases of torch have no named dims.
+template <class AnyTensor>
+bool has_named_dims([[maybe_unused]] const AnyTensor& tensor) {
+  if constexpr (requires { tensor.has_names(); }) {
+    return tensor.has_names();
+  } else {
+    return false;
+  }
+}
+
 // The length of the slices if the call is ours, else 0. No `dim` is all of them.
 int64_t length_if_ours(const Tensor& self, std::optional<int64_t> dim, bool takes_bool = false) {
   if (!is_accelerated() || at::isTensorSubclassLike(self) || self.layout() != at::kStrided ||
-      self.is_nested() || !(self.is_cpu() || (self.is_cuda() && has_cuda())) ||
+      self.is_nested() || has_named_dims(self) ||
+      !(self.is_cpu() || (self.is_cuda() && has_cuda())) ||
       !ops::kernel_dtype(self.scalar_type()) || (self.scalar_type() == at::kBool && !takes_bool)) {
     return 0;
   }
@@ -61,15 +72,18 @@ bool is_flagged_nondeterministic(const Tensor& self) {
   return self.is_cuda() && at::globalContext().deterministicAlgorithms();
 }
 
-// These two hold the losses that bench/accelerate.py finds.
-bool is_faster_topk([[maybe_unused]] const Tensor& self, [[maybe_unused]] int64_t length,
-                    [[maybe_unused]] int64_t k, [[maybe_unused]] bool sorted) {
-  return true;
+// These two leave out the losses that bench/accelerate.py finds. Our topk sorts what it selects,
+// which ATen need not, and on CUDA does it faster for many elements.
+bool is_faster_topk(const Tensor& self, int64_t length, int64_t k, bool sorted) {
+  if (!sorted && k > length / 4) return false;
+  if (self.is_cpu()) return k <= length / 2 || self.numel() > 1024;
+  if (length > 32768) return k <= (sorted ? 8192 : 1024);
+  return k <= length / 2 || length < 2048;
 }
 
-bool is_faster_quantile([[maybe_unused]] const Tensor& self, [[maybe_unused]] int64_t length,
-                        [[maybe_unused]] int64_t count) {
-  return true;
+// In a long slice on CUDA each quantile is a search of its own, while ATen sorts once.
+bool is_faster_quantile(const Tensor& self, int64_t length, int64_t count) {
+  return self.is_cpu() || length <= 16384 || count <= 8;
 }
 
 Selection route_mode(DispatchKeySet keys, const Tensor& self, int64_t dim, bool keepdim) {

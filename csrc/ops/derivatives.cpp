@@ -35,6 +35,7 @@ class FormulaBackward final : public autograd::Node {
       unpacked.push_back(variable.unpack(getptr()));
     std::vector<bool> wanted(num_outputs());
     for (size_t i = 0; i < wanted.size(); ++i) wanted[i] = task_should_compute_output(i);
+    const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
     return formula(grads, unpacked, wanted);
   }
 };
@@ -65,6 +66,7 @@ void attach_tangents(const Tensors& results, const JointDerivatives& derivatives
     if (tangent_of(tensor).defined()) tensor = tensor._fw_primal(/*level=*/0);
   }
   if (derivatives.saves_result) primals.insert(primals.end(), results.begin(), results.end());
+  const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
   const Tensors of_results = derivatives.tangent(tangents, primals);
   for (size_t i = 0; i < results.size(); ++i)
     results[i]._set_fw_grad(of_results[i], /*level=*/0, /*is_inplace_op=*/false);

@@ -120,6 +120,27 @@ def test_a_median_of_all_still_shares_its_gradient_between_ties():
     assert x.grad.tolist() == [0, 0.5, 0.5, 0]
 
 
+@pytest.mark.skipif(
+    not hasattr(torch.Tensor, "refine_names"), reason="this torch has no named dims"
+)
+@pytest.mark.filterwarnings("ignore:Named tensors")
+def test_named_dims_survive():
+    with thops.accelerate():
+        assert torch.ones(2, 3, names=("row", "column")).median(1).values.names == ("row",)
+
+
+def test_export_sees_torchs_operators():
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            return x.quantile(0.3, 1) + x.median(1).values
+
+    x = make((4, 9), torch.float32)
+    with thops.accelerate():
+        program = torch.export.export(Model(), (x,)).run_decompositions()
+    assert "thops" not in str(program.graph)
+    torch.testing.assert_close(program.module()(x), Model()(x))
+
+
 def outcome(call):
     try:
         result = call()

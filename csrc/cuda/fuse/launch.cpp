@@ -45,7 +45,7 @@ void* load_kernel(const std::string& source, int architecture) {
     CUkernel kernel = nullptr;
     driver().check(driver().load(&library, compile(source, architecture).image.c_str(), nullptr,
                                  nullptr, 0, nullptr, nullptr, 0));
-    driver().check(driver().find_kernel(&kernel, library, "fused"));
+    driver().check(driver().find_kernel(&kernel, library, "thops_fused"));
     return kernel;
   });
 }

@@ -39,7 +39,8 @@ class Generator {
          << ", kPacks = " << +variant_.packs << ";\n"
          << "struct Arguments { unsigned long long word[" << words_.total() << "]; };\n";
     if (variant_.calls_functions) functions();
-    out_ << "extern \"C\" __global__ void __launch_bounds__(kThreads) fused(const Arguments a) {\n";
+    out_ << "extern \"C\" __global__ void __launch_bounds__(kThreads) thops_fused(const Arguments "
+            "a) {\n";
     for (int i = 0; i < words_.inputs; ++i)
       out_ << "  Pack<" << format_of(kernel_.inputs[i].type) << ", kPack> in" << i
            << "[kPacks] = {};\n";

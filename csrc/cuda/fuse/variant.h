@@ -65,7 +65,7 @@ struct FusedWords {
 // Roughly, the instructions that a node takes.
 int cost_of(const fuse::Node& node);
 
-// The CUDA source of a kernel named `fused`. No text of the user's goes into it.
+// The CUDA source of a kernel named `thops_fused`. No text of the user's goes into it.
 std::string generate_source(const fuse::Kernel& kernel, const FusedVariant& variant);
 
 }  // namespace thops::cuda
