@@ -5,6 +5,7 @@ csrc/ops/hash/fingerprint.cpp repeats the part for tensors and flat dicts of the
 
 import functools
 import math
+import numbers
 import struct
 from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
@@ -61,6 +62,8 @@ def _plain(value: object) -> bytes | None:
         return b"b" + _sized(bytes(value))
     if isinstance(value, torch.dtype):
         return b"y" + _dtype(value)
+    if isinstance(value, numbers.Real):  # as NumPy's scalars are
+        return _plain(int(value) if isinstance(value, numbers.Integral) else float(value))
     return None
 
 

@@ -9,7 +9,7 @@ from typing import Any, overload
 import torch
 from torch import Tensor
 
-from thops._tracing import trace
+from thops._tracing import Traced, trace
 
 _ops = torch.ops.thops
 
@@ -32,7 +32,12 @@ class Fused:
             self._names, results = _ops._describe_program(source)
             self._returns_tuple = len(results) > 1
             return
-        parameters = inspect.signature(source).parameters
+        try:
+            parameters = inspect.signature(source).parameters
+        except ValueError:
+            raise TypeError(
+                f"thops::fuse(): {source} has no signature: wrap it in a lambda"
+            ) from None
         self.program, self._returns_tuple = trace(source, parameters)
         _ops._describe_program(self.program)
         self._names = list(parameters)
@@ -42,12 +47,15 @@ class Fused:
         functools.update_wrapper(self, source, updated=())
 
     def __call__(self, /, *arguments: Tensor | float, **keywords: Tensor | float) -> Any:
-        if keywords or len(arguments) != len(self._names):
-            arguments = self._bind(arguments, keywords)
+        is_plain = not keywords and len(arguments) == len(self._names)
         tensors, scalars, positions = [], [], []
-        for position, argument in enumerate(arguments):
+        for position, argument in enumerate(
+            arguments if is_plain else self._bind(arguments, keywords)
+        ):
             if isinstance(argument, Tensor):
                 tensors.append(argument)
+            elif isinstance(argument, Traced) and hasattr(self, "__wrapped__"):
+                return self.__wrapped__(*arguments, **keywords)  # as a part of another program
             else:
                 scalars.append(self._number(argument, position))
                 positions.append(position)

@@ -77,8 +77,8 @@ bool is_flagged_nondeterministic(const Tensor& self) {
 bool is_faster_topk(const Tensor& self, int64_t length, int64_t k, bool sorted) {
   if (!sorted && k > length / 4) return false;
   if (self.is_cpu()) return k <= length / 2 || self.numel() > 1024;
-  if (length > 32768) return k <= (sorted ? 8192 : 1024);
-  return k <= length / 2 || length < 2048;
+  if (length > 32768) return k <= (sorted ? 4096 : 1024);
+  return k <= length / 4 || length < 2048;
 }
 
 // In a long slice on CUDA each quantile is a search of its own, while ATen sorts once.
@@ -120,13 +120,18 @@ Selection route_topk(DispatchKeySet keys, const Tensor& self, c10::SymInt k, int
   return at::_ops::topk::redispatch(below(keys), self, std::move(k), dim, largest, sorted);
 }
 
-// ATen rounds a float32 slice's rank to float32. Where that moves it onto or past a step of
-// `lower`, `higher`, `nearest` or `midpoint`, it takes another element than we would.
+// For a float32 slice ATen rounds q to float32 and, depending on its release, the rank too. Where
+// that moves the rank onto or past a step of `lower`, `higher`, `nearest` or `midpoint`, it takes
+// another element than we would.
 bool ranks_alike(double fraction, int64_t length) {
   const auto last = static_cast<double>(length - 1);
-  const double ours = 2 * fraction * last;
-  const double theirs = 2 * (static_cast<float>(fraction) * static_cast<float>(last));
-  return std::floor(ours) == std::floor(theirs) && std::ceil(ours) == std::ceil(theirs);
+  const auto steps_around = [](double rank) {
+    return std::pair(std::floor(2 * rank), std::ceil(2 * rank));
+  };
+  const auto rounded = static_cast<float>(fraction);
+  const auto ours = steps_around(fraction * last);
+  return ours == steps_around(rounded * last) &&
+         ours == steps_around(rounded * static_cast<float>(last));
 }
 
 // `Q` is a tensor or a number.

@@ -159,7 +159,7 @@ void copy_permuted(const Tensor& self, at::IntArrayRef dims, const Tensor& out) 
       static_cast<std::byte*>(out.mutable_data_ptr()), &tuning_table(self.device()),
       plan_copy(out.sizes(), strides, out.strides(), static_cast<int>(self.element_size()))};
   THOPS_RUN_KERNEL(permute, self.device(), problem);
-  // The dispatcher would resolve these views first, in a copy of the whole input.
+
   if (self.is_conj() != out.is_conj()) out.conj_physical_();
   if (self.is_neg() != out.is_neg()) out.neg_();
 }
@@ -175,14 +175,9 @@ TORCH_LIBRARY_FRAGMENT(thops, library) {
       library, "transpose.out(Tensor self, int dim0, int dim1, *, Tensor(a!) out) -> Tensor(a!)");
   define_kernel<permute_into>(
       library, "_permute_into(Tensor source, int[] dims, Tensor(a!) out, str op) -> ()");
-  library.impl("_permute_into",
-               torch::dispatch(c10::DispatchKey::Autograd, torch::CppFunction::makeFallthrough()));
-  for (const char* name :
-       {"permute", "transpose", "permute.out", "transpose.out", "_permute_into"}) {
-    for (const auto key : {c10::DispatchKey::Conjugate, c10::DispatchKey::Negative}) {
-      library.impl(name, torch::dispatch(key, torch::CppFunction::makeFallthrough()));
-    }
-  }
+  skip_autograd(library, "_permute_into");
+  for (const char* name : {"permute", "transpose", "permute.out", "transpose.out", "_permute_into"})
+    keep_views(library, name);
 }
 
 }  // namespace ops

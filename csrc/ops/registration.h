@@ -48,4 +48,17 @@ void define_operator(torch::Library& library, const std::string& schema) {
   library.impl(name.c_str(), torch::dispatch(c10::DispatchKey::FuncTorchBatched, TORCH_FN(Vmap)));
 }
 
+// For an operator with no derivative, or one that refuses to be differentiated.
+inline void skip_autograd(torch::Library& library, const char* name) {
+  library.impl(name,
+               torch::dispatch(c10::DispatchKey::Autograd, torch::CppFunction::makeFallthrough()));
+}
+
+// For an operator that takes conjugate and negated views as they are. The dispatcher would resolve
+// them first, in a copy of the whole input.
+inline void keep_views(torch::Library& library, const char* name) {
+  for (const auto key : {c10::DispatchKey::Conjugate, c10::DispatchKey::Negative})
+    library.impl(name, torch::dispatch(key, torch::CppFunction::makeFallthrough()));
+}
+
 }  // namespace thops::ops

@@ -6,10 +6,13 @@
 
 namespace thops::ops {
 
-VmapInput::VmapInput(const at::Tensor& input) {
+int64_t current_vmap_level() {
   const auto layer = at::functorch::maybeCurrentDynamicLayer();
   TORCH_CHECK(layer.has_value(), "thops got a batched tensor that escaped from its vmap");
-  level_ = layer->layerId();
+  return layer->layerId();
+}
+
+VmapInput::VmapInput(const at::Tensor& input) : level_(current_vmap_level()) {
   const auto [value, batch_dim] = at::functorch::unwrapTensorAtLevel(input, level_);
   is_batched_ = batch_dim.has_value();
   physical_ = is_batched_ ? value.movedim(*batch_dim, 0) : value;

@@ -7,6 +7,8 @@
 
 namespace thops::ops {
 
+int64_t current_vmap_level();
+
 // The input of a batching rule, unwrapped at the current vmap level. While this lives, operators
 // see the physical tensors.
 class VmapInput {

@@ -5,6 +5,7 @@ import json
 import struct
 
 import blake3 as official
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -177,6 +178,7 @@ def test_what_does_not_matter(device):
         assert fingerprint(other) == fingerprint(x)
     ordered = collections.OrderedDict(b=(Level.HIGH, -NAN), a=x.to(device))
     assert fingerprint(ordered) == fingerprint({"a": x, "b": [17, NAN]})
+    assert fingerprint([np.int64(3), np.float32(0.5)]) == fingerprint([3, 0.5])
     with torch.device("meta"):
         assert fingerprint([x]) == specified([x])
 

@@ -208,6 +208,7 @@ TRACED = [
         a.addcdiv(a, b),
     ),
     lambda a, b: (a,),
+    lambda a, b: (scaled(a, inf=b) * 2,),
 ]
 
 

@@ -82,9 +82,6 @@ def test_every_rule_to_second_order(device):
         "relu(a)",
         "minimum(a, b)",
         "maximum(a, b)",
-        "clamp(a, 0, 1)",
-        "clamp_min(a, b)",
-        "clamp_max(a, b)",
         "a ** b",
         "atan2(a, b)",
         "floor(a) + b",
@@ -101,6 +98,20 @@ def test_kinks_and_ties_are_eagers(expression):
         for y in (fuse(program)(a, b), *eager(program, a, b))
     )
     torch.testing.assert_close(ours, theirs)
+
+
+def test_clamp_passes_the_gradient_at_its_bounds():
+    """Releases of torch differ on this."""
+    inputs = [
+        torch.tensor(values, requires_grad=True)
+        for values in ([-1.0, 0, 0.5, 1, 2], [0.0] * 5, [1.0] * 5)
+    ]
+    gradients = grad(fuse("x, low, high -> clamp(x, low, high)")(*inputs).sum(), inputs)
+    assert [each.tolist() for each in gradients] == [
+        [0, 1, 1, 1, 0],
+        [1, 0, 0, 0, 0],
+        [0, 0, 0, 0, 1],
+    ]
 
 
 def test_a_branch_not_taken_has_no_say(device):

@@ -52,14 +52,16 @@ def entry_in_use(key=KEY):
 
 
 @pytest.fixture
-def warnings_of_calls(capfd):
-    """Makes a few calls. Under torch.ops, a C++ warning is a line on stderr."""
+def warnings_of_calls(capfd, recwarn):
+    """Makes a few calls. A C++ warning is a line on stderr, or in a newer torch one of Python's."""
 
     def call():
         x = torch.arange(64 * 64.0).view(64, 64)
         for _ in range(3):
             assert torch.equal(thops.transpose(x, 0, 1), x.T)
-        return capfd.readouterr().err.splitlines()
+        raised = [str(warning.message) for warning in recwarn]
+        recwarn.clear()
+        return capfd.readouterr().err.splitlines() + raised
 
     return call
 

@@ -35,9 +35,9 @@ def _always(function: Callable[[Tensor], object]) -> Peer:
     return lambda x: partial(function, x)
 
 
-def _numpy(name: str, *arguments: object) -> Peer:
+def _arrays(library: str, device: str, name: str, *arguments: object) -> Peer:
     def peer(x: Tensor) -> Call | None:
-        module = optional_module("cupy" if x.is_cuda else "numpy")
+        module = optional_module(library) if x.device.type == device else None
         if module is None:
             return None
         return partial(getattr(module, name), module.from_dlpack(x), *arguments, axis=1)
@@ -52,7 +52,8 @@ def _reduction(family: str, name: str, *arguments: float, in_numpy: bool = True)
 
     peers = {"ATen": _always(partial(along_rows, torch))}
     if in_numpy:
-        peers["NumPy or CuPy"] = _numpy(name, *arguments)
+        peers["NumPy"] = _arrays("numpy", "cpu", name, *arguments)
+        peers["CuPy"] = _arrays("cupy", "cuda", name, *arguments)
     return Case(
         family, name, partial(along_rows, thops), peers, is_swept=name in ("mode", "median", "sum")
     )

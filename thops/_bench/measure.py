@@ -96,7 +96,9 @@ def _compare(case: Case, device: str, side: int) -> Comparison:
         if expected < _MAX_MICROSECONDS and (call := peer(x)) is not None:
             calls[name] = call
     plain: Call = x.sum if case.moves == 1 else partial(torch.empty_like(x).copy_, x)
-    floor, ours, *others = taking_turns([plain, partial(case.ours, x), *calls.values()], device)
+    # One after the other: in turns, a call would find the threads asleep after a slow peer.
+    timed = [plain, partial(case.ours, x), *calls.values()]
+    floor, ours, *others = (microseconds(call, device) for call in timed)
     peers |= dict(zip(calls, others, strict=True))
     return {
         "family": case.family,

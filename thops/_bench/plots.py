@@ -117,7 +117,8 @@ def floor_plot(device: str, rows: Sequence[Comparison]) -> str:
     parts = [_text(285, bottom + 36, "● thops   ○ the fastest peer", "middle", _GREY)]
     for tick in ticks:
         parts.append(_line([(x(tick), 36), (x(tick), bottom)], "#222" if tick == 1 else "#e4e4e4"))
-        parts.append(_text(x(tick), bottom + 16, f"{tick:,g}×", "middle"))  # noqa: RUF001
+        label = f"{tick:g}" if tick < 1000 else f"{tick / 1000:g}k"
+        parts.append(_text(x(tick), bottom + 16, label, "middle"))
     color = _GPU if device == "cuda" else _CPU
     for index, (row, peer) in enumerate(zip(rows, peers, strict=True)):
         y, ours = 50 + 20 * index, x(row["thops"] / row["floor"])

@@ -1,5 +1,6 @@
 #include "cpu/filter/number_rows.h"
 
+#include "cpu/narrow.h"
 #include "cpu/widen.h"
 
 namespace thops::cpu::THOPS_ISA {
@@ -24,14 +25,9 @@ void narrow_run(Work* __restrict row, int count, Element* __restrict target) {
       store(row + x, saturated<Element, Work>(load(row + x)));
     for (; i < count; ++i) target[i] = static_cast<Element>(static_cast<int32_t>(row[i]));
   }
-#ifdef __F16C__
-  if constexpr (std::is_same_v<Element, Float16> && std::is_same_v<Work, float>) {
-    for (; i + 8 <= count; i += 8) {
-      const __m256 floats = load<float, 32>(row + i);
-      store(target + i, _mm256_cvtps_ph(floats, _MM_FROUND_TO_NEAREST_INT));
-    }
+  if constexpr (kIsHalfWidthFloat<Element> && std::is_same_v<Work, float>) {
+    for (; i + kLanes<float> <= count; i += kLanes<float>) store_rounded(target + i, load(row + i));
   }
-#endif
   if constexpr (!std::is_integral_v<Element>) {
     for (; i < count; ++i) target[i] = convert<Element>(row[i]);
   }

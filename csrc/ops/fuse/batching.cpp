@@ -5,6 +5,7 @@
 #include <ATen/LegacyVmapTransforms.h>
 
 #include "ops/fuse/call.h"
+#include "ops/vmap.h"
 
 namespace thops::ops {
 namespace {
@@ -53,9 +54,7 @@ Tensors fused_vmap(std::string_view text, at::TensorList inputs, Numbers numbers
                    at::IntArrayRef number_positions, bool contract) {
   namespace functorch = at::functorch;
   const c10::impl::ExcludeDispatchKeyGuard guard(c10::DispatchKey::FuncTorchBatched);
-  const auto layer = functorch::maybeCurrentDynamicLayer();
-  TORCH_CHECK(layer.has_value(), "thops got a batched tensor that escaped from its vmap");
-  const int64_t level = layer->layerId();
+  const int64_t level = current_vmap_level();
   if (!functorch::isBatchedAtLevel(inputs, level))
     return dispatch_fused(text, inputs, numbers, number_positions, contract);
   Tensors physical;

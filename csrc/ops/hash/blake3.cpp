@@ -137,11 +137,9 @@ TORCH_LIBRARY_FRAGMENT(thops, library) {
       library,
       "_blake3_subtree(Tensor self, int? first_chunk, *, int[]? key=None, str? context=None, "
       "int? length=None, int chunks_per_thread=0) -> Tensor");
-  // Bytes have no derivative, and the buffer of strided input resolves views piece by piece.
   for (const char* name : {"blake3", "_blake3_subtree"}) {
-    for (const auto key :
-         {c10::DispatchKey::Autograd, c10::DispatchKey::Conjugate, c10::DispatchKey::Negative})
-      library.impl(name, torch::dispatch(key, torch::CppFunction::makeFallthrough()));
+    skip_autograd(library, name);
+    keep_views(library, name);
   }
 }
 

@@ -101,9 +101,8 @@ TORCH_LIBRARY_FRAGMENT(thops, library) {
   library.def("fingerprint(Tensor tensor) -> str",
               [](const Tensor& tensor) { return thops::fingerprint(tensor); });
   library.def("fingerprint.named(str[] names, Tensor[] tensors) -> str", fingerprint_named);
-  for (const auto key :
-       {c10::DispatchKey::Autograd, c10::DispatchKey::Conjugate, c10::DispatchKey::Negative})
-    library.impl("_digests", torch::dispatch(key, torch::CppFunction::makeFallthrough()));
+  skip_autograd(library, "_digests");
+  keep_views(library, "_digests");
 }
 
 }  // namespace ops
