@@ -28,6 +28,7 @@ void exercise(std::string_view text) {
   try {
     const Syntax syntax = parse(text);
     require(shape_sources(syntax).size() == syntax.results.size());
+    require(parse(on_one_line(text)).terms.size() == syntax.terms.size());
     // A parameter's name chooses its type, so that the fuzzer can vary it.
     std::vector<Operand> inputs;
     inputs.reserve(syntax.parameters.size());

@@ -253,6 +253,16 @@ def test_transforms(device):
     assert_same(compiled(x), expected(x, 1, key=KEY))
 
 
+def test_a_context_of_two_lines_is_hashed_but_not_compiled():
+    def derive(t):
+        return thops.blake3(t, context="two\nlines")
+
+    x = noise((10,), "cpu")
+    assert raw(derive(x)) == official.blake3(raw(x), derive_key_context="two\nlines").digest()
+    with pytest.raises(Exception, match="context holds a line break"):
+        torch.compile(derive, fullgraph=True, backend="aot_eager")(x)
+
+
 @pytest.mark.gpu
 def test_cuda_graph_replays_on_new_data():
     x = torch.zeros(600, 900, dtype=torch.uint8, device="cuda")

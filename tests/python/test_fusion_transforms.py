@@ -5,8 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
+from functorch.compile import make_boxed_func
 from programs import LIBRARY_BINARY, LIBRARY_UNARY, eager, random_program
 from support import assert_same, each, make
+from torch._dynamo.backends.common import aot_autograd
 from torch.autograd import grad, gradcheck, gradgradcheck
 
 import thops
@@ -257,6 +259,28 @@ def test_compile_and_export(device):
         Model(), (leaf((4, 6), device), leaf((6,), device)), dynamic_shapes=dims
     )
     torch.testing.assert_close(both(exported.module(), 7), both(Model(), 7))
+
+
+def test_a_compiled_graph_holds_programs_on_one_line():
+    programs = []
+
+    def record(module, _):
+        calls = module.graph.find_nodes(op="call_function", target=torch.ops.thops.fused.default)
+        programs.extend(call.args[0] for call in calls)
+        return make_boxed_func(module)
+
+    def step(x):
+        return torch.ops.thops.fused('x ->  # """\r\n y = x * x;\n y * x # \\', [x])[0]
+
+    compiled = torch.compile(step, fullgraph=True, backend=aot_autograd(fw_compiler=record))
+    x = torch.tensor([2.0, -1], requires_grad=True)
+    assert grad(compiled(x).sum(), x)[0].tolist() == [12, 3]
+    with torch.inference_mode():
+        assert compiled(x).tolist() == [8, -1]
+    assert len(programs) == 3
+    assert not set("".join(programs)) & set('\r\n#"\\')
+    with pytest.raises(RuntimeError, match="line 2, column 4: bitwise_and"):
+        fuse("x ->\n x & 1")(torch.ones(2, device="meta"))
 
 
 def test_several_threads_at_once(device):

@@ -48,10 +48,10 @@ def test_cmake_projects_find_the_installed_library(tmp_path):
 
 
 def test_inductor_compiles_forward_and_backward(device):
-    scale = thops.fuse("x, k -> x * k")
+    scale = thops.fuse("x, k ->  # a comment\n x * k")
 
     def step(x):
-        x = scale(thops.median_filter(x, [3]), 2)
+        x = scale(thops.median_filter(x, [3]), 2) + 1
         return thops.sum(thops.mode(x, 1).values + thops.quantile(x, 0.3, 1) * thops.std(x, 1))
 
     x = make((4, 9), torch.float32, "few").to(device).requires_grad_()

@@ -312,4 +312,14 @@ Syntax parse(string_view text) {
   return Parser(text).program();
 }
 
+std::string on_one_line(string_view text) {
+  std::string line;
+  bool is_comment = false;
+  for (const char c : text) {
+    is_comment = c == '#' || (is_comment && c != '\n');
+    if (!is_comment) line += c == '\n' || c == '\r' ? ' ' : c;
+  }
+  return line;
+}
+
 }  // namespace thops::fuse

@@ -47,11 +47,11 @@ Restated restate(const Graph& graph, std::span<const Output> outputs, int kept_i
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (!needed[id]) continue;
     if (graph[id].op == Op::Input) inputs.insert(static_cast<int>(graph[id].payload));
-    body += name_in_text(id) + " = " + expression_of(graph[id]) + ";\n";
+    body += name_in_text(id) + " = " + expression_of(graph[id]) + "; ";
   }
   std::string text;
   for (const int position : inputs) text += (text.empty() ? "x" : ", x") + std::to_string(position);
-  text += " ->\n" + body;
+  text += " -> " + body;
   for (const Output& output : outputs)
     text += (&output == outputs.data() ? "" : ", ") + cast(output.type, name_in_text(output.node));
   return {std::move(text), {inputs.begin(), inputs.end()}};

@@ -41,4 +41,7 @@ class ProgramError : public std::runtime_error {
 
 Syntax parse(std::string_view text);
 
+// The same program with no comments or line breaks.
+std::string on_one_line(std::string_view text);
+
 }  // namespace thops::fuse

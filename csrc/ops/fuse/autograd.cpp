@@ -1,6 +1,7 @@
 // A derivative calls the operator again with another program, so derivatives nest to any depth.
 #include "ops/autograd.h"
 
+#include <ATen/TensorSubclassLikeUtils.h>
 #include <ATen/ops/zeros.h>
 
 #include <algorithm>
@@ -159,8 +160,16 @@ void differentiate(const FusedCall& call, const OutputGroup& group, const Tensor
 
 Tensors fused_autograd(std::string_view text, at::TensorList inputs, Numbers numbers,
                        at::IntArrayRef number_positions, bool contract) {
-  Tensors results = below_autograd(
-      [&] { return dispatch_fused(text, inputs, numbers, number_positions, contract); });
+  // Inductor copies a traced string into a comment of its code, which a line break would end.
+  std::string line;
+  if (at::areAnyTensorSubclassLike(inputs) && text.find_first_of("#\r\n") != std::string::npos) {
+    // Checked first, so that an error points into the text as it was written.
+    const FusedCall checked(text, inputs, numbers, number_positions);
+    line = fuse::on_one_line(text);
+  }
+  Tensors results = below_autograd([&] {
+    return dispatch_fused(line.empty() ? text : line, inputs, numbers, number_positions, contract);
+  });
   if (std::ranges::none_of(inputs, wants_derivative)) return results;
   const FusedCall call(text, inputs, numbers, number_positions);
   for (const OutputGroup& group : call.groups) differentiate(call, group, results, contract);

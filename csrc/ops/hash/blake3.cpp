@@ -23,7 +23,7 @@ using Context = std::optional<std::string_view>;
 constexpr int64_t kMaxLength = int64_t{1} << 40;
 
 // No message shows the key, which is a secret.
-Mode checked_mode(at::OptionalIntArrayRef key, Context context) {
+Mode checked_mode(const Tensor& self, at::OptionalIntArrayRef key, Context context) {
   TORCH_CHECK_VALUE(!key || !context,
                     "thops::blake3(): got both key and context, but takes at most one of them");
   Mode mode;
@@ -38,6 +38,11 @@ Mode checked_mode(at::OptionalIntArrayRef key, Context context) {
     }
     mode.flags = kKeyed;
   } else if (context) {
+    // Inductor copies a traced string into a comment of its code, which a line break would end.
+    TORCH_CHECK_VALUE(
+        !self.is_meta() || std::ranges::none_of(*context, [](unsigned char c) { return c < ' '; }),
+        "thops::blake3(): context holds a line break or another control character, but must not "
+        "when the call is compiled or exported");
     cpu::kernels().blake3({.mode = {.flags = kContext},
                            .rows = {.input = reinterpret_cast<const std::byte*>(context->data()),
                                     .bytes = std::ssize(*context),
@@ -64,7 +69,7 @@ void fill_digests(const Tensor& input, int64_t row_dims, Blake3Problem task,
 
 Tensor blake3_compute(const Tensor& self, std::optional<int64_t> dim, at::OptionalIntArrayRef key,
                       Context context, c10::SymInt length) {
-  const Mode mode = checked_mode(key, context);
+  const Mode mode = checked_mode(self, key, context);
   if (dim) dim = wrap_dim("blake3", *dim, self.dim());
   c10::SymDimVector sizes;
   for (int64_t each = 0; dim && each < self.dim(); ++each) {
@@ -99,7 +104,7 @@ Tensor blake3_vmap(const Tensor& self, std::optional<int64_t> dim, at::OptionalI
 Tensor subtree_compute(const Tensor& self, std::optional<int64_t> first_chunk,
                        at::OptionalIntArrayRef key, Context context, std::optional<int64_t> length,
                        int64_t chunks_per_thread) {
-  const Mode mode = checked_mode(key, context);
+  const Mode mode = checked_mode(self, key, context);
   const bool holds_nodes = !first_chunk;
   TORCH_CHECK_VALUE(!holds_nodes || (self.scalar_type() == at::kByte && self.dim() == 2 &&
                                      self.size(0) >= 2 && self.size(1) == kNodeBytes),
