@@ -72,7 +72,12 @@ struct Extreme {
   static Tensor of_all_autograd(const Tensor& self) {
     if (!wants_derivative(self)) return below_autograd([&] { return of_all(self); });
     check_has_elements(self);
-    return std::get<0>(along(self.reshape(-1), 0, /*keepdim=*/false));
+    // A DTensor cannot be flattened through a sharded dim. Going from the last dim to the first
+    // finds the same element.
+    const bool is_subclass = self.key_set().has(c10::DispatchKey::Python);
+    Tensor rest = is_subclass && self.dim() > 0 ? self : self.reshape(-1);
+    while (rest.dim() > 0) rest = std::get<0>(along(rest, -1, /*keepdim=*/false));
+    return rest;
   }
 
   static Tensor of_all_vmap(const Tensor& self) {

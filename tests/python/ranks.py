@@ -91,7 +91,9 @@ def any_placement_gives_the_same_bits(mesh):
 def gradients_match(mesh):
     x = make((5, 2, 5, 6), torch.float64)
     calls = [op for op in OPERATORS if op.derivatives > 0]
-    calls += [lambda t: (thops.median(t),), lambda t: (thops.quantile(t, [0.2, 0.6], (0, 3)),)]
+    calls += [lambda t, f=f: (f(t),) for f in (thops.median, thops.min, thops.max, thops.var)]
+    calls += [lambda t: (thops.max(t - t.detach() + t.detach().sign()),)]  # among ties
+    calls += [lambda t: (thops.quantile(t, [0.2, 0.6], (0, 3)),)]
     for call, dim in itertools.product(calls, (0, 3)):
         plain, sharded = (
             x.clone().requires_grad_(),

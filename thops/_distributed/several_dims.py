@@ -18,7 +18,9 @@ def _wants_gradient(*values: object) -> bool:
 def with_whole_slices(op: str, input: Tensor, dim: Dims | None) -> Tensor:
     """For the usual path, which differentiates."""
     dims = checked_dims(op, input, dim)
-    return shards.with_plain_shards(cast(DTensor, input), set(range(input.dim())) - set(dims))
+    whole = shards.with_plain_shards(cast(DTensor, input), set(range(input.dim())) - set(dims))
+    # Gathering uneven shards leaves gaps in the local tensor, which DTensor's strides do not show.
+    return whole if whole is input else whole.clone(memory_format=torch.contiguous_format)
 
 
 def median(op: str, input: Tensor, dim: Dims | None, keepdim: bool) -> tuple[Tensor, Tensor] | None:
