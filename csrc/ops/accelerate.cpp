@@ -32,7 +32,7 @@ using c10::DispatchKey;
 using c10::DispatchKeySet;
 using Selection = std::tuple<Tensor, Tensor>;
 
-constexpr int64_t kMaxAtenDims = 25;
+constexpr int64_t kMaxAtenDims = 24;  // on CUDA, though its message says 25
 constexpr int64_t kMaxAtenQuantileLength = 1 << 24;
 
 std::atomic<bool> accelerated = false;

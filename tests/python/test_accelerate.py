@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 from support import DTYPES, assert_same, each, make, output_of, run_python
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import thops
 
@@ -132,13 +133,26 @@ def test_named_dims_survive():
 def test_export_sees_torchs_operators():
     class Model(torch.nn.Module):
         def forward(self, x):
-            return x.quantile(0.3, 1) + x.median(1).values
+            return x.kthvalue(3, 1).values + x.median(1).values
 
     x = make((4, 9), torch.float32)
     with thops.accelerate():
         program = torch.export.export(Model(), (x,)).run_decompositions()
     assert "thops" not in str(program.graph)
     torch.testing.assert_close(program.module()(x), Model()(x))
+
+
+def test_a_dispatch_mode_sees_torchs_quantile():
+    namespaces = set()
+
+    class Watcher(TorchDispatchMode):
+        def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+            namespaces.add(op.namespace)
+            return op(*args, **kwargs or {})
+
+    with thops.accelerate(), Watcher():
+        torch.ones(4, 9).quantile(0.3, 1)
+    assert namespaces == {"aten"}
 
 
 def outcome(call):
@@ -161,7 +175,7 @@ def test_the_same_inputs_are_refused_in_the_same_words(name, device):
         x[:, :0],
         x.to_sparse(),
         x.to("meta"),
-        x.view(6, 9, *[1] * 24),
+        *(x.view(6, 9, *[1] * (rank - 2)) for rank in (24, 25, 26)),
     ]
     for given in inputs:
         expected = outcome(lambda given=given: CALLS[name](torch, given))
