@@ -62,7 +62,8 @@ def main() -> None:
     modules = {"torch": os.environ.get("TORCH") or "torch>=2.11"}
     if options.tests:
         lines = (ROOT / "requirements-dev.txt").read_text().splitlines()
-        modules |= {name: name for name in lines if name and not name.startswith("#")}
+        packages = [name for name in lines if name and not name.startswith("#")]
+        modules |= {{"pillow": "PIL"}.get(name, name): name for name in packages}
     missing = [wanted for name, wanted in modules.items() if lacks_module(python, name)]
     tools = {"cmake": (3, 25), "ninja": (1, 10)}
     missing += [

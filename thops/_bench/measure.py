@@ -97,7 +97,7 @@ def _compare(case: Case, device: str, side: int) -> Comparison:
             calls[name] = call
     plain: Call = x.sum if case.moves == 1 else partial(torch.empty_like(x).copy_, x)
     # One after the other: in turns, a call would find the threads asleep after a slow peer.
-    timed = [plain, partial(case.ours, x), *calls.values()]
+    timed: list[Call] = [plain, partial(case.ours, x), *calls.values()]
     floor, ours, *others = (microseconds(call, device) for call in timed)
     peers |= dict(zip(calls, others, strict=True))
     return {
