@@ -225,6 +225,24 @@ def test_means_of_bytes_around_the_limit_of_16_bit_sums(border, device):
             assert_same(result, expected, f"{size} {value}")
 
 
+def test_every_sum_of_bytes_rounds_to_its_mean(device):
+    for size in range(1, 259):
+        x = torch.arange(256).repeat_interleave(size)  # each window's sum is one more than the last
+        means = (torch.arange(255 * size + 1, dtype=torch.float64) / size).round().byte()
+        result = thops.box_filter(x.byte().to(device), [size])
+        assert_same(result[size // 2 :][: len(means)], means, size)
+
+
+@each("width", [1, 15, 16, 17, 63, 64, 65, 127, 128, 129, 191])
+def test_bytes_saturate_at_every_place_in_a_row(width, device):
+    x = make((5, width), torch.uint8)
+    weights = [torch.tensor([0.5, 1, -0.5]), torch.tensor([-1, 2, 0.5])]
+    expected = by_dims(x, weights, "reflect", 0).round().clamp(0, 255).byte()
+    assert_same(thops.separable_filter(x.to(device), [w.to(device) for w in weights]), expected)
+    spoilt = thops.correlate(x.to(device), torch.tensor([NAN], device=device))
+    assert_same(spoilt, torch.zeros_like(x))
+
+
 def test_reported_cases(device):
     assert thops.box_filter(torch.tensor([0.0, 7], device=device), [7]).tolist() == [4, 3]
     ones = torch.ones(10, dtype=torch.int32, device=device)

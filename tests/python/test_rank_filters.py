@@ -45,6 +45,13 @@ def test_every_count_around_the_networks(dtype, device):
             check(x, [count], rank, device)
 
 
+@each("dtype", ONE_PER_WIDTH)
+def test_rows_around_the_width_of_a_vector(dtype, device):
+    for width in (lanes + more for lanes in (2, 4, 8, 16, 32, 64) for more in (-1, 0, 1)):
+        for size in ([3, 3], [1, 9], [1, 11]):
+            check(make((4, width), dtype, "special"), size, None, device)
+
+
 @each("kind", KINDS)
 def test_every_kind_of_data(kind, device):
     x = make((75, 140), torch.float32, kind)

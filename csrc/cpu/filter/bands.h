@@ -19,6 +19,9 @@ inline constexpr int kGroupLanes = kGroupVectors* kLanes<T>;
 // The most that one thread's rows may take.
 inline constexpr int64_t kMaxRingBytes = 2 << 20;
 
+// Up to this many cells of border are fastest copied one by one, from the row that is being loaded.
+inline constexpr int kMaxShortBorder = 4;
+
 struct Band {
   Offsets image;
   int64_t z;
@@ -48,15 +51,30 @@ class Upcoming {
       *this = {input, band.image.input + row + band.x, element_bytes};
   }
 
-  THOPS_INLINE void fetch(int first, int count) const {
-    for (int byte = 0; byte < count * element_bytes_; byte += kCacheLineBytes) {
-      __builtin_prefetch(start_ + first * element_bytes_ + byte, 0, 2);
-    }
+  // For a loop that has no register to spare for the width of an element.
+  template <class T>
+  const T* start_or(const T* other) const {
+    return element_bytes_ == 0 ? other : reinterpret_cast<const T*>(start_);
+  }
+
+  // The line that holds this element.
+  THOPS_INLINE void fetch(int64_t element) const {
+    __builtin_prefetch(start_ + element * element_bytes_, 0, 2);
+  }
+
+  // The elements of a group of vectors, which may hold a wider type.
+  template <class T>
+  THOPS_INLINE void fetch_group(int64_t first) const {
+    unroll<ceil_div(kGroupVectors * kVectorBytes, kCacheLineBytes)>(
+        [&](auto line) THOPS_INLINE_LAMBDA { fetch(first + line * kCacheLineBytes / sizeof(T)); });
   }
 
  private:
-  const std::byte* start_ = nullptr;
-  int element_bytes_ = 0;
+  // Fetching this over and over is cheaper than a branch, and than fetching an unmapped address.
+  static constexpr std::byte kNothing{};
+
+  const std::byte* start_ = &kNothing;
+  int64_t element_bytes_ = 0;
 };
 
 // Of the bands, for a ring of `rows` rows. It stays in L1 if rows of 2 KiB allow that, and else in
@@ -76,8 +94,7 @@ class Rows {
  public:
   // An odd number of cache lines apart, so that a column falls in different sets.
   static int64_t pitch_for(int64_t length) {
-    return (ceil_div((length + kGroupLanes<T>)*sizeof(T), kCacheLineBytes) | 1) *
-           (kCacheLineBytes / sizeof(T));
+    return (ceil_div(length + kGroupLanes<T>, kLineCells) | 1) * kLineCells;
   }
 
   static bool fit(int64_t count, int64_t length) {
@@ -85,15 +102,22 @@ class Rows {
   }
 
   // Zeroed, as the lanes past a row's end are computed too, and a subnormal there would be slow.
-  Rows(int64_t count, int64_t length) : pitch_(pitch_for(length)), cells_(count * pitch_) {
-    std::fill_n(cells_.data(), count * pitch_, T{});
+  // The cell after a row's `halo` starts a cache line, since a store across two costs the most.
+  Rows(int64_t count, int64_t length, int halo = 0)
+      : pitch_(pitch_for(length)), skipped_(-halo & (kLineCells - 1)), cells_(size(count)) {
+    std::fill_n(cells_.data(), size(count), T{});
   }
 
-  T* operator[](int64_t row) const { return cells_.data() + row * pitch_; }
+  T* operator[](int64_t row) const { return cells_.data() + skipped_ + row * pitch_; }
   int64_t pitch() const { return pitch_; }
 
  private:
+  static constexpr int kLineCells = kCacheLineBytes / sizeof(T);
+
+  int64_t size(int64_t count) const { return skipped_ + count * pitch_; }
+
   int64_t pitch_;
+  int skipped_;
   Buffer<T> cells_;
 };
 
@@ -156,6 +180,17 @@ THOPS_INLINE void load_row(T* row, const Stencil& stencil, const Element* image,
       std::fill(row + outside.begin, row + outside.end, constant);
       continue;
     }
+    if (outside.end - outside.begin <= kMaxShortBorder) {
+      for (int64_t i = outside.begin; i < outside.end; ++i) {
+        const int64_t cell = stencil.source(kX, first + i) - first;
+        if (cell >= inside.begin && cell < inside.end) {
+          row[i] = row[cell];
+        } else {
+          gather(i, i + 1, first + cell, 1);
+        }
+      }
+      continue;
+    }
     // A border runs through the image in straight lines, from edge to edge.
     for (int64_t begin = outside.begin, length = 0; begin < outside.end; begin += length) {
       const int64_t start = stencil.source(kX, first + begin);
@@ -177,7 +212,7 @@ class WindowRing {
       : height_(stencil.axes[kY].window),
         before_(stencil.axes[kY].before),
         layers_(layers),
-        rows_(layers * height_, width + stencil.axes[kX].window - 1) {}
+        rows_(layers * height_, width + stencil.axes[kX].window - 1, stencil.axes[kX].before) {}
 
   static bool fits(const Stencil& stencil, int64_t layers, int width) {
     return Rows<T>::fit(layers * stencil.axes[kY].window, width + stencil.axes[kX].window - 1);

@@ -74,6 +74,8 @@ struct RowJob {
   int64_t channels;
   Work color;
   const Rows<Work>& results;  // one per channel, and the sums of weights
+  Upcoming input;             // of the first channel, like the output
+  Upcoming output;
 };
 
 // With `Channels` of 0 the count is the job's, and the sums stay in the results.
@@ -98,6 +100,8 @@ void weigh_row(const RowJob<Work>& job, int count) {
     };
     V totals[kVectors];
     each_vector([&](auto v) THOPS_INLINE_LAMBDA {
+      job.input.fetch(x + v * kLanes<Work>);
+      job.output.fetch(x + v * kLanes<Work>);
       totals[v] = broadcast<Work>(1);  // the centre's own weight
       for (int64_t c = 0; c < channels; ++c) sum(c, v) = V{};
     });
@@ -143,12 +147,13 @@ class BilateralWorker {
       load_numbers(row, problem_, band.image.input + layer % channels * problem_.channel_stride,
                    band, first_z + layer / channels, y, static_cast<Work>(problem_.value));
     };
-    ring_.slide(band, load, [&](int64_t y) { emit(band, band.output_row(problem_.stencil, y)); });
+    ring_.slide(band, load, [&](int64_t y) { emit(band, y); });
   }
 
  private:
-  void emit(const Band& band, int64_t offset) {
+  void emit(const Band& band, int64_t row) {
     const auto& [along_z, along_y, along_x] = problem_.stencil.axes;
+    const int64_t offset = band.output_row(problem_.stencil, row);
     const int64_t channels = problem_.channels;
     Tap<Work>* next = taps_.data();
     for (int z = 0; z < along_z.window; ++z) {
@@ -166,7 +171,10 @@ class BilateralWorker {
                            ring_.layer_pitch(),
                            channels,
                            static_cast<Work>(problem_.color),
-                           results_};
+                           results_,
+                           {problem_.stencil, problem_.input, width_of(problem_.dtype), band,
+                            band.z + along_z.after(), row + along_y.after() + 1},
+                           {problem_.output, offset, width_of(problem_.output_dtype)}};
     (channels == 1 ? weigh_row<Work, 1>
                    : (channels == 3 ? weigh_row<Work, 3> : weigh_row<Work, 0>))(job, band.width);
     for (int64_t c = 0; c < channels; ++c) {

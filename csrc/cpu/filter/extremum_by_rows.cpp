@@ -11,7 +11,7 @@ template <class Key, class... Row>
 THOPS_INLINE void maximize_fetching(Upcoming upcoming, Key* target, int count, const Key* first,
                                     Row... rows) {
   for (int x = 0; x < count; x += kLanes<Key>) {
-    upcoming.fetch(x, 1);
+    upcoming.fetch(x);
     Vector<Key> most = load(first + x);
     ((most = greater(most, load<Key>(rows + x))), ...);
     store(target + x, most);

@@ -29,9 +29,11 @@ bool encode_run(const WindowCodec<Key> codec, const Key* source, int64_t count, 
     const Vector<Key> lanes = Vector<Key>{} + bits;
     lowest = lesser(lowest, lanes);
     largest = greater(largest, lanes & kMaxKey<Key>);
-    return codec.encode(bits);
+    return static_cast<decltype(bits)>(codec.flip_only(mirror_negative_floats(codec, bits)));
   });
-  return any_lane(lowest == kMinKey<Key>) || any_lane(codec.is_lossy(largest));
+  if (!any_lane(codec.is_lossy(largest))) return any_lane(lowest == kMinKey<Key>);
+  map_run(source, count, target, [&](auto bits) THOPS_INLINE_LAMBDA { return codec.encode(bits); });
+  return true;
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 // Each step of a linear filter is a weighted sum of some rows, shifted or not.
 #include <array>
+#include <span>
 #include <vector>
 
 #include "cpu/filter/number_rows.h"
@@ -8,13 +9,13 @@
 namespace thops::cpu::THOPS_ISA {
 namespace {
 
-// `row(tap)` gives that tap's row.
-template <class Work, class Row>
-THOPS_INLINE void sum_rows(Work* target, int count, const Work* weights, int64_t taps, Row row,
+// `row(tap)` gives that tap's row, and `emit(x, sums)` takes each vector of whole groups.
+template <class Work, class Row, class Emit>
+THOPS_INLINE void sum_rows(Range columns, const Work* weights, int64_t taps, Row row, Emit emit,
                            Upcoming input = {}, Upcoming output = {}) {
-  for (int x = 0; x < count; x += kGroupLanes<Work>) {
-    input.fetch(x, kGroupLanes<Work>);
-    output.fetch(x, kGroupLanes<Work>);
+  for (int64_t x = columns.begin; x < columns.end; x += kGroupLanes<Work>) {
+    input.fetch_group<Work>(x);
+    output.fetch_group<Work>(x);
     Vector<Work> sums[kGroupVectors];
     unroll<kGroupVectors>([&](auto v) THOPS_INLINE_LAMBDA { sums[v] = broadcast<Work>(-0.0); });
     for (int64_t tap = 0; tap < taps; ++tap) {
@@ -24,9 +25,13 @@ THOPS_INLINE void sum_rows(Work* target, int count, const Work* weights, int64_t
         sums[v] = fused_multiply_add(weight, load(source + v * kLanes<Work>), sums[v]);
       });
     }
-    unroll<kGroupVectors>(
-        [&](auto v) THOPS_INLINE_LAMBDA { store(target + x + v * kLanes<Work>, sums[v]); });
+    unroll<kGroupVectors>([&](auto v) THOPS_INLINE_LAMBDA { emit(x + v * kLanes<Work>, sums[v]); });
   }
+}
+
+template <class Work>
+THOPS_INLINE auto into(Work* target) {
+  return [target](int64_t x, Vector<Work> sums) THOPS_INLINE_LAMBDA { store(target + x, sums); };
 }
 
 Upcoming input_row(const LinearProblem& problem, const Band& band, int64_t y) {
@@ -35,17 +40,37 @@ Upcoming input_row(const LinearProblem& problem, const Band& band, int64_t y) {
       problem.stencil, problem.input, width_of(problem.dtype), band, band.z + along_z.after(), y};
 }
 
-Upcoming output_row(const LinearProblem& problem, const Band& band, int64_t y) {
-  return {problem.output, band.output_row(problem.stencil, y), width_of(problem.output_dtype)};
-}
-
+// The last sum, which gives the results of row y. Whole groups of the commonest types go straight
+// to the output, and the rest by way of `spare`.
 template <class Work>
-void finish_row(const LinearProblem& problem, const Band& band, int64_t y, Work* sums) {
-  if (problem.divisor != 1) {
-    const auto divisor = static_cast<Work>(problem.divisor);
-    for (int x = 0; x < band.width; x += kLanes<Work>) store(sums + x, load(sums + x) / divisor);
+void finish_row(const LinearProblem& problem, const Band& band, int64_t y, const Work* weights,
+                std::span<const Work* const> rows, Work* spare, Upcoming input) {
+  const int64_t offset = band.output_row(problem.stencil, y);
+  const Upcoming output(problem.output, band.output_row(problem.stencil, y + 1),
+                        width_of(problem.output_dtype));
+  const auto divisor = static_cast<Work>(problem.divisor);
+  const auto finish = [&](Range columns, auto emit) THOPS_INLINE_LAMBDA {
+    sum_rows(
+        columns, weights, std::ssize(rows),
+        [rows](int64_t tap) THOPS_INLINE_LAMBDA { return rows[tap]; },
+        [=](int64_t x, Vector<Work> sums)
+            THOPS_INLINE_LAMBDA { emit(x, divisor == 1 ? sums : sums / divisor); },
+        input, output);
+  };
+  int direct = band.width / kGroupLanes<Work> * kGroupLanes<Work>;
+  if (problem.output_dtype == kWorkDType<Work>) {
+    finish({0, direct}, into(static_cast<Work*>(problem.output) + offset));
+  } else if constexpr (std::is_same_v<Work, float>) {
+    if (problem.output_dtype != DType::UInt8) direct = 0;
+    finish({0, direct}, [target = static_cast<uint8_t*>(problem.output) + offset](
+                            int64_t x, Vector<float> values)
+                            THOPS_INLINE_LAMBDA { store_saturated(target + x, values); });
+  } else {
+    direct = 0;
   }
-  store_numbers(problem, band.output_row(problem.stencil, y), sums, band.width);
+  if (direct == band.width) return;
+  finish({direct, band.width}, into(spare));
+  store_numbers(problem, offset + direct, spare + direct, band.width - direct);
 }
 
 template <class Work>
@@ -55,7 +80,8 @@ class SeparableWorker {
       : problem_(problem),
         stencil_(problem.stencil),
         constant_(problem.constant<Work>()),
-        loaded_(stencil_.axes[kZ].window, width + stencil_.axes[kX].window - 1),
+        loaded_(stencil_.axes[kZ].window, width + stencil_.axes[kX].window - 1,
+                problem.sums_along(kZ) ? 0 : stencil_.axes[kX].before),
         swept_(stencil_.axes[kY].window + 1, width),
         window_(2 * stencil_.axes[kY].window) {
     // Twice over, so that any window is a run of these.
@@ -66,20 +92,15 @@ class SeparableWorker {
   void operator()(const Band& band) {
     const Axis& along_y = stencil_.axes[kY];
     const int height = along_y.window;
-    Work* sums = swept_[height];
     int top = 0;
     for (int64_t i = 0; i < band.rows.end - band.rows.begin + height - 1; ++i) {
       sweep_row(swept_[top], band, band.rows.begin - along_y.before + i);
       top = top + 1 == height ? 0 : top + 1;
       if (i < height - 1) continue;
       const int64_t y = band.rows.begin + i - (height - 1);
-      if (problem_.sums_along(kY)) {
-        sum_rows(
-            sums, band.width, weights(kY), height,
-            [rows = window_.data() + top](int64_t tap) THOPS_INLINE_LAMBDA { return rows[tap]; },
-            {}, output_row(problem_, band, y));
-      }
-      finish_row(problem_, band, y, problem_.sums_along(kY) ? sums : swept_[0]);
+      static constexpr Work kOne = 1;
+      finish_row<Work>(problem_, band, y, problem_.sums_along(kY) ? weights(kY) : &kOne,
+                       std::span(window_).subspan(top, height), swept_[height], {});
     }
   }
 
@@ -95,14 +116,16 @@ class SeparableWorker {
     Work* row = loaded_[0];
     const int taps = stencil_.axes[kX].window;
     if (problem_.sums_along(kZ)) {
-      sum_rows(row, band.width + taps - 1, weights(kZ), along_z.window,
-               [row, pitch = loaded_.pitch()](int64_t tap)
-                   THOPS_INLINE_LAMBDA { return row + tap * pitch; });
+      sum_rows(
+          {0, band.width + taps - 1}, weights(kZ), along_z.window,
+          [row, pitch = loaded_.pitch()](int64_t tap)
+              THOPS_INLINE_LAMBDA { return row + tap * pitch; },
+          into(row));
     }
     if (!problem_.sums_along(kX)) return void(std::copy_n(row, band.width, target));
     sum_rows(
-        target, band.width, weights(kX), taps,
-        [row](int64_t tap) THOPS_INLINE_LAMBDA { return row + tap; },
+        {0, band.width}, weights(kX), taps,
+        [row](int64_t tap) THOPS_INLINE_LAMBDA { return row + tap; }, into(target),
         input_row(problem_, band, y + 1));
   }
 
@@ -171,12 +194,8 @@ class DenseWorker {
         const auto& place = taps_.places[i];
         rows_[i] = ring_.row(place[kZ], place[kY]) + place[kX];
       }
-      sum_rows(
-          sums_[0], band.width, taps_.weights.data(), std::ssize(rows_),
-          [rows = rows_.data()](int64_t tap) THOPS_INLINE_LAMBDA { return rows[tap]; },
-          input_row(problem_, band, y + problem_.stencil.axes[kY].after() + 1),
-          output_row(problem_, band, y));
-      finish_row(problem_, band, y, sums_[0]);
+      finish_row<Work>(problem_, band, y, taps_.weights.data(), rows_, sums_[0],
+                       input_row(problem_, band, y + problem_.stencil.axes[kY].after() + 1));
     });
   }
 

@@ -13,15 +13,27 @@ void widen_run(const uint8_t* __restrict source, int64_t count, uint16_t* __rest
   for (int64_t i = 0; i < count; ++i) target[i] = source[i];
 }
 
+// Divides by keeping the high half of a 16-bit product, and shifting that.
+struct Reciprocal {
+  uint16_t divisor;  // 2 or more
+  int shift = ceil_log2(divisor) - 1;
+  uint16_t factor = ceil_div(1 << (16 + shift), divisor);
+
+  // True of every divisor up to 185.
+  bool is_exact_for_means() const {
+    const int unit = 1 << (16 + shift);
+    return (factor * divisor - unit) * (255 * divisor + divisor / 2) < unit;
+  }
+};
+
 template <bool HasTies>
-void divide_run(const uint16_t* __restrict sums, int count, uint32_t divisor,
+void divide_run(const uint16_t* __restrict sums, int count, Reciprocal by,
                 uint8_t* __restrict target) {
-  // Exact, as the reciprocal's excess, under `divisor`, times a sum stays under 2^24.
-  const uint32_t reciprocal = ceil_div(1 << 24, divisor);
   for (int i = 0; i < count; ++i) {
-    const uint32_t raised = sums[i] + divisor / 2;
-    const uint32_t mean = raised * reciprocal >> 24;
-    target[i] = HasTies && mean * divisor == raised ? mean & ~1U : mean;
+    const uint16_t raised = sums[i] + by.divisor / 2;
+    const uint16_t high = uint32_t{raised} * by.factor >> 16;
+    const uint16_t mean = high >> (by.shift & 7);  // the mask lets the compiler stay in 16 bits
+    target[i] = HasTies && static_cast<uint16_t>(mean * by.divisor) == raised ? mean & ~1U : mean;
   }
 }
 
@@ -29,13 +41,13 @@ class MeanWorker {
  public:
   MeanWorker(const LinearProblem& problem, int width)
       : problem_(problem),
-        loaded_(1, width + problem.stencil.axes[kX].window - 1),
+        loaded_(1, width + problem.stencil.axes[kX].window - 1, problem.stencil.axes[kX].before),
         swept_(problem.stencil.axes[kY].window + 1, width) {}
 
   void operator()(const Band& band) {
     const Stencil& stencil = problem_.stencil;
     const int height = stencil.axes[kY].window;
-    const auto count = static_cast<uint32_t>(stencil.window_count());
+    const Reciprocal by{static_cast<uint16_t>(stencil.window_count())};
     uint16_t* const sums = swept_[height];
     std::fill_n(swept_[0], (height + 1) * swept_.pitch(), 0);
     for (int64_t i = 0; i < band.rows.end - band.rows.begin + height - 1; ++i) {
@@ -49,7 +61,7 @@ class MeanWorker {
       if (i < height - 1) continue;
       auto* target = static_cast<uint8_t*>(problem_.output) +
                      band.output_row(stencil, band.rows.begin + i - (height - 1));
-      (count % 2 == 0 ? divide_run<true> : divide_run<false>)(sums, band.width, count, target);
+      (by.divisor % 2 == 0 ? divide_run<true> : divide_run<false>)(sums, band.width, by, target);
     }
   }
 
@@ -59,7 +71,7 @@ class MeanWorker {
     const uint16_t* const row = loaded_[0];
     const int taps = problem_.stencil.axes[kX].window;
     for (int x = 0; x < width; x += kGroupLanes<uint16_t>) {
-      next.fetch(x, kGroupLanes<uint16_t>);
+      next.fetch_group<uint16_t>(x);
       const auto at = [x](int v) THOPS_INLINE_LAMBDA { return x + v * kLanes<uint16_t>; };
       Vector<uint16_t> newest[kGroupVectors] = {};
       for (int tap = 0; tap < taps; ++tap) {
@@ -83,7 +95,8 @@ bool is_mean_of_bytes(const LinearProblem& problem) {
   const int64_t count = stencil.window_count();
   const double value = stencil.border == Border::Constant ? problem.value : 0;
   if (problem.dtype != DType::UInt8 || problem.output_dtype != DType::UInt8 || problem.is_dense ||
-      problem.sums_along(kZ) || count > kMaxCount ||
+      problem.sums_along(kZ) || count < 2 || count > kMaxCount ||
+      !Reciprocal{static_cast<uint16_t>(count)}.is_exact_for_means() ||
       problem.divisor != static_cast<double>(count) ||
       value != std::floor(std::clamp(value, 0.0, 255.0))) {
     return false;

@@ -9,9 +9,15 @@ namespace {
 template <class Work, class Element>
 void widen_run(const Element* __restrict source, int64_t count, Work* __restrict target) {
   int64_t i = 0;
-  if constexpr (std::is_same_v<Element, Float16>) {  // the one that compilers do not vectorise well
-    for (; i + kLanes<Work> <= count; i += kLanes<Work>)
+  // Compilers vectorise these badly.
+  if constexpr (std::is_same_v<Element, Float16> || std::is_same_v<Element, Work>) {
+    for (; i + kLanes<Work> <= count; i += kLanes<Work>) {
       store(target + i, load_widened<Work>(source + i));
+      asm("");  // or a plain copy becomes a call to memmove, which is slow to start
+    }
+  } else if constexpr (std::is_same_v<Element, uint8_t> && std::is_same_v<Work, float>) {
+    for (; i + kLanes<Work> <= count; i += kLanes<Work>)
+      store(target + i, __builtin_convertvector(load_widened<int32_t>(source + i), Vector<float>));
   }
   for (; i < count; ++i) target[i] = convert<Work>(source[i]);
 }

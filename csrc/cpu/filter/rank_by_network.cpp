@@ -10,19 +10,34 @@ template <class Key>
 struct RowJob {
   const Key* taps[kMaxNetworkWires];
   bool may_have_nan;
-  Upcoming input;
-  Upcoming output;
+  const Key* next_input;
+  const Key* next_output;
 };
 
+// Most taps straddle two cache lines, and the compiler would load those again for each use.
+template <class Key>
+THOPS_INLINE Vector<Key> load_once(const Key* source) {
+  Vector<Key> keys = load(source);
+#ifdef __AVX512F__
+  asm("" : "+v"(keys));
+#endif
+  return keys;
+}
+
+// `count` is at least a vector. The last one is moved back to end with the row.
 template <class Key, int N>
-void select_row(Key* target, int count, const RowJob<Key>& job, const WindowRank& rule) {
+void select_row(Key* target, int count, const RowJob<Key>& job, const WindowRank& rule,
+                const WindowCodec<Key> codec) {
   const NetworkRule<N, Key> network(rule);
   const auto select_all = [&, job](bool may_have_nan) THOPS_INLINE_LAMBDA {
-    for (int x = 0; x < count; x += kLanes<Key>) {
-      job.input.fetch(x, 1);
-      job.output.fetch(x, 1);
-      const auto load_tap = [&](int tap) THOPS_INLINE_LAMBDA { return load(job.taps[tap] + x); };
-      store(target + x, network.template select<Vector<Key>>(load_tap, may_have_nan));
+    for (int64_t next = 0; next < count; next += kLanes<Key>) {
+      const int64_t x = lesser<int64_t>(next, count - kLanes<Key>);
+      __builtin_prefetch(job.next_input + x, 0, 2);
+      __builtin_prefetch(job.next_output + x, 0, 2);
+      const auto load_tap = [&](int tap)
+                                THOPS_INLINE_LAMBDA { return load_once(job.taps[tap] + x); };
+      const auto keys = network.template select<Vector<Key>>(load_tap, may_have_nan);
+      store(target + x, codec.flip_only(mirror_negative_floats(codec, keys)));
     }
   };
   // The usual case gets a loop without branches, which keeps the wires of small windows in
@@ -38,8 +53,7 @@ class NetworkWorker {
       : problem_(problem),
         codec_(problem, false),
         met_lossy_(met_lossy),
-        ring_(problem.stencil, problem.stencil.axes[kZ].window, width),
-        results_(1, width) {
+        ring_(problem.stencil, problem.stencil.axes[kZ].window, width) {
     with_network(problem.rule, [&](auto wires) { select_row_ = select_row<Key, wires>; });
   }
 
@@ -51,20 +65,24 @@ class NetworkWorker {
         last_lossy = y;
     };
     ring_.slide(band, load, [&](int64_t y) {
-      const int64_t offset = band.output_row(problem_.stencil, y);
-      RowJob<Key> job{{},
-                      last_lossy >= y - axes[kY].before,
-                      {problem_.stencil, problem_.input, sizeof(Key), band,
-                       band.z + axes[kZ].after(), y + axes[kY].after() + 1},
-                      {problem_.output, offset, sizeof(Key)}};
+      Key* const target = static_cast<Key*>(problem_.output) + band.output_row(problem_.stencil, y);
+      const Upcoming input(problem_.stencil, problem_.input, sizeof(Key), band,
+                           band.z + axes[kZ].after(), y + axes[kY].after() + 2);
+      RowJob<Key> job;
+      job.may_have_nan = last_lossy >= y - axes[kY].before;
+      job.next_input = input.start_or(target);
+      job.next_output = y + 1 < band.rows.end ? target + axes[kY].output_stride : target;
       const Key** next = job.taps;
       for (int plane = 0; plane < axes[kZ].window; ++plane) {
         for (int row = 0; row < axes[kY].window; ++row) {
           for (int x = 0; x < axes[kX].window; ++x) *next++ = ring_.row(plane, row) + x;
         }
       }
-      select_row_(results_[0], band.width, job, problem_.rule);
-      store_keys(static_cast<Key*>(problem_.output) + offset, codec_, results_[0], band.width);
+      if (band.width >= kLanes<Key>)
+        return select_row_(target, band.width, job, problem_.rule, codec_);
+      Key results[kLanes<Key>];
+      select_row_(results, kLanes<Key>, job, problem_.rule, codec_);
+      std::copy_n(results, band.width, target);
     });
     if (last_lossy != INT64_MIN) met_lossy_ = true;
   }
@@ -74,7 +92,6 @@ class NetworkWorker {
   WindowCodec<Key> codec_;
   std::atomic<bool>& met_lossy_;
   WindowRing<Key> ring_;
-  Rows<Key> results_;
   decltype(&select_row<Key, 3>) select_row_ = nullptr;
 };
 
