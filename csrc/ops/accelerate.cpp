@@ -32,7 +32,8 @@ using c10::DispatchKey;
 using c10::DispatchKeySet;
 using Selection = std::tuple<Tensor, Tensor>;
 
-constexpr int64_t kMaxAtenDims = 24;  // on CUDA, though its message says 25
+// ATen refuses 25 dims on CUDA, and its quantile adds some to those of its input.
+constexpr int64_t kMaxRoutedDims = 20;
 constexpr int64_t kMaxAtenQuantileLength = 1 << 24;
 
 std::atomic<bool> accelerated = false;
@@ -60,7 +61,7 @@ int64_t length_if_ours(const Tensor& self, std::optional<int64_t> dim, bool take
     return 0;
   }
   const int64_t rank = self.dim();
-  if (rank == 0 || rank > kMaxAtenDims || self.numel() == 0 || dim.value_or(0) < -rank ||
+  if (rank == 0 || rank > kMaxRoutedDims || self.numel() == 0 || dim.value_or(0) < -rank ||
       dim.value_or(0) >= rank)
     return 0;
   const int64_t length = dim ? self.size(*dim) : self.numel();

@@ -183,6 +183,13 @@ def test_the_same_inputs_are_refused_in_the_same_words(name, device):
             assert outcome(lambda given=given: CALLS[name](torch, given)) == expected
 
 
+@every
+def test_inputs_near_torchs_limit_of_dims_stay_with_torch(name):
+    for rank in (20, 21, 24, 25):
+        x = torch.ones(6, 9, *[1] * (rank - 3), 5)
+        assert is_routed(lambda x=x: CALLS[name](torch, x)) == (rank == 20)
+
+
 def test_bad_arguments_get_torchs_errors(device, deterministic):
     x = torch.ones(5, device=device)
     for call in [
