@@ -186,7 +186,7 @@ def test_the_same_inputs_are_refused_in_the_same_words(name, device):
 @every
 def test_inputs_near_torchs_limit_of_dims_stay_with_torch(name):
     for rank in (20, 21, 24, 25):
-        x = torch.ones(6, 9, *[1] * (rank - 3), 5)
+        x = torch.ones(6, 9, *[1] * (rank - 3), 9)
         assert is_routed(lambda x=x: CALLS[name](torch, x)) == (rank == 20)
 
 
