@@ -7,11 +7,11 @@ namespace thops::cpu::THOPS_ISA {
 namespace {
 
 // `target` may be one of `rows`, or start before it in the same row.
-template <class Next, class Key, class... Row>
-THOPS_INLINE void maximize_fetching([[maybe_unused]] Next upcoming, Key* target, int count,
-                                    const Key* first, Row... rows) {
+template <class Key, class... Row>
+THOPS_INLINE void maximize_fetching(Upcoming upcoming, Key* target, int count, const Key* first,
+                                    Row... rows) {
   for (int x = 0; x < count; x += kLanes<Key>) {
-    if constexpr (!std::is_null_pointer_v<Next>) upcoming.fetch(x);
+    upcoming.fetch(x);
     Vector<Key> most = load(first + x);
     ((most = greater(most, load<Key>(rows + x))), ...);
     store(target + x, most);
@@ -20,7 +20,7 @@ THOPS_INLINE void maximize_fetching([[maybe_unused]] Next upcoming, Key* target,
 
 template <class Key, class... Row>
 THOPS_INLINE void maximize(Key* target, int count, Row... rows) {
-  maximize_fetching(nullptr, target, count, rows...);
+  maximize_fetching({}, target, count, rows...);
 }
 
 template <class Key>
