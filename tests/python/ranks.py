@@ -9,6 +9,7 @@ import torch
 import torch.distributed as dist
 from operators import OPERATORS, as_tuple
 from support import DTYPES, NAN, assert_same, assert_same_numbers, make
+from torch.distributed._functional_collectives import all_gather_tensor
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -269,13 +270,33 @@ CHECKS = [
 ]
 
 
+def gather_through_the_host():
+    """DTensor's redistributions crash in torch when gloo is given CUDA tensors."""
+    collectives = torch.ops._c10d_functional
+    library = torch.library.Library("_c10d_functional", "IMPL")
+
+    def through_host(collective):
+        return lambda x, *rest: collectives.wait_tensor(collective(x.cpu(), *rest)).to(x.device)
+
+    for name in ("all_gather_into_tensor", "reduce_scatter_tensor"):
+        library.impl(name, through_host(getattr(collectives, name)), "CUDA")
+
+    def reshard(x, gather_dim, shard_dim, mesh, mesh_dim):
+        parts = all_gather_tensor(x, gather_dim, (mesh, mesh_dim))
+        return parts.chunk(mesh.size(mesh_dim), shard_dim)[mesh.get_local_rank(mesh_dim)].clone()
+
+    torch.distributed.tensor.placement_types.shard_dim_alltoall = reshard
+    return library
+
+
 def main(store, rank, device, *mesh_shape):
     warnings.simplefilter("ignore")
     shape = tuple(map(int, mesh_shape))
-    backend = "gloo" if device == "cpu" else "nccl"
-    dist.init_process_group(
-        backend, f"file://{store}", rank=int(rank), world_size=torch.Size(shape).numel()
-    )
+    ranks = torch.Size(shape).numel()
+    shares_a_gpu = device == "cuda" and ranks > torch.cuda.device_count()  # which NCCL refuses
+    backend = "gloo" if device == "cpu" or shares_a_gpu else "nccl"
+    _kept_registered = gather_through_the_host() if shares_a_gpu else None
+    dist.init_process_group(backend, f"file://{store}", rank=int(rank), world_size=ranks)
     mesh = init_device_mesh(device, shape)
     for run in CHECKS:
         run(mesh)

@@ -23,6 +23,7 @@ def run_ranks(folder, device, mesh_shape):
         for rank, log in enumerate(logs):
             command = [
                 sys.executable,
+                "-Xfaulthandler",
                 ROOT / "tests/python/ranks.py",
                 folder / "store",
                 rank,
@@ -52,8 +53,8 @@ def run_ranks(folder, device, mesh_shape):
 
 
 @each("mesh_shape", [(2,), (4,), (2, 2)])
-def test_results_are_those_of_one_process(mesh_shape, tmp_path):
-    run_ranks(tmp_path, "cpu", mesh_shape)
+def test_results_are_those_of_one_process(mesh_shape, device, tmp_path):
+    run_ranks(tmp_path, device, mesh_shape)
 
 
 @pytest.mark.gpu
