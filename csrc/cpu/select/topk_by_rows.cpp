@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <functional>
 #include <numeric>
 #include <vector>
 
@@ -68,6 +69,24 @@ void gather(const TopKTask<Key>& task, const Key* bits, int64_t begin, int64_t e
   }
 }
 
+// Puts keys that only rise or only fall in order, and says whether they did. They come from sorted
+// input, on which the other methods gain nothing while ATen's branches are all predicted.
+template <class Wide>
+bool order_if_monotonic(Gathered<Wide>& chosen) {
+  const auto keys = chosen.keys.begin();
+  const auto positions = chosen.positions.begin();
+  const int64_t count = std::ssize(chosen.keys);
+  if (std::is_sorted(keys, keys + count)) return true;
+  if (!std::is_sorted(keys, keys + count, std::greater())) return false;
+  std::reverse(keys, keys + count);
+  std::reverse(positions, positions + count);
+  for (int64_t first = 0, end = 1; first < count; first = end++) {
+    while (end < count && keys[end] == keys[first]) ++end;
+    std::reverse(positions + first, positions + end);  // ties stay in order of position
+  }
+  return true;
+}
+
 // Calls place(rank, i) for each of the keys, where equal ones keep their order.
 template <class Wide, class Place>
 void rank_by_comparing(const std::vector<Wide>& keys, Place place) {
@@ -134,12 +153,13 @@ void select_by_rows(const TopKTask<Key>& task) {
         task.write(row.at, rank, static_cast<Key>(key), static_cast<uint32_t>(position));
       };
       const int64_t smaller = std::ssize(chosen.keys);
-      if (smaller <= kMaxKeysToRank) {
+      const bool is_in_order = smaller > kLanes<Wide> && order_if_monotonic(chosen);
+      if (!is_in_order && smaller <= kMaxKeysToRank) {
         rank_by_comparing(chosen.keys, [&](int64_t rank, int i) {
           write(rank, chosen.keys[i], chosen.positions[i]);
         });
       } else {
-        sort_by_key<Key>(chosen, spare);
+        if (!is_in_order) sort_by_key<Key>(chosen, spare);
         for (int64_t i = 0; i < smaller; ++i) write(i, chosen.keys[i], chosen.positions[i]);
       }
       for (int64_t i = smaller; i < task.k; ++i) write(i, last, chosen.ties[i - smaller]);
