@@ -7,6 +7,14 @@
 
 namespace thops::cuda {
 
+__device__ inline int bit_width(uint32_t value) {
+  return 32 - __clz(value);
+}
+
+__device__ inline int bit_width(uint64_t value) {
+  return 64 - __clzll(value);
+}
+
 template <class T>
 __device__ __forceinline__ T shuffle_xor(T value, int lane_mask) {
   uint32_t words[(sizeof(T) + 3) / 4] = {};

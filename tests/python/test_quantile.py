@@ -114,8 +114,8 @@ def test_every_dtype_and_distribution(device, dtype, kind):
         check(make(shape, dtype, kind), [0.9, 0, 0.31, 0.5, 1], 1, device)
 
 
-@each("count", [7, 8, 300])
-@each("shape", [(40, 20), (40, 300), (1, 3000), (2, 140_000)])
+@each("count", [7, 8, 15, 16, 300])
+@each("shape", [(40, 20), (40, 300), (1, 3000), (1, 30_000), (2, 140_000)])
 def test_many_fractions(device, count, shape):
     x = make(shape, torch.float32)
     x[0, ::3] = NAN

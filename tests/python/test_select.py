@@ -158,6 +158,36 @@ def test_extreme_and_large_k(device, kind, length):
         check(x, 1, device, k)
 
 
+@each("dtype", ONE_PER_WIDTH)
+@each("kind", ["random", "few", "special"])
+def test_both_sides_of_each_change_in_how_the_chosen_are_sorted(device, dtype, kind):
+    x = make((3, 40_000), dtype, kind)
+    for k in (512, 513, 1024, 1025, 2048, 2049, 4096, 4097):
+        check(x, 1, device, k)
+    check(x.T.contiguous(), 0, device, 600)
+
+
+@each("dtype", ONE_PER_WIDTH)
+@each("kind", ["random", "pairs", "special"])
+def test_sorted_and_nearly_sorted_slices(device, dtype, kind):
+    for length in (40, 1000):
+        rising = make((2, length), dtype, kind).sort().values
+        rising[1, -2:] = rising[1, -2:].flip(0)
+        for k in (length // 2, length):
+            check(torch.cat([rising, rising.flip(1)]), 1, device, k)
+
+
+@each("dtype", [torch.int16, torch.int32, torch.int64])
+def test_long_slices_whose_leading_bits_agree(device, dtype):
+    any_bits, info = make((40_000,), dtype), torch.iinfo(dtype)
+    for width in range(1, info.bits - 1, 3):
+        low_bits = any_bits & (2**width - 1)
+        bases = [0, -(2 ** (width - 1)), info.min, info.max - (2**width - 1), info.max // 3]
+        x = torch.stack([low_bits + base for base in bases])
+        check(x, 1, device)
+        assert_same(thops.quantile(x.to(device), [0.3, 1], 1), thops.quantile(x, [0.3, 1], 1))
+
+
 def test_a_misleading_sample(device):
     """Each CPU sample is of the largest values, placed with a copy of core/key_hash.h's formula."""
     x = make((2, 50_000), torch.float32)

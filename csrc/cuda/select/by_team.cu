@@ -8,8 +8,12 @@ constexpr int kKeysPerThread = 32;
 // Positions and counts within a row are packed into 16 bits.
 constexpr int64_t kMaxLength = 1 << 15;
 
-// From this many targets on, one sort costs less than a search for each.
-constexpr int64_t kMinTargetsToSort = 8;
+// From this many targets on, one sort costs less than a search for each. Its cost per key grows
+// with the square of the logarithm, and a search's does not.
+__device__ int min_targets_to_sort(int length) {
+  const int log_length = bit_width(static_cast<uint32_t>(length - 1));
+  return greater(8, log_length * log_length / 14);
+}
 
 template <class Key>
 __device__ uint32_t* take_bins(const Team& team, SharedArena& arena) {
@@ -31,7 +35,7 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
     const TeamSelector<Key> selector(team, row, length, bins);
     const uint32_t nans = task.counts_nans() ? selector.count_largest_keys() : 0;
 
-    if (task.targets() >= kMinTargetsToSort && task.indices == nullptr) {
+    if (task.targets() >= min_targets_to_sort(length) && task.indices == nullptr) {
       team_sort(team, row, length, [](Key a, Key b) { return a < b; });
       for (int64_t number = team.rank; number < task.targets() && tile.is_real(slice);
            number += team.size) {

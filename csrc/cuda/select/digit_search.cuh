@@ -12,7 +12,8 @@ namespace thops::cuda {
 
 inline constexpr int kSearchPassThreads = 512;
 // The grid is sized to run as one wave; a second, partly empty one would cost as much as the first.
-inline constexpr int kSearchBlocksPerMultiprocessor = 3;
+// A third block would leave a thread 40 registers, too few for the wider keys.
+inline constexpr int kSearchBlocksPerMultiprocessor = 2;
 
 // The first digit is long enough that NaN has the last bin to itself.
 template <class Key>
@@ -22,6 +23,8 @@ inline constexpr int kDigitBits = sizeof(Key) == 1   ? 8
                                                      : 13;
 template <class Key>
 inline constexpr int kDigitBins = 1 << kDigitBits<Key>;
+template <class Key>
+inline constexpr int kKeyBits = 8 * sizeof(Key);
 
 // What a pass saw in a chunk, or in a whole row.
 template <class Key>
@@ -51,7 +54,8 @@ struct DigitSearch {
   uint32_t rank;                     // among the matching keys
   uint32_t nans;
   uint32_t chunks_read;
-  uint32_t is_done;
+  uint16_t settled_bits;
+  uint16_t is_done;
 };
 
 // Scratch memory for `per_row` searches in each row, numbered row by row.
@@ -102,14 +106,14 @@ __device__ Sighting<Key> load_sighting(const Sighting<Key>* source) {
 
 // Run by the last block of a pass: ends the search or settles a digit, and clears the bins.
 template <class Key, class Goal>
-__device__ void conclude_pass(const DigitSearches<Key>& all, uint32_t id, int shift, bool is_first,
+__device__ void conclude_pass(const DigitSearches<Key>& all, uint32_t id, int shift,
                               const Goal& goal) {
   constexpr int kShare = (kDigitBins<Key> + kSearchPassThreads - 1) / kSearchPassThreads;
   const Team block = Team::whole_block();
   uint32_t* bins = all.bins + int64_t{id} * kDigitBins<Key>;
   DigitSearch<Key> search = all.searches[id];
   search.chunks_read = 0;
-  if (is_first) {
+  if (search.settled_bits == 0) {
     search.nans = __ldcg(bins + kDigitBins<Key> - 1);
     search.rank = goal.rank(id % all.per_row, search.nans);
   }
@@ -135,13 +139,19 @@ __device__ void conclude_pass(const DigitSearches<Key>& all, uint32_t id, int sh
     goal.arrive(id / all.per_row, id % all.per_row, search, row);
     return;
   }
+  // Bits that all matching keys share are settled too, which spares small integers in a wide type
+  // the passes over their leading zeros.
+  const uint64_t lowest = key_ordinal(row.low);
+  const int open_bits = lesser(shift, bit_width(lowest ^ key_ordinal(row.high)));
+  search.settled_bits = static_cast<uint16_t>(kKeyBits<Key> - open_bits);
   // Unsigned, so that a rank before this thread's bins is past them all.
   uint32_t remaining = search.rank - block.sum_before(total);
 #pragma unroll
   for (int i = 0; i < kShare; ++i) {
     const uint32_t bin = threadIdx.x * kShare + i;
     if (remaining < counts[i]) {
-      search.prefix |= static_cast<decltype(search.prefix)>(uint64_t{bin} << shift);
+      search.prefix |= static_cast<decltype(search.prefix)>(
+          open_bits == shift ? uint64_t{bin} << shift : lowest >> open_bits << open_bits);
       search.rank = remaining;
       all.searches[id] = search;
     }
@@ -150,18 +160,17 @@ __device__ void conclude_pass(const DigitSearches<Key>& all, uint32_t id, int sh
   }
 }
 
-// `open_bits` are the low bits of the key that are not settled yet.
 template <class Key, class Goal>
 __global__ void __launch_bounds__(kSearchPassThreads, kSearchBlocksPerMultiprocessor)
     search_pass(const __grid_constant__ KeyedSlices<Key> rows,
-                const __grid_constant__ DigitSearches<Key> all, int open_bits,
-                const __grid_constant__ Goal goal) {
+                const __grid_constant__ DigitSearches<Key> all, const __grid_constant__ Goal goal) {
   using Ordinal = std::conditional_t<sizeof(Key) == 8, uint64_t, uint32_t>;
   // A row's searches are neighbours in the grid, so that they share each chunk through L2.
   const RowChunk<Key> chunk(rows, all.chunks, blockIdx.x / all.per_row);
   const uint32_t id = chunk.slice * all.per_row + blockIdx.x % all.per_row;
   DigitSearch<Key>& search = all.searches[id];
   if (search.is_done) return;
+  const int open_bits = kKeyBits<Key> - search.settled_bits;
 
   __shared__ uint32_t counts[kDigitBins<Key>];
   for (int i = threadIdx.x; i < kDigitBins<Key>; i += kSearchPassThreads) counts[i] = 0;
@@ -170,13 +179,13 @@ __global__ void __launch_bounds__(kSearchPassThreads, kSearchBlocksPerMultiproce
   const int shift = greater(open_bits - kDigitBits<Key>, 0);
   const Ordinal prefix = search.prefix;
   const Ordinal width = open_bits == 0 ? 0 : ~Ordinal{0} >> (8 * sizeof(Ordinal) - open_bits);
+  const Key bottom = key_at_ordinal<Key>(prefix);
   const Key top = key_at_ordinal<Key>(prefix + width);
   Sighting<Key> seen;
   for_each_element(chunk.bits, chunk.size, [&](Key bits, uint32_t position) {
     const Key key = rows.codec.encode(bits);
-    const Ordinal offset = key_ordinal(key) - prefix;
-    if (offset <= width) {
-      atomicAdd(counts + (offset >> shift), 1);
+    if (key >= bottom && key <= top) {
+      atomicAdd(counts + ((Ordinal(key) - Ordinal(bottom)) >> shift), 1);
       seen.low = lesser(seen.low, key);
       seen.high = greater(seen.high, key);
       seen.first = lesser(seen.first, position);
@@ -201,7 +210,7 @@ __global__ void __launch_bounds__(kSearchPassThreads, kSearchBlocksPerMultiproce
     is_last = atomicAdd(&search.chunks_read, 1) + 1 == all.chunks.per_row;
     __threadfence();
   }
-  if (__syncthreads_or(is_last)) conclude_pass(all, id, shift, open_bits == 8 * sizeof(Key), goal);
+  if (__syncthreads_or(is_last)) conclude_pass(all, id, shift, goal);
 }
 
 template <class Key>
@@ -209,11 +218,10 @@ template <class Goal>
 void DigitSearches<Key>::run(Context& context, const KeyedSlices<Key>& rows,
                              const Goal& goal) const {
   check(cudaMemsetAsync(searches, 0, count_ * kZeroedBytes, context.stream));
-  // With no bit open, the matching keys are equal, so that pass is the last.
-  for (int open_bits = 8 * sizeof(Key);; open_bits = greater(open_bits - kDigitBits<Key>, 0)) {
+  // At worst each digit takes a pass, and one more finds that the matching keys are equal.
+  for (int pass = 0; pass <= ceil_div(kKeyBits<Key>, kDigitBits<Key>); ++pass) {
     launch(context, search_pass<Key, Goal>, {count_ * chunks.per_row, kSearchPassThreads}, rows,
-           *this, open_bits, goal);
-    if (open_bits == 0) return;
+           *this, goal);
   }
 }
 

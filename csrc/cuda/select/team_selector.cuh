@@ -86,9 +86,6 @@ class TeamSelector {
     uint16_t count;
   };
 
-  __device__ static int bit_width(uint32_t value) { return 32 - __clz(value); }
-  __device__ static int bit_width(uint64_t value) { return 64 - __clzll(value); }
-
   template <class Visit>
   __device__ __forceinline__ void for_each_key(Visit visit) const {
     for_each_of_row(team_, row_, length_, [&](Key key, int) { visit(key); });

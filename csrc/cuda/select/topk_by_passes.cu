@@ -1,24 +1,9 @@
-#include <cub/device/device_merge_sort.cuh>
-
+#include "cuda/select/chosen.h"
 #include "cuda/select/digit_search.cuh"
 #include "cuda/select/strategies.h"
 
 namespace thops::cuda {
 namespace {
-
-// One type for all keys, because each instance of the sort is slow to compile.
-struct Chosen {
-  int64_t key;
-  uint32_t slice;
-  uint32_t index;
-};
-
-struct InResultOrder {
-  __device__ bool operator()(const Chosen& a, const Chosen& b) const {
-    if (a.slice != b.slice) return a.slice < b.slice;
-    return a.key != b.key ? a.key < b.key : a.index < b.index;
-  }
-};
 
 template <class Key>
 struct LastKeyGoal {
@@ -29,6 +14,8 @@ struct LastKeyGoal {
   __device__ uint32_t rank(uint32_t, uint32_t) const { return k - 1; }
   __device__ void arrive(uint32_t, uint32_t, const DigitSearch<Key>&, Sighting<Key>) const {}
 };
+
+constexpr uint32_t kMaxHeld = 4096;
 
 // Gathers each row's keys below its last one, and the earliest of those equal to it, in any order.
 template <class Key>
@@ -56,10 +43,29 @@ __global__ void __launch_bounds__(kSearchPassThreads, kSearchBlocksPerMultiproce
   const auto choose = [&](Key key, uint32_t position) {
     chosen[atomicAdd(filled, 1)] = {key, chunk.slice, chunk.begin + position};
   };
+  // A warp would wait for each turn at that counter, so the block takes one for all it can hold.
+  __shared__ uint32_t held[kMaxHeld];
+  __shared__ uint32_t seen;
+  __shared__ uint32_t first_place;
+  if (threadIdx.x == 0) seen = 0;
+  __syncthreads();
   for_each_element(chunk.bits, chunk.size, [&](Key bits, uint32_t position) {
     const Key key = task.input.codec.encode(bits);
-    if (key < last || (key == last && takes_all_ties)) choose(key, position);
+    if (key > last || (key == last && !takes_all_ties)) return;
+    if (const uint32_t turn = atomicAdd(&seen, 1); turn < kMaxHeld) {
+      held[turn] = position;
+    } else {
+      choose(key, position);
+    }
   });
+  __syncthreads();
+  const uint32_t count = lesser(seen, kMaxHeld);
+  if (threadIdx.x == 0 && count != 0) first_place = atomicAdd(filled, count);
+  __syncthreads();
+  for (uint32_t i = threadIdx.x; i < count; i += blockDim.x) {
+    chosen[first_place + i] = {task.input.codec.encode(chunk.bits[held[i]]), chunk.slice,
+                               chunk.begin + held[i]};
+  }
   if (takes_all_ties) return;
 
   // Only the chunk where the wanted ties run out has to take them in order.
@@ -80,26 +86,6 @@ __global__ void __launch_bounds__(kSearchPassThreads, kSearchBlocksPerMultiproce
   }
 }
 
-constexpr int kWriteThreads = 256;
-
-template <class Key>
-__global__ void __launch_bounds__(kWriteThreads)
-    write_chosen(const __grid_constant__ TopKTask<Key> task, const Chosen* chosen, int64_t count) {
-  const int64_t place = int64_t{blockIdx.x} * kWriteThreads + threadIdx.x;
-  if (place >= count) return;
-  const Chosen one = chosen[place];
-  task.write(task.input.plan.locate(one.slice), place - int64_t{one.slice} * task.k,
-             static_cast<Key>(one.key), one.index);
-}
-
-void sort_chosen(Context& context, Chosen* chosen, int64_t count) {
-  size_t bytes = 0;
-  check(cub::DeviceMergeSort::SortKeys(nullptr, bytes, chosen, count, InResultOrder{},
-                                       context.stream));
-  check(cub::DeviceMergeSort::SortKeys(context.scratch<char>(bytes), bytes, chosen, count,
-                                       InResultOrder{}, context.stream));
-}
-
 }  // namespace
 
 template <class Key>
@@ -108,13 +94,10 @@ void select_by_passes(Context& context, const TopKTask<Key>& task) {
   const DigitSearches<Key> searches(context, plan, 1);
   searches.run(context, task.input, LastKeyGoal<Key>{task.k});
 
-  const int64_t count = plan.slices * task.k;
-  Chosen* chosen = context.scratch<Chosen>(count);
+  Chosen* chosen = context.scratch<Chosen>(plan.slices * task.k);
   launch(context, gather_chosen<Key>, {searches.chunks.blocks(plan), kSearchPassThreads}, task,
          searches, chosen);
-  sort_chosen(context, chosen, count);
-  launch(context, write_chosen<Key>, {ceil_div(count, kWriteThreads), kWriteThreads}, task, chosen,
-         count);
+  write_in_order(context, task, chosen);
 }
 
 #define THOPS_INSTANTIATE(Key) template void select_by_passes(Context&, const TopKTask<Key>&);
