@@ -73,18 +73,34 @@ bool is_flagged_nondeterministic(const Tensor& self) {
   return self.is_cuda() && at::globalContext().deterministicAlgorithms();
 }
 
-// These two leave out the losses that bench/accelerate.py finds. Our topk sorts what it selects,
-// which ATen need not, and on CUDA does it faster for many elements.
-bool is_faster_topk(const Tensor& self, int64_t length, int64_t k, bool sorted) {
-  if (!sorted && k > length / 4) return false;
-  if (self.is_cpu()) return k <= length / 2 || self.numel() > 1024;
-  if (length > 32768) return k <= (sorted ? 4096 : 1024);
-  return k <= length / 4 || length < 2048;
+// These leave out the losses that bench/accelerate.py finds. Our topk sorts what it selects, which
+// ATen need not, and on CUDA does faster for many elements.
+int64_t largest_faster_k_on_cpu(const Tensor& self, int64_t length, bool sorted) {
+  if (self.numel() <= 1024) return std::max<int64_t>(length / 8, sorted ? 2 : 1);
+  if (sorted) return length;
+  return length / (self.element_size() == 8 ? 16 : 4);
 }
 
-// In a long slice on CUDA each quantile is a search of its own, while ATen sorts once.
+int64_t largest_faster_k_on_cuda(const Tensor& self, int64_t length, bool sorted) {
+  const int64_t width = self.element_size();
+  const int64_t share = sorted && length < 2048 ? length : length / 4;
+  if (width == 1) return std::min<int64_t>(share, sorted ? 512 : 64);  // one pass for ATen
+  if (sorted) return std::min<int64_t>(share, width == 4 ? 4096 : 2048);
+  if (length <= 2048 && self.numel() <= 1 << 18) return std::min<int64_t>(share, 32);
+  return std::min<int64_t>(share, length > 32768 ? 2048 : 1024);
+}
+
+bool is_faster_topk(const Tensor& self, int64_t length, int64_t k, bool sorted) {
+  return k <= (self.is_cpu() ? largest_faster_k_on_cpu(self, length, sorted)
+                             : largest_faster_k_on_cuda(self, length, sorted));
+}
+
+// In a long slice on CUDA each quantile is a search of its own, while ATen sorts once. Past shared
+// memory, there is scratch for one search at a time per 16,384 elements.
 bool is_faster_quantile(const Tensor& self, int64_t length, int64_t count) {
-  return self.is_cpu() || length <= 16384 || count <= 8;
+  if (self.is_cpu() || length <= 16384) return true;
+  if (length <= 32768 && self.element_size() == 4) return count <= 8;
+  return count <= std::clamp<int64_t>(length / 16384, 2, 8);
 }
 
 Selection route_mode(DispatchKeySet keys, const Tensor& self, int64_t dim, bool keepdim) {

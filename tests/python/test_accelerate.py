@@ -90,7 +90,7 @@ def test_torch_gives_our_results_in_its_own_types(name, device):
 
 @every
 def test_gradients_and_transforms_stay_torchs(name, device):
-    x = make((3, 6, 9), torch.float64).to(device)
+    x = make((3, 6, 32), torch.float64).to(device)
 
     def loss(t):
         return CALLS[name](torch, t)[0].square().sum()
@@ -165,7 +165,7 @@ def outcome(call):
 
 @every
 def test_the_same_inputs_are_refused_in_the_same_words(name, device):
-    x = torch.ones(6, 9, device=device)
+    x = torch.ones(6, 32, device=device)
     inputs = [x.to(dtype) for dtype in [*DTYPES, torch.complex64, torch.uint16]]
     inputs += [
         x[0],
@@ -175,7 +175,7 @@ def test_the_same_inputs_are_refused_in_the_same_words(name, device):
         x[:, :0],
         x.to_sparse(),
         x.to("meta"),
-        *(x.view(6, 9, *[1] * (rank - 2)) for rank in (24, 25, 26)),
+        *(x.view(6, *[1] * (rank - 2), 32) for rank in (24, 25, 26)),
     ]
     for given in inputs:
         expected = outcome(lambda given=given: CALLS[name](torch, given))
@@ -186,7 +186,7 @@ def test_the_same_inputs_are_refused_in_the_same_words(name, device):
 @every
 def test_inputs_near_torchs_limit_of_dims_stay_with_torch(name):
     for rank in (20, 21, 24, 25):
-        x = torch.ones(6, 9, *[1] * (rank - 3), 9)
+        x = torch.ones(6, 9, *[1] * (rank - 3), 32)
         assert is_routed(lambda x=x: CALLS[name](torch, x)) == (rank == 20)
 
 
@@ -218,9 +218,46 @@ def test_quantiles_step_where_torchs_do(interpolation, device):
     assert is_routed(lambda: x.quantile(0.5, interpolation=interpolation))
 
 
-def test_what_is_slower_stays_with_torch(device):
-    x = torch.ones(1 << 17, device=device)
-    assert is_routed(lambda: x.topk(5))
-    assert not is_routed(lambda: x.topk(len(x), sorted=False))
-    if device == "cuda":
-        assert not is_routed(lambda: x.quantile(torch.linspace(0, 1, 99, device=device)))
+@each(
+    ("where", "shape", "dtype", "is_sorted", "largest_k"),
+    [
+        ("cpu", (8, 4), torch.float32, True, 2),
+        ("cpu", (8, 128), torch.float32, True, 16),
+        ("cpu", (9, 128), torch.float32, False, 32),
+        ("cpu", (9, 128), torch.int64, False, 8),
+        *(
+            pytest.param("cuda", *case, marks=pytest.mark.gpu)
+            for case in [
+                ((2, 2048), torch.float32, True, 512),
+                ((2, 32768), torch.float32, True, 4096),
+                ((2, 32768), torch.bfloat16, True, 2048),
+                ((2, 32769), torch.float64, True, 2048),
+                ((2, 32769), torch.uint8, True, 512),
+                ((2, 32769), torch.uint8, False, 64),
+                ((128, 2048), torch.float32, False, 32),
+                ((129, 2048), torch.float32, False, 512),
+                ((2, 32768), torch.float32, False, 1024),
+                ((2, 32769), torch.float32, False, 2048),
+            ]
+        ),
+    ],
+)
+def test_a_slower_topk_stays_with_torch(where, shape, dtype, is_sorted, largest_k):
+    x = torch.ones(shape, dtype=dtype, device=where)
+    assert is_routed(lambda: x.topk(largest_k, sorted=is_sorted))
+    assert not is_routed(lambda: x.topk(largest_k + 1, sorted=is_sorted))
+
+
+@each(
+    ("length", "dtype", "most"),
+    [
+        (32768, torch.float32, 8),
+        (32768, torch.float64, 2),
+        (65536, torch.float32, 4),
+        (1 << 20, torch.float32, 8),
+    ],
+)
+def test_many_quantiles_of_a_long_slice_stay_with_torch_on_cuda(length, dtype, most, device):
+    x = torch.ones(length, dtype=dtype, device=device)
+    assert is_routed(lambda: x.quantile(x[:most]))
+    assert is_routed(lambda: x.quantile(x[: most + 1])) == (device == "cpu")
