@@ -77,7 +77,7 @@ bool is_flagged_nondeterministic(const Tensor& self) {
 // ATen need not, and on CUDA does faster for many elements.
 int64_t largest_faster_k_on_cpu(const Tensor& self, int64_t length, bool sorted) {
   if (self.numel() <= 1024) return std::max<int64_t>(length / 8, sorted ? 2 : 1);
-  if (sorted) return length;
+  if (sorted) return self.scalar_type() == at::kLong && length <= 256 ? length / 2 : length;
   return length / (self.element_size() == 8 ? 16 : 4);
 }
 

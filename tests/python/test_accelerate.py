@@ -225,6 +225,7 @@ def test_quantiles_step_where_torchs_do(interpolation, device):
         ("cpu", (8, 128), torch.float32, True, 16),
         ("cpu", (9, 128), torch.float32, False, 32),
         ("cpu", (9, 128), torch.int64, False, 8),
+        ("cpu", (9, 256), torch.int64, True, 128),
         *(
             pytest.param("cuda", *case, marks=pytest.mark.gpu)
             for case in [
