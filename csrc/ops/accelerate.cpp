@@ -90,11 +90,6 @@ int64_t largest_faster_k_on_cuda(const Tensor& self, int64_t length, bool sorted
   return std::min<int64_t>(share, length > 32768 ? 2048 : 1024);
 }
 
-bool is_faster_topk(const Tensor& self, int64_t length, int64_t k, bool sorted) {
-  return k <= (self.is_cpu() ? largest_faster_k_on_cpu(self, length, sorted)
-                             : largest_faster_k_on_cuda(self, length, sorted));
-}
-
 // In a long slice on CUDA each quantile is a search of its own, while ATen sorts once. Past shared
 // memory, there is scratch for one search at a time per 16,384 elements.
 bool is_faster_quantile(const Tensor& self, int64_t length, int64_t count) {
@@ -132,7 +127,8 @@ Selection route_topk(DispatchKeySet keys, const Tensor& self, c10::SymInt k, int
                      bool largest, bool sorted) {
   const int64_t count = k.maybe_as_int().value_or(0);
   const int64_t length = length_if_ours(self, dim);
-  if (count >= 1 && count <= length && is_faster_topk(self, length, count, sorted))
+  const auto largest_faster_k = self.is_cpu() ? largest_faster_k_on_cpu : largest_faster_k_on_cuda;
+  if (count >= 1 && count <= length && count <= largest_faster_k(self, length, sorted))
     return thops::topk(self, count, dim, largest, sorted);
   return at::_ops::topk::redispatch(below(keys), self, std::move(k), dim, largest, sorted);
 }

@@ -29,13 +29,14 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
   const Team team(shape.log_team_size);
   uint32_t* bins = take_bins<Key>(team, arena);
   const int length = static_cast<int>(task.input.length());
+  const bool sorts = task.targets() >= min_targets_to_sort(length) && task.indices == nullptr;
 
   for (int slice = team.number; slice < shape.tile.slices(); slice += shape.teams()) {
     Key* row = tile.row(slice);
     const TeamSelector<Key> selector(team, row, length, bins);
     const uint32_t nans = task.counts_nans() ? selector.count_largest_keys() : 0;
 
-    if (task.targets() >= min_targets_to_sort(length) && task.indices == nullptr) {
+    if (sorts) {
       team_sort(team, row, length, [](Key a, Key b) { return a < b; });
       for (int64_t number = team.rank; number < task.targets() && tile.is_real(slice);
            number += team.size) {

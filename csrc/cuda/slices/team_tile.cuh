@@ -89,7 +89,7 @@ __device__ uint32_t first_index_of(const Team& team, const Key* row, int length,
 // way, so that wires past the end need not exist.
 template <class Item, class Less>
 __device__ void team_sort(const Team& team, Item* items, int count, Less less) {
-  const int pairs = count <= 1 ? 0 : 1 << (31 - __clz(count - 1));
+  const int pairs = count <= 1 ? 0 : 1 << (bit_width(static_cast<uint32_t>(count - 1)) - 1);
   for (int half = 1; half < count; half *= 2) {
     for (int gap = half; gap > 0; gap /= 2) {
       team.sync();
