@@ -55,6 +55,23 @@ INSTANTIATE_TEST_SUITE_P(Reductions, EveryOperation,
                          testing::ValuesIn(operations().begin(), operations().end()),
                          [](const auto& test) { return std::string(test.param.name); });
 
+// The benchmarks' k is too small to reach the radix sort.
+TEST(TopK, OfWholeSlicesIsAStableSort) {
+  const auto check = [](const at::Tensor& input) {
+    const auto [values, indices] = thops::topk(input, input.size(1), 1, /*largest=*/false);
+    const auto [sorted, order] = input.sort(/*stable=*/std::optional(true), 1);
+    EXPECT_TRUE(same_bits({values, indices}, {sorted, order}));
+  };
+  for (const auto& [dtype_name, dtype] : kDTypes) {
+    SCOPED_TRACE(dtype_name);
+    for (const Data data : {Data::Normal, Data::Few})
+      check(make_input({{2, 3000}, 1}, dtype, data));
+  }
+  const at::Tensor low_bits = make_input({{2, 3000}, 1}, at::kFloat, Data::Normal).mul(1000);
+  const at::Tensor clusters = make_input({{2, 3000}, 1}, at::kLong, Data::Few).mul(1LL << 50);
+  check(clusters.add(low_bits.to(at::kLong)));
+}
+
 TEST(SameBits, SeesValuesShapesAndMissingResults) {
   const at::Tensor zeros = make_input({{4}, 0}, at::kFloat, Data::Constant).mul(0);
   EXPECT_TRUE(same_bits({zeros}, {zeros.clone()}));

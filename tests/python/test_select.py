@@ -177,6 +177,28 @@ def test_sorted_and_nearly_sorted_slices(device, dtype, kind):
             check(torch.cat([rising, rising.flip(1)]), 1, device, k)
 
 
+@each("dtype", ONE_PER_WIDTH)
+@each("kind", ["random", "few", "special"])
+def test_every_k_of_many_short_slices(device, dtype, kind):
+    for length in (3, 4, 5, 6, 7, 18, 33, 63, 64, 65):
+        x = make((67, length), dtype, kind)
+        for largest, dim, source in ((True, 1, x), (False, 0, x.T.contiguous())):
+            everything = oracles.topk(source, length, dim, largest)
+            for k in range(1, length + 1):
+                expected = [part.narrow(dim, 0, k) for part in everything]
+                assert_same(thops.topk(source.to(device), k, dim, largest), expected, (length, k))
+
+
+@each("run", [2, 32, 33, 700])
+def test_topk_of_clusters_that_differ_in_low_bits_only(device, run):
+    info, place = torch.iinfo(torch.int64), torch.arange(1400)
+    noise = make((3, 1400), torch.int64)
+    low_bits = torch.stack([noise[0] & 3, noise[1] & 2**20 - 1, noise[2] & (2**29 + 7)])
+    x = ((place // run << 40) + low_bits)[:, noise[0].argsort()]
+    x[:, :2] = torch.tensor([info.max, info.min])
+    check(x, 1, device, k=1400)
+
+
 @each("dtype", [torch.int16, torch.int32, torch.int64])
 def test_long_slices_whose_leading_bits_agree(device, dtype):
     any_bits, info = make((40_000,), dtype), torch.iinfo(dtype)

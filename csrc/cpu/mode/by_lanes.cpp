@@ -31,20 +31,19 @@ LongestRuns<Key> longest_runs(const Vector<Key>* sorted, int64_t length) {
 template <class Key>
 void mode_by_lanes(const ModeTask<Key>& task) {
   const int64_t length = task.input.plan.length;
-  parallel_lane_groups<Key>(
-      task.input.plan, /*elements_per_thread=*/8192, [&](auto for_each_group) {
-        LaneSorter<Key> sorter(task.input);
-        for_each_group([&](const LaneGroup<Key>& group) {
-          const Vector<Key>* sorted = sorter.sort(group);
-          const LongestRuns<Key> best = task.ignore_nan ? longest_runs<true, Key>(sorted, length)
-                                                        : longest_runs<false, Key>(sorted, length);
-          const Vector<Key> first = sorter.first_index_of(best.keys);
-          for (int lane = 0; lane < group.count; ++lane) {
-            task.write(group.at[lane], {static_cast<uint32_t>(best.lengths[lane]), best.keys[lane]},
-                       first[lane]);
-          }
-        });
-      });
+  parallel_lane_groups<Key>(task.input.plan, /*results_per_slice=*/1, [&](auto for_each_group) {
+    LaneSorter<Key> sorter(task.input);
+    for_each_group([&](const LaneGroup<Key>& group) {
+      const Vector<Key>* sorted = sorter.sort(group);
+      const LongestRuns<Key> best = task.ignore_nan ? longest_runs<true, Key>(sorted, length)
+                                                    : longest_runs<false, Key>(sorted, length);
+      const Vector<Key> first = sorter.first_index_of(best.keys);
+      for (int lane = 0; lane < group.count; ++lane) {
+        task.write(group.at[lane], {static_cast<uint32_t>(best.lengths[lane]), best.keys[lane]},
+                   first[lane]);
+      }
+    });
+  });
 }
 
 #define THOPS_INSTANTIATE(Key) template void mode_by_lanes(const ModeTask<Key>&);

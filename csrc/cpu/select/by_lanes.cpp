@@ -4,8 +4,6 @@
 namespace thops::cpu::THOPS_ISA {
 namespace {
 
-constexpr int64_t kElementsPerThread = 8192;
-
 template <class Key>
 void select_in_group(const SelectTask<Key>& task, const LaneGroup<Key>& group,
                      LaneSorter<Key>& sorter) {
@@ -41,17 +39,12 @@ void select_in_group(const SelectTask<Key>& task, const LaneGroup<Key>& group,
 
 // Takes each lane's smallest key left, k times over.
 template <class Key>
-void topk_of_group(const TopKTask<Key>& task, const LaneGroup<Key>& group) {
+THOPS_INLINE void topk_by_taking(const TopKTask<Key>& task, const LaneGroup<Key>& group,
+                                 Vector<Key>* keys) {
   using V = Vector<Key>;
   const int length = static_cast<int>(task.input.length());
-  V keys[kMaxLaneTopKLength];
   V positions[kMaxLaneTopKLength];
-  const KeyCodec<Key> codec = task.input.codec;
-  group.for_each_position(task.input.plan, task.input.data,
-                          [&](int64_t position, V bits) THOPS_INLINE_LAMBDA {
-                            keys[position] = codec.encode(bits);
-                            positions[position] = broadcast(static_cast<Key>(position));
-                          });
+  for (int i = 0; i < length; ++i) positions[i] = broadcast(static_cast<Key>(i));
 
   // An element that is taken gets the largest key, and a position that loses every tie.
   const V largest = broadcast(kMaxKey<Key>);
@@ -72,11 +65,67 @@ void topk_of_group(const TopKTask<Key>& task, const LaneGroup<Key>& group) {
   }
 }
 
+// Ranks every key by counting those that go before it, which costs the same for any k. Slices
+// have at least four keys.
+template <class Key>
+THOPS_INLINE void topk_by_ranking(const TopKTask<Key>& task, const LaneGroup<Key>& group,
+                                  const Vector<Key>* keys) {
+  using V = Vector<Key>;
+  const int length = static_cast<int>(task.input.length());
+  alignas(64) Key ranks[kMaxLaneTopKLength][kLanes<Key>];
+  // Several at once, as each count is a chain of additions that wait for one another.
+  constexpr int kAtOnce = 4;
+  for (int next = 0; next < length; next += kAtOnce) {
+    const int first = lesser(next, length - kAtOnce);
+    V rank[kAtOnce] = {};
+    const auto count_those = [&](int begin, int end, auto goes_before) THOPS_INLINE_LAMBDA {
+      for (int other = begin; other < end; ++other) {
+        unroll<kAtOnce>([&](auto i) THOPS_INLINE_LAMBDA {
+          rank[i] = goes_before(keys[other], keys[first + i]) ? rank[i] + 1 : rank[i];
+        });
+      }
+    };
+    count_those(0, first, [](V a, V b) THOPS_INLINE_LAMBDA { return a <= b; });
+    count_those(first, length, [](V a, V b) THOPS_INLINE_LAMBDA { return a < b; });
+    unroll<kAtOnce>([&](auto i) THOPS_INLINE_LAMBDA {
+      for (int other = first; other < first + i; ++other)
+        rank[i] = keys[other] == keys[first + i] ? rank[i] + 1 : rank[i];
+      store(ranks[first + i], rank[i]);
+    });
+  }
+  uint8_t positions[kMaxLaneTopKLength][kLanes<Key>];
+  for (int i = 0; i < length; ++i) {
+    for_each_address(ranks[i], kLanes<Key>, [&](int lane, Key rank) THOPS_INLINE_LAMBDA {
+      positions[rank][lane] = static_cast<uint8_t>(i);
+    });
+  }
+  for (uint32_t rank = 0; rank < task.k; ++rank) {
+    alignas(64) Key chosen[kLanes<Key>];
+    for (int lane = 0; lane < kLanes<Key>; ++lane) chosen[lane] = keys[positions[rank][lane]][lane];
+    for (int lane = 0; lane < group.count; ++lane)
+      task.write(group.at[lane], rank, chosen[lane], positions[rank][lane]);
+  }
+}
+
+template <class Key>
+THOPS_INLINE void topk_of_group(const TopKTask<Key>& task, const LaneGroup<Key>& group) {
+  Vector<Key> keys[kMaxLaneTopKLength];
+  const KeyCodec<Key> codec = task.input.codec;
+  group.for_each_position(task.input.plan, task.input.data,
+                          [&](int64_t position, Vector<Key> bits)
+                              THOPS_INLINE_LAMBDA { keys[position] = codec.encode(bits); });
+  if constexpr (sizeof(Key) > 1) {
+    if (task.k > passes_worth_ranking<Key>(task.input.length()))
+      return topk_by_ranking(task, group, keys);
+  }
+  topk_by_taking(task, group, keys);
+}
+
 }  // namespace
 
 template <class Key>
 void select_by_lanes(const SelectTask<Key>& task) {
-  parallel_lane_groups<Key>(task.input.plan, kElementsPerThread, [&](auto for_each_group) {
+  parallel_lane_groups<Key>(task.input.plan, task.targets(), [&](auto for_each_group) {
     // A copy, which the compiler can see that the results do not overwrite
     const SelectTask<Key> mine = task;
     LaneSorter<Key> sorter(task.input);
@@ -86,7 +135,7 @@ void select_by_lanes(const SelectTask<Key>& task) {
 
 template <class Key>
 void select_by_lanes(const TopKTask<Key>& task) {
-  parallel_lane_groups<Key>(task.input.plan, kElementsPerThread, [&](auto for_each_group) {
+  parallel_lane_groups<Key>(task.input.plan, task.k, [&](auto for_each_group) {
     const TopKTask<Key> mine = task;
     for_each_group([&](const LaneGroup<Key>& group) { topk_of_group(mine, group); });
   });

@@ -33,10 +33,10 @@ void topk(const TopKProblem& problem) {
   with_key_type(problem.input.dtype, [&]<class Key>(Key) {
     const TopKTask<Key> task(problem);
     const SlicePlan& plan = task.input.plan;
-    // Lanes cost k passes over the slice; a row costs about as much as 200 elements of one.
-    const bool lanes_win =
-        plan.length <= kMaxLaneTopKLength &&
-        problem.k * plan.length <= 200 * lesser<int64_t>(plan.slices, kLanes<Key>);
+    const int64_t passes = lesser(problem.k, passes_worth_ranking<Key>(plan.length));
+    // A row costs about as much as 200 elements of one pass.
+    const bool lanes_win = plan.length <= kMaxLaneTopKLength &&
+                           passes * plan.length <= 200 * lesser<int64_t>(plan.slices, kLanes<Key>);
     lanes_win ? select_by_lanes(task) : select_by_rows(task);
   });
 }

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <functional>
-#include <numeric>
 #include <vector>
 
+#include "cpu/select/radix_sort.h"
 #include "cpu/select/row_selector.h"
 #include "cpu/select/strategies.h"
 
@@ -107,28 +107,6 @@ void rank_by_comparing(const std::vector<Wide>& keys, Place place) {
   }
 }
 
-// Sorts both arrays by key with a stable radix sort, skipping the bytes that all keys share.
-template <class Key, class Wide>
-void sort_by_key(Gathered<Wide>& chosen, Gathered<Wide>& spare) {
-  const size_t count = chosen.keys.size();
-  spare.keys.resize(count);
-  spare.positions.resize(count);
-  for (size_t shift = 0; shift < 8 * sizeof(Key); shift += 8) {
-    const auto digit = [=](Wide key) { return key_ordinal(static_cast<Key>(key)) >> shift & 0xff; };
-    uint32_t starts[256] = {};
-    for (const Wide key : chosen.keys) ++starts[digit(key)];
-    if (starts[digit(chosen.keys[0])] == count) continue;
-    std::exclusive_scan(starts, starts + 256, starts, 0U);
-    for_each_address(chosen.keys.data(), count, [&](int64_t i, Wide key) THOPS_INLINE_LAMBDA {
-      const uint32_t place = starts[digit(key)]++;
-      spare.keys[place] = key;
-      spare.positions[place] = chosen.positions[i];
-    });
-    chosen.keys.swap(spare.keys);
-    chosen.positions.swap(spare.positions);
-  }
-}
-
 }  // namespace
 
 template <class Key>
@@ -138,7 +116,7 @@ void select_by_rows(const TopKTask<Key>& task) {
     RowSelector<Key> selector(task.input.codec);
     const RowParts parts(task.input.plan.length);
     std::vector<Gathered<Wide>> gathered(parts.count);
-    Gathered<Wide> spare;
+    std::vector<Wide> spare;
     while (const Row<Key> row = reader.next()) {
       const uint32_t last_rank[] = {task.k - 1};
       Wide last = 0;
@@ -159,7 +137,11 @@ void select_by_rows(const TopKTask<Key>& task) {
           write(rank, chosen.keys[i], chosen.positions[i]);
         });
       } else {
-        if (!is_in_order) sort_by_key<Key>(chosen, spare);
+        if (!is_in_order) {
+          spare.resize(2 * smaller);
+          sort_by_key<Wide>({chosen.keys.data(), chosen.positions.data()},
+                            {spare.data(), spare.data() + smaller}, smaller);
+        }
         for (int64_t i = 0; i < smaller; ++i) write(i, chosen.keys[i], chosen.positions[i]);
       }
       for (int64_t i = smaller; i < task.k; ++i) write(i, last, chosen.ties[i - smaller]);

@@ -62,9 +62,12 @@ struct LaneGroup {
 // Splits the slices between threads. Each calls body(for_each_group) once, so that it can set up
 // its buffers, and for_each_group(visit) then calls visit(group) on that thread's LaneGroups.
 template <class T, class Body>
-void parallel_lane_groups(const SlicePlan& plan, int64_t elements_per_thread, const Body& body) {
+void parallel_lane_groups(const SlicePlan& plan, int64_t results_per_slice, const Body& body) {
+  // Results are written one by one, and so are most of the work for short slices.
+  constexpr int64_t kElementsPerResult = 8;
   const int64_t groups = ceil_div(plan.slices, kLanes<T>);
-  const int64_t grain = grain_for(plan.length * kLanes<T>, elements_per_thread);
+  const int64_t slice_cost = plan.length + kElementsPerResult * results_per_slice;
+  const int64_t grain = grain_for(slice_cost * kLanes<T>, /*elements_per_thread=*/8192);
   parallel_for(groups, grain, [&](int64_t begin, int64_t end) {
     body([&](auto visit) {
       SliceCursor cursor(plan, begin * kLanes<T>);
