@@ -5,6 +5,7 @@ import signal
 import sys
 from pathlib import Path
 
+from thops import _selftest
 from thops._bench import report
 from thops._bench.cases import FAMILIES
 from thops._library import show_config
@@ -42,6 +43,11 @@ def _bench(options: argparse.Namespace) -> None:
     report.run(options.output, options.family, options.device, options.side)
 
 
+def _check_devices(options: argparse.Namespace) -> None:
+    if not _selftest.run(options.device):
+        sys.exit("thops: please report this, with the output of `thops config`")
+
+
 def _count(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"'{text}' is not a whole number")
@@ -54,6 +60,17 @@ def _parser() -> argparse.ArgumentParser:
     commands.add_parser(
         "config", help="show the build, the devices and the tuning entries in use"
     ).set_defaults(run=_config)
+
+    selftest = commands.add_parser(
+        "selftest",
+        help="check that each device gives the released results",
+        description="Runs every operator on fixed inputs, and compares the results with the "
+        "digests that thops ships. Exits with 1 if one differs.",
+    )
+    selftest.set_defaults(run=_check_devices)
+    selftest.add_argument(
+        "--device", nargs="+", action="extend", help="cpu, cuda or cuda:N (default: all here)"
+    )
 
     bench = commands.add_parser(
         "bench",

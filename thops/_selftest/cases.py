@@ -1,0 +1,200 @@
+"""The self-test's calls. Their sizes lie on both sides of each change of strategy, on each device.
+
+A case's name is the key of its digest, so a case never changes: a new one is added instead.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+import thops
+from thops._selftest.inputs import Kind, make_input
+
+_FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
+_INTEGERS = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]
+_DTYPES = [torch.bool, *_INTEGERS, *_FLOATS]
+_ONE_PER_WIDTH = [torch.uint8, torch.float16, torch.float32, torch.int64]
+_APPROXIMATE = {"logsumexp", "bilateral_filter"}
+
+
+@dataclass(frozen=True)
+class Weights:
+    """Stands for a filter's weights, which are made on the input's device."""
+
+    shape: tuple[int, ...]
+
+    def __repr__(self) -> str:
+        return f"<{'x'.join(map(str, self.shape))}>"
+
+
+@dataclass(frozen=True)
+class Case:
+    operator: str
+    shape: tuple[int, ...]
+    dtype: torch.dtype
+    arguments: tuple[Any, ...] = ()
+    keywords: tuple[tuple[str, Any], ...] = ()
+    kind: Kind = "random"
+    is_backward: bool = False
+    is_approximate: bool = False
+
+    @property
+    def name(self) -> str:
+        dtype = str(self.dtype).removeprefix("torch.")
+        parts = [f"{self.kind} {dtype} {'x'.join(map(str, self.shape))}"]
+        parts += [*map(repr, self.arguments), *(f"{key}={value!r}" for key, value in self.keywords)]
+        return f"{self.operator}({', '.join(parts)}){' backward' * self.is_backward}"
+
+    def run(self, device: torch.device) -> Sequence[Tensor]:
+        def placed(argument: Any) -> Any:
+            if isinstance(argument, Weights):
+                weights = make_input(argument.shape, torch.float32).to(device)
+                inputs.append(weights.requires_grad_(self.is_backward))
+                return weights
+            return list(map(placed, argument)) if isinstance(argument, list) else argument
+
+        inputs = [make_input(self.shape, self.dtype, self.kind).to(device)]
+        inputs[0].requires_grad_(self.is_backward)
+        function: Callable[..., Any] = _WRAPPED.get(self.operator) or getattr(thops, self.operator)
+        with torch.enable_grad():  # type: ignore[no-untyped-call]
+            result = function(inputs[0], *map(placed, self.arguments), **dict(self.keywords))
+        results = [result] if isinstance(result, Tensor) else list(result)
+        if not self.is_backward:
+            return results
+        upstream = make_input(results[0].shape, results[0].dtype, "few").to(device)
+        return torch.autograd.grad(results[0], inputs, upstream)
+
+
+def _fuse(x: Tensor, program: str, contract: bool = False) -> Any:
+    return thops.fuse(program, contract=contract)(x, x[:1], 3)
+
+
+def _fingerprint(x: Tensor) -> Tensor:
+    return torch.tensor(list(bytes.fromhex(thops.fingerprint({"all": x, "turned": [x.mT, 1.5]}))))
+
+
+_WRAPPED: dict[str, Callable[..., Any]] = {"fuse": _fuse, "fingerprint": _fingerprint}
+
+
+def _case(
+    operator: str,
+    shape: tuple[int, ...],
+    dtype: torch.dtype,
+    *arguments: Any,
+    kind: Kind = "random",
+    is_backward: bool = False,
+    is_approximate: bool = False,
+    **keywords: Any,
+) -> Case:
+    is_approximate |= operator in _APPROXIMATE
+    return Case(
+        operator, shape, dtype, arguments, (*keywords.items(),), kind, is_backward, is_approximate
+    )
+
+
+def _order_statistics() -> Iterator[Case]:
+    rows = [(700, 24), (130, 300), (40, 3000), (3, 20_000), (2, 70_001), (1, 600_000)]
+    for shape, dim in [*((each, 1) for each in rows), ((30, 520), 0), ((5000, 36), 0)]:
+        for dtype in _ONE_PER_WIDTH:
+            yield _case("mode_counts", shape, dtype, dim)
+            yield _case("mode", shape, dtype, dim, kind="few")
+            yield _case("median", shape, dtype, dim)
+            yield _case("nanquantile", shape, dtype, [0.01, 0.3, 0.99], dim, kind="special")
+            yield _case("topk", shape, dtype, 3, dim, kind="few")
+            yield _case("topk", shape, dtype, shape[dim] // 4, dim, False, kind="special")
+        yield _case("quantile", shape, torch.float64, [i / 16 for i in range(17)], dim)
+    for dtype in _DTYPES:
+        for operator in ("mode", "median", "nanmedian"):
+            yield _case(operator, (50, 100), dtype, 1, kind="special")
+        yield _case("kthvalue", (50, 100), dtype, 98, kind="special")
+        yield _case("quantile", (50, 100), dtype, 0.37, 0)
+    for how in ("lower", "higher", "midpoint", "nearest"):
+        yield _case("quantile", (50, 100), torch.float32, 0.5, 1, interpolation=how)
+    yield _case("median", (50, 100), torch.float32, 1, kind="few", is_backward=True)
+    yield _case("quantile", (50, 100), torch.float32, [0.3, 0.31], 1, is_backward=True)
+
+
+def _folds() -> Iterator[Case]:
+    calls = [((900, 7), 1), ((60, 700), 1), ((1, 1_100_000), 1), ((1300, 256), 0), ((1300, 35), 0)]
+    for shape, dim in calls:
+        for dtype in _FLOATS:
+            for operator in ("sum", "mean", "var", "std", "logsumexp"):
+                yield _case(operator, shape, dtype, dim)
+        for dtype in _ONE_PER_WIDTH:
+            yield _case("max", shape, dtype, dim, kind="special")
+            yield _case("argmin", shape, dtype, dim, kind="few")
+    for dtype in _DTYPES:
+        yield _case("sum", (9, 50, 70), dtype, (0, 2))
+        yield _case("min", (50, 100), dtype, 0)
+        yield _case("argmax", (50, 100), dtype)
+
+
+def _filters() -> Iterator[Case]:
+    image, odd_image, large_image = (2, 70, 128), (2, 45, 67), (2, 1500, 1280)
+    signal, volume = (2, 5000), (20, 22, 24)
+    for dtype in [torch.uint8, torch.int16, torch.int32, *_FLOATS]:
+        yield _case("gaussian_filter", odd_image, dtype, 5, 1.1)
+        yield _case("box_filter", image, dtype, 7, border="constant", value=3)
+        yield _case("correlate", odd_image, dtype, Weights((3, 4)), border="circular")
+        yield _case("sobel", image, dtype, -1)
+        yield _case("laplacian", volume, dtype, 3, border="symmetric")
+        yield _case("bilateral_filter", (3, 30, 41), dtype, 5, 2.0, 1.5)
+    for dtype in (torch.uint8, torch.float32):
+        yield _case("gaussian_filter", large_image, dtype, 11, 2.0)
+        yield _case("box_filter", large_image, dtype, 9)
+        yield _case("gaussian_filter", volume, dtype, None, [1, 2, 3], border="replicate")
+        yield _case("box_filter", odd_image, dtype, [301, 40])
+        yield _case("box_filter", (1, 300), dtype, [70_001])
+        yield _case("separable_filter", signal, dtype, [Weights((200,))])
+        yield _case("separable_filter", volume, dtype, [Weights((n,)) for n in (12, 3, 2)])
+        yield _case("correlate", (9, 10), dtype, Weights((260, 250)))
+    yield _case("bilateral_filter", (6, 30, 41), torch.float32, 3, 4.0, 1.0)
+    for dtype in _DTYPES:
+        yield _case("median_filter", image, dtype, 3, kind="special")
+        yield _case("min_filter", image, dtype, 5, border="constant", value=1)
+    for dtype in _ONE_PER_WIDTH:
+        yield _case("median_filter", odd_image, dtype, 7, kind="special", ignore_nan=True)
+        yield _case("rank_filter", odd_image, dtype, [11, 12], 30)
+        yield _case("median_filter", (6, 7), dtype, 601)
+        yield _case("max_filter", odd_image, dtype, [4, 9], kind="special")
+        yield _case("max_filter", (300, 200), dtype, [90, 70])
+        yield _case("min_filter", volume, dtype, [9, 3, 3])
+    for operator, argument in [
+        ("box_filter", [5, 4]),
+        ("correlate", Weights((3, 4))),
+        ("separable_filter", [Weights((40,)), Weights((30,))]),
+        ("median_filter", 5),
+    ]:
+        yield _case(operator, odd_image, torch.float32, argument, is_backward=True)
+
+
+def _layout_and_hashing() -> Iterator[Case]:
+    for dtype in _ONE_PER_WIDTH:
+        yield _case("transpose", (256, 384), dtype, 0, 1)
+        yield _case("transpose", (301, 203), dtype, 0, 1)
+        yield _case("permute", (60, 64, 3), dtype, (2, 0, 1))
+        yield _case("permute", (9, 10, 256), dtype, (1, 0, 2))
+        yield _case("permute", (7, 6, 5, 9, 3), dtype, (3, 1, 0, 2, 4))
+    yield _case("blake3", (3_000_001,), torch.uint8)
+    yield _case("blake3", (500, 77), torch.float32, 1, length=70)
+    yield _case("blake3", (3000, 9), torch.int16, 0, context="selftest")
+    for dtype in _DTYPES:
+        yield _case("fingerprint", (40, 50), dtype)
+
+
+def _fusion() -> Iterator[Case]:
+    exact = "a, b, k -> t = a * b + k; where(t > 1, sqrt(t), t / k), a // b, a % k, int8(a), a < b"
+    for dtype in (torch.uint8, torch.int64, *_FLOATS):
+        yield _case("fuse", (70, 301), dtype, exact, kind="special")
+    yield _case("fuse", (70, 301), torch.float32, exact, contract=True)
+    yield _case("fuse", (70, 301), torch.float32, exact, is_backward=True)
+    approximate = "a, b, k -> exp(a) + tanh(b), erf(a) * sin(b), log1p(abs(a)) ** 1.3"
+    for dtype in (torch.float32, torch.float64):
+        yield _case("fuse", (70, 301), dtype, approximate, is_approximate=True)
+
+
+def all_cases() -> list[Case]:
+    return [*_order_statistics(), *_folds(), *_filters(), *_layout_and_hashing(), *_fusion()]

@@ -1,0 +1,44 @@
+"""The self-test's inputs, which are the same on every machine and with every release of torch."""
+
+import functools
+import hashlib
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+# "few" has 16 distinct values, and "special" has NaNs, infinities and both zeros among its numbers.
+Kind = Literal["random", "few", "special"]
+
+_MOST_ELEMENTS = 1 << 22
+_SIGNED = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+
+
+@functools.cache
+def _words() -> Tensor:
+    # The random generators of torch are free to change between its releases.
+    stream = hashlib.shake_128(b"thops selftest").digest(8 * _MOST_ELEMENTS)
+    return torch.frombuffer(bytearray(stream), dtype=torch.int64)
+
+
+def make_input(shape: Sequence[int], dtype: torch.dtype, kind: Kind = "random") -> Tensor:
+    words = _words()[: math.prod(shape)]
+    if kind == "few":
+        words = _words()[words & 15]
+    if dtype == torch.bool:
+        return (words > 0).view(*shape)
+    if not dtype.is_floating_point:
+        return words.to(_SIGNED[dtype.itemsize], copy=True).view(dtype).view(*shape)
+    # Each step is exact, or a single rounding that IEEE 754 prescribes.
+    numbers = (words >> 11).double() * 2.0**-50 / ((words & 7) + 1)
+    if kind == "special":
+        for code, value in enumerate([math.nan, math.inf, -math.inf, 0.0, -0.0]):
+            numbers[(words >> 3) & 255 == code] = value
+    if dtype == torch.float64:
+        return numbers.view(*shape)
+    result = numbers.float().to(dtype)
+    # Converting a NaN gives other bits on other processors.
+    result.view(_SIGNED[dtype.itemsize])[result.isnan()] = torch.iinfo(_SIGNED[dtype.itemsize]).max
+    return result.view(*shape)
