@@ -16,11 +16,11 @@ from thops._filters import (
     sobel,
 )
 from thops._fingerprint import Difference, differences, fingerprint, fingerprint_entries
-from thops._folds import argmax, argmin, logsumexp, max, mean, min, std, sum, var
+from thops._folds import amax, amin, argmax, argmin, logsumexp, max, mean, min, std, sum, var
 from thops._fusion import Fused, fuse
 from thops._hashing import blake3
 from thops._layout import permute, transpose
-from thops._library import cmake_prefix_path, library_path, show_config
+from thops._library import __version__, cmake_prefix_path, library_path, show_config
 from thops._order_statistics import (
     ModeCounts,
     kthvalue,
@@ -41,7 +41,10 @@ __all__ = [
     "ModeCounts",
     "Ranking",
     "Timing",
+    "__version__",
     "accelerate",
+    "amax",
+    "amin",
     "argmax",
     "argmin",
     "bilateral_filter",

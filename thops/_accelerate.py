@@ -1,18 +1,38 @@
 """Makes torch's own order statistics run thops's kernels."""
 
+import itertools
+import threading
+import weakref
+
 import torch
+
+_lock = threading.RLock()
+_numbers = itertools.count()
+# By the order of their calls. One that its caller has dropped can never be undone.
+_undoable: "weakref.WeakValueDictionary[int, Acceleration]" = weakref.WeakValueDictionary()
 
 
 class Acceleration:
-    """What `accelerate` returns. `undo`, or the end of its context, restores the old setting."""
+    """What `accelerate` returns. `undo`, or the end of its context, restores the old setting.
+
+    They may be undone in any order: the newest that is left counts.
+    """
 
     def __init__(self, enabled: bool) -> None:
-        self._previous: bool | None = torch.ops.thops.set_accelerated(enabled)
+        with _lock:
+            self._previous: bool = torch.ops.thops.set_accelerated(enabled)
+            self._number = next(_numbers)
+            _undoable[self._number] = self
 
     def undo(self) -> None:
-        if self._previous is not None:
-            torch.ops.thops.set_accelerated(self._previous)
-        self._previous = None
+        with _lock:
+            if _undoable.pop(self._number, None) is None:
+                return
+            later = [each for number, each in _undoable.items() if number > self._number]
+            if later:
+                later[0]._previous = self._previous
+            else:
+                torch.ops.thops.set_accelerated(self._previous)
 
     def __enter__(self) -> "Acceleration":
         return self

@@ -8,7 +8,7 @@ from pathlib import Path
 from thops import _selftest
 from thops._bench import report
 from thops._bench.cases import FAMILIES
-from thops._library import show_config
+from thops._library import __version__, show_config
 from thops._tuning import show_tuning, tune
 from thops._tuning_merge import SIZES, merge
 
@@ -56,6 +56,7 @@ def _count(text: str) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="thops")
+    parser.add_argument("--version", action="version", version=f"thops {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     commands.add_parser(
         "config", help="show the build, the devices and the tuning entries in use"

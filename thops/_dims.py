@@ -1,8 +1,11 @@
-"""Lets an operator that takes one dim reduce through several."""
+"""Chooses between an operator's forms for one dim and for several."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from torch import Tensor
+
+from thops._distributed import is_dtensor
 
 Dims = int | Sequence[int]
 
@@ -23,20 +26,15 @@ def checked_dims(op: str, input: Tensor, dim: Dims | None) -> list[int]:
     return wrapped[: input.dim()]
 
 
-class MergedDims:
-    """The input with `dims` flattened, in ascending order, into its last dim."""
+def choose_form(op: str, one: Any, several: Any, input: Tensor, dim: object) -> tuple[Any, Tensor]:
+    """The overload that takes this `dim`, and the input to call it with."""
+    if not isinstance(dim, (tuple, list)):
+        return one, input
+    if is_dtensor(input):
+        from thops._distributed import several_dims
 
-    def __init__(self, op: str, input: Tensor, dims: Sequence[int]) -> None:
-        self._dims = checked_dims(op, input, dims)
-        kept = [dim for dim in range(input.dim()) if dim not in self._dims]
-        self.input = input.permute([*kept, *self._dims]).unsqueeze(-1).flatten(len(kept))
-        self._rank = input.dim()
-
-    def restore(self, result: Tensor, keepdim: bool) -> Tensor:
-        """Counts from the end, so that a leading dim of quantiles does not matter."""
-        for dim in reversed(self._dims if keepdim else []):
-            result = result.unsqueeze(dim - self._rank)
-        return result
+        input = several_dims.with_whole_slices(op, input, dim)
+    return several, input
 
 
 def keep_all_dims(result: Tensor, input: Tensor, keepdim: bool) -> Tensor:

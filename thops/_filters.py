@@ -5,36 +5,51 @@ covers the offsets from ``-(k // 2)`` to ``k - 1 - k // 2``. ``border`` says wha
 image, and ``value`` is that of a constant border.
 """
 
-from collections.abc import Sequence
-from numbers import Real
-from typing import Literal, cast
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, cast
 
 import torch
 from torch import Tensor
 
+from thops._arguments import as_tensor, public_operator
+
 Size = int | Sequence[int]
-Sigma = float | Sequence[float]
+Sigma = float | Sequence[float] | Tensor
 Border = Literal["reflect", "symmetric", "replicate", "circular", "constant"]
 
 _ops = torch.ops.thops
 
 
-def _per_dim(given: Size | Sigma, dims: int) -> list[float]:
-    is_bare = isinstance(given, int | float | torch.SymInt | torch.SymFloat | Real)
-    return [given] * dims if is_bare else list(given)  # type: ignore[arg-type, list-item]
+def _per_dim(given: Any, dims: int) -> list[Any]:
+    """Anything but numbers is left for the operator to refuse."""
+    is_bare = isinstance(given, str) or not isinstance(given, Iterable)
+    return [given] * dims if is_bare else list(given)
 
 
+@public_operator
 def gaussian_filter(
-    input: Tensor, size: Size | None, sigma: Sigma, *, border: Border = "reflect", value: float = 0
+    input: Tensor,
+    size: Size | None = None,
+    sigma: Sigma | None = None,
+    *,
+    border: Border = "reflect",
+    value: float = 0,
 ) -> Tensor:
-    """A Gaussian blur. With `size` None, windows reach four sigmas to each side, as in SciPy."""
+    """A Gaussian blur. With no `size`, windows reach four sigmas to each side, as in SciPy.
+
+    A tensor `sigma` gets a gradient.
+    """
+    if sigma is None:
+        raise TypeError("thops::gaussian_filter(): got no sigma, but needs one")
     window = None if size is None else _per_dim(size, 2)
-    sigmas = _per_dim(sigma, 2 if size is None else 1)
-    return cast(
-        Tensor, _ops.gaussian_filter.default(input, window, sigmas, border=border, value=value)
-    )
+    if isinstance(sigma, Tensor):
+        operator, sigmas = _ops.gaussian_filter.tensor, cast(Any, sigma)
+    else:
+        operator, sigmas = _ops.gaussian_filter.default, _per_dim(sigma, 2 if size is None else 1)
+    return cast(Tensor, operator(input, window, sigmas, border=border, value=value))
 
 
+@public_operator
 def box_filter(
     input: Tensor, size: Size, *, border: Border = "reflect", value: float = 0
 ) -> Tensor:
@@ -44,6 +59,7 @@ def box_filter(
     )
 
 
+@public_operator
 def correlate(
     input: Tensor, weight: Tensor, *, border: Border = "reflect", value: float = 0
 ) -> Tensor:
@@ -51,6 +67,7 @@ def correlate(
     return cast(Tensor, _ops.correlate.default(input, weight, border=border, value=value))
 
 
+@public_operator
 def separable_filter(
     input: Tensor, weights: Sequence[Tensor], *, border: Border = "reflect", value: float = 0
 ) -> Tensor:
@@ -58,6 +75,7 @@ def separable_filter(
     return cast(Tensor, _ops.separable_filter.default(input, weights, border=border, value=value))
 
 
+@public_operator
 def sobel(
     input: Tensor, dim: int, ndim: int = 2, *, border: Border = "reflect", value: float = 0
 ) -> Tensor:
@@ -65,6 +83,7 @@ def sobel(
     return cast(Tensor, _ops.sobel.default(input, dim, ndim, border=border, value=value))
 
 
+@public_operator
 def laplacian(
     input: Tensor, ndim: int = 2, *, border: Border = "reflect", value: float = 0
 ) -> Tensor:
@@ -72,6 +91,7 @@ def laplacian(
     return cast(Tensor, _ops.laplacian.default(input, ndim, border=border, value=value))
 
 
+@public_operator
 def median_filter(
     input: Tensor,
     size: Size,
@@ -90,6 +110,7 @@ def median_filter(
     )
 
 
+@public_operator
 def rank_filter(
     input: Tensor,
     size: Size,
@@ -109,6 +130,7 @@ def rank_filter(
     )
 
 
+@public_operator
 def min_filter(
     input: Tensor, size: Size, *, border: Border = "reflect", value: float = 0
 ) -> Tensor:
@@ -118,6 +140,7 @@ def min_filter(
     )
 
 
+@public_operator
 def max_filter(
     input: Tensor, size: Size, *, border: Border = "reflect", value: float = 0
 ) -> Tensor:
@@ -127,17 +150,24 @@ def max_filter(
     )
 
 
+@public_operator
 def bilateral_filter(
     input: Tensor,
     size: Size,
-    sigma_color: float,
+    sigma_color: float | Tensor,
     sigma_space: Sigma,
     *,
     border: Border = "reflect",
     value: float = 0,
 ) -> Tensor:
-    """A blur that keeps edges. The dim before the filtered ones holds the channels."""
-    arguments = (_per_dim(size, 2), sigma_color, _per_dim(sigma_space, 1))
-    return cast(
-        Tensor, _ops.bilateral_filter.default(input, *arguments, border=border, value=value)
-    )
+    """A blur that keeps edges. The dim before the filtered ones holds the channels.
+
+    Tensor sigmas get gradients.
+    """
+    sigmas: list[Any] = [sigma_color, sigma_space]
+    if tensors := [each for each in sigmas if isinstance(each, Tensor)]:
+        operator = _ops.bilateral_filter.tensor
+        sigmas = [s if isinstance(s, Tensor) else as_tensor(s, tensors[0]) for s in sigmas]
+    else:
+        operator, sigmas[1] = _ops.bilateral_filter.default, _per_dim(sigma_space, 1)
+    return cast(Tensor, operator(input, _per_dim(size, 2), *sigmas, border=border, value=value))

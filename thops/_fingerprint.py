@@ -3,17 +3,18 @@
 csrc/ops/hash/fingerprint.cpp repeats the part for tensors and flat dicts of them.
 """
 
+import dataclasses
 import functools
 import math
 import numbers
 import struct
 from collections.abc import Iterator, Mapping, Set
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from thops._checkpoint_values import described, from_numpy
 from thops._hashing import blake3
 
 _CONTEXT = "thops fingerprint 1"
@@ -71,7 +72,7 @@ def _subscripts(path: Path) -> str:
     return "".join(f"[{step!r}]" for step in path)
 
 
-@dataclass(slots=True)
+@dataclasses.dataclass(slots=True)
 class _Node:
     """A value's encoding is its `head`, then each child's label and encoding."""
 
@@ -79,6 +80,7 @@ class _Node:
     head: bytes
     # With their keys, by label: a dict's encoded keys, or a list's positions, which are not encoded
     children: _Children | None = None
+    kind: str = ""  # of a value that `value` only describes
 
     def encoding(self) -> bytes:
         if self.children is None:
@@ -123,11 +125,20 @@ class _Reader:
             return _Node(value, b"e" + _number(len(members)) + b"".join(members))
         if callable(getattr(type(value), "state_dict", None)) and not is_key:
             return self.read(value.state_dict(), path)
+        if (equal := from_numpy(value)) is not value:
+            return self.read(equal, path, is_key)
+        if (description := described(value)) is not None:
+            kind, contents = description
+            node = self.read(contents, path, is_key)
+            node.head = b"o" + _sized(kind.encode()) + node.head
+            node.kind = kind
+            return node
         what = f"a key in obj{_subscripts(path[:-1])}" if is_key else f"obj{_subscripts(path)}"
+        holders = "a tensor, an array, a dict, a list, a dataclass, an object with a state_dict(), "
         raise TypeError(
             f"thops::fingerprint(): {what} is a {type(value).__name__}, but must be "
-            + ("" if is_key else "a tensor, a dict, a list, an object with a state_dict(), ")
-            + "a tuple, a set, a str, bytes, a number, a dtype or None"
+            + ("" if is_key else holders)
+            + "a tuple, a set, a str, bytes, a number, a dtype, a device, a path or None"
         )
 
     def _read_key(self, key: object, path: Path) -> bytes:
@@ -207,7 +218,11 @@ class Difference(NamedTuple):
         return f"{_subscripts(self.path) or 'the whole'}: {self.reason}"
 
 
-def _reason(first: Any, second: Any) -> str:
+def _reason(first_node: _Node, second_node: _Node) -> str:
+    first, second = first_node.value, second_node.value
+    if first_node.kind != second_node.kind:
+        kinds = (node.kind or type(node.value).__name__ for node in (first_node, second_node))
+        return f"type {' and '.join(kinds)}"
     if not (isinstance(first, Tensor) and isinstance(second, Tensor)):
         if type(first) is type(second):
             return "value"
@@ -220,9 +235,11 @@ def _reason(first: Any, second: Any) -> str:
 
 
 def _compare(first: _Node, second: _Node, path: Path) -> Iterator[Difference]:
-    if first.children is None or second.children is None or first.head[0] != second.head[0]:
+    if (
+        first.children is None or second.children is None or first.head[:-8] != second.head[:-8]
+    ):  # but for their lengths
         if first.head != second.head:
-            yield Difference(path, _reason(first.value, second.value))
+            yield Difference(path, _reason(first, second))
         return
     for label, (key, child) in first.children.items():
         if label in second.children:

@@ -5,7 +5,8 @@ from typing import Any, overload
 import torch
 from torch import Tensor, return_types
 
-from thops._dims import Dims, keep_all_dims
+from thops._arguments import public_operator
+from thops._dims import Dims, choose_form, keep_all_dims
 from thops._out import Out, OutPair, deliver, deliver_pair
 
 _ops = torch.ops.thops
@@ -15,6 +16,7 @@ def _result_dtype(dtype: torch.dtype | None, out: Out) -> torch.dtype | None:
     return out.dtype if dtype is None and isinstance(out, Tensor) else dtype
 
 
+@public_operator
 def sum(
     input: Tensor,
     dim: Dims | None = None,
@@ -29,6 +31,7 @@ def sum(
     )
 
 
+@public_operator
 def mean(
     input: Tensor,
     dim: Dims | None = None,
@@ -62,6 +65,7 @@ def _spread(
     return result
 
 
+@public_operator
 def var(
     input: Tensor,
     dim: Dims | None = None,
@@ -77,6 +81,7 @@ def var(
     )
 
 
+@public_operator
 def std(
     input: Tensor,
     dim: Dims | None = None,
@@ -92,57 +97,71 @@ def std(
     )
 
 
+@public_operator
 def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False, *, out: Out = None) -> Tensor:
     """``log(sum(exp(input)))`` in one pass, without overflow. A slice of -inf has zero gradient."""
     return deliver("logsumexp", _ops.logsumexp.default(input, dim, keepdim), out)
-
-
-def _refuse_second_tensor(op: str, dim: object) -> None:
-    if isinstance(dim, Tensor):
-        raise TypeError(f"thops::{op}(): dim must be an int; for two tensors use torch.{op}imum")
 
 
 @overload
 def min(input: Tensor, *, out: Out = None) -> Tensor: ...
 @overload
 def min(
-    input: Tensor, dim: int, keepdim: bool = False, *, out: OutPair = None
+    input: Tensor, dim: Dims, keepdim: bool = False, *, out: OutPair = None
 ) -> return_types.min: ...
+@public_operator
 def min(
-    input: Tensor, dim: int | None = None, keepdim: bool = False, *, out: Any = None
+    input: Tensor, dim: Dims | None = None, keepdim: bool = False, *, out: Any = None
 ) -> Tensor | return_types.min:
     """The first smallest element, or the first NaN if there is one; with a `dim`, its index too."""
     if dim is None:
         return deliver("min", keep_all_dims(_ops.min.default(input), input, keepdim), out)
-    _refuse_second_tensor("min", dim)
-    return return_types.min(deliver_pair("min", _ops.min.dim(input, dim, keepdim), out))
+    operator, input = choose_form("min", _ops.min.dim, _ops.min.dims, input, dim)
+    return return_types.min(deliver_pair("min", operator(input, dim, keepdim), out))
 
 
+@public_operator
+def amin(input: Tensor, dim: Dims | None = (), keepdim: bool = False, *, out: Out = None) -> Tensor:
+    """The values of `min` alone. As in torch, elements that tie share the gradient."""
+    return deliver("amin", _ops.amin.default(input, () if dim is None else dim, keepdim), out)
+
+
+@public_operator
 def argmin(
-    input: Tensor, dim: int | None = None, keepdim: bool = False, *, out: Out = None
+    input: Tensor, dim: Dims | None = None, keepdim: bool = False, *, out: Out = None
 ) -> Tensor:
     """The index of `min`; without a `dim`, in the flattened tensor."""
-    return deliver("argmin", _ops.argmin.default(input, dim, keepdim), out)
+    operator, input = choose_form("argmin", _ops.argmin.default, _ops.argmin.dims, input, dim)
+    return deliver("argmin", operator(input, dim, keepdim), out)
 
 
 @overload
 def max(input: Tensor, *, out: Out = None) -> Tensor: ...
 @overload
 def max(
-    input: Tensor, dim: int, keepdim: bool = False, *, out: OutPair = None
+    input: Tensor, dim: Dims, keepdim: bool = False, *, out: OutPair = None
 ) -> return_types.max: ...
+@public_operator
 def max(
-    input: Tensor, dim: int | None = None, keepdim: bool = False, *, out: Any = None
+    input: Tensor, dim: Dims | None = None, keepdim: bool = False, *, out: Any = None
 ) -> Tensor | return_types.max:
     """The first largest element, or the first NaN if there is one; with a `dim`, its index too."""
     if dim is None:
         return deliver("max", keep_all_dims(_ops.max.default(input), input, keepdim), out)
-    _refuse_second_tensor("max", dim)
-    return return_types.max(deliver_pair("max", _ops.max.dim(input, dim, keepdim), out))
+    operator, input = choose_form("max", _ops.max.dim, _ops.max.dims, input, dim)
+    return return_types.max(deliver_pair("max", operator(input, dim, keepdim), out))
 
 
+@public_operator
+def amax(input: Tensor, dim: Dims | None = (), keepdim: bool = False, *, out: Out = None) -> Tensor:
+    """The values of `max` alone. As in torch, elements that tie share the gradient."""
+    return deliver("amax", _ops.amax.default(input, () if dim is None else dim, keepdim), out)
+
+
+@public_operator
 def argmax(
-    input: Tensor, dim: int | None = None, keepdim: bool = False, *, out: Out = None
+    input: Tensor, dim: Dims | None = None, keepdim: bool = False, *, out: Out = None
 ) -> Tensor:
     """The index of `max`; without a `dim`, in the flattened tensor."""
-    return deliver("argmax", _ops.argmax.default(input, dim, keepdim), out)
+    operator, input = choose_form("argmax", _ops.argmax.default, _ops.argmax.dims, input, dim)
+    return deliver("argmax", operator(input, dim, keepdim), out)

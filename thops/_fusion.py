@@ -2,14 +2,14 @@
 
 import functools
 import inspect
-import numbers
 from collections.abc import Callable
 from typing import Any, overload
 
 import torch
 from torch import Tensor
 
-from thops._tracing import Traced, trace
+from thops._arguments import explain_mismatch, find_proxy
+from thops._tracing import Traced, as_number, inline, trace
 
 _ops = torch.ops.thops
 
@@ -17,6 +17,7 @@ _ops = torch.ops.thops
 class Fused:
     """What `fuse` returns. Call it with tensors and Python numbers, at least one of them a tensor.
 
+    ``out=`` takes a tensor for each result, unless a parameter has that name.
     `program` is its text, which C++ and ``torch.ops.thops.fused`` take too.
     """
 
@@ -46,36 +47,57 @@ class Fused:
         }
         functools.update_wrapper(self, source, updated=())
 
-    def __call__(self, /, *arguments: Tensor | float, **keywords: Tensor | float) -> Any:
+    def __call__(self, /, *arguments: Tensor | float, **keywords: Any) -> Any:
+        out = keywords.pop("out", None) if keywords and "out" not in self._names else None
         is_plain = not keywords and len(arguments) == len(self._names)
+        bound = arguments if is_plain else self._bind(arguments, keywords)
         tensors, scalars, positions = [], [], []
-        for position, argument in enumerate(
-            arguments if is_plain else self._bind(arguments, keywords)
-        ):
+        for position, argument in enumerate(bound):
             if isinstance(argument, Tensor):
                 tensors.append(argument)
-            elif isinstance(argument, Traced) and hasattr(self, "__wrapped__"):
-                return self.__wrapped__(*arguments, **keywords)  # as a part of another program
+            elif isinstance(argument, Traced):
+                return self._inlined(bound, out)
+            elif (proxy := find_proxy([argument])) is not None:
+                settings = (self.program, self.contract, self._returns_tuple)
+                return proxy.tracer.create_proxy(
+                    "call_function", run_again, (*settings, out, *bound), {}
+                )
             else:
                 scalars.append(self._number(argument, position))
                 positions.append(position)
         if not tensors:
             raise TypeError("thops::fused(): got no tensor, but needs at least one")
-        if scalars or self.contract:
-            results = _ops.fused.default(
-                self.program, tensors, scalars, positions, contract=self.contract
-            )
-        else:
-            results = _ops.fused.default(
-                self.program, tensors
-            )  # each argument costs a microsecond to convert
+        try:
+            if out is not None:
+                results = list(out) if isinstance(out, (tuple, list)) else [out]
+                _ops.fused.out(
+                    self.program, tensors, scalars, positions, contract=self.contract, out=results
+                )
+            elif scalars or self.contract:
+                results = _ops.fused.default(
+                    self.program, tensors, scalars, positions, contract=self.contract
+                )
+            else:  # Each argument costs a microsecond to convert.
+                results = _ops.fused.default(self.program, tensors)
+        except OverflowError:
+            raise OverflowError("thops::fused(): an integer argument does not fit int64") from None
+        except RuntimeError as error:
+            explain_mismatch("fused", error)
+            raise
+        return tuple(results) if self._returns_tuple else results[0]
+
+    def _inlined(self, arguments: tuple[Any, ...], out: object) -> Any:
+        """Makes it a part of the function that is being traced."""
+        if out is not None:
+            raise TypeError("thops::fuse(): a traced function cannot pass out= to a fused one")
+        results = inline(self.program, arguments)
         return tuple(results) if self._returns_tuple else results[0]
 
     def _number(self, value: Any, position: int) -> Any:
         if isinstance(value, (float, int, torch.SymInt, torch.SymFloat, torch.SymBool)):
             return value
-        if isinstance(value, numbers.Real):
-            return int(value) if isinstance(value, numbers.Integral) else float(value)
+        if (number := as_number(value)) is not None:
+            return number
         raise TypeError(
             f"thops::fused(): {self._names[position]} is a {type(value).__name__}, "
             "but must be a tensor or a real number"
@@ -98,6 +120,18 @@ class Fused:
 
     def __repr__(self) -> str:
         return f"thops.fuse({self.program!r}{', contract=True' if self.contract else ''})"
+
+
+def run_again(program: str, contract: bool, returns_tuple: bool, out: Any, *arguments: Any) -> Any:
+    """The node of a fused call in a ``torch.fx`` graph, which holds only plain values."""
+    fused = _from_text(program, contract)
+    results = fused(*arguments) if out is None else fused(*arguments, out=out)
+    return (results,) if returns_tuple and isinstance(results, Tensor) else results
+
+
+@functools.lru_cache(maxsize=256)
+def _from_text(program: str, contract: bool) -> Fused:
+    return Fused(program, contract=contract)
 
 
 @overload

@@ -3,9 +3,12 @@
 import torch
 from torch import Tensor
 
+from thops._arguments import public_operator
+
 _ops = torch.ops.thops
 
 
+@public_operator
 def blake3(
     input: Tensor,
     dim: int | None = None,

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from thops._arguments import public_operator
 from thops._out import Out
 
 _ops = torch.ops.thops
 
 
+@public_operator
 def transpose(input: Tensor, dim0: int, dim1: int, *, out: Out = None) -> Tensor:
     """``input.transpose(dim0, dim1)`` in new memory, or in `out`, which must not overlap it."""
     if out is None:
@@ -19,6 +21,7 @@ def transpose(input: Tensor, dim0: int, dim1: int, *, out: Out = None) -> Tensor
     return out
 
 
+@public_operator
 def permute(input: Tensor, dims: Sequence[int], *, out: Out = None) -> Tensor:
     """``input.permute(dims)`` in new memory, or in `out`, which must not overlap it."""
     if out is None:

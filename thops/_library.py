@@ -68,3 +68,5 @@ def _load() -> None:
 
 
 _load()
+
+__version__ = show_config().split()[1]

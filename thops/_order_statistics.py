@@ -1,5 +1,5 @@
 """Order statistics. -0 equals +0, NaN is the largest value, and an index is the first position
-that holds the returned value."""
+that holds the returned value. Through several dims, it counts through them flattened."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, overload
@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, overload
 import torch
 from torch import Tensor, return_types
 
-from thops._dims import Dims, MergedDims, keep_all_dims
+from thops._arguments import public_operator
+from thops._dims import Dims, choose_form, keep_all_dims
 from thops._distributed import is_dtensor
 from thops._out import Out, OutPair, deliver, deliver_pair
 
@@ -22,21 +23,26 @@ class ModeCounts(NamedTuple):
     counts: Tensor
 
 
+@public_operator
 def mode(
-    input: Tensor, dim: int = -1, keepdim: bool = False, *, out: OutPair = None
+    input: Tensor, dim: Dims = -1, keepdim: bool = False, *, out: OutPair = None
 ) -> return_types.mode:
     """The most frequent value along `dim`, the smallest if several tie, and its first index."""
-    return return_types.mode(deliver_pair("mode", _ops.mode.default(input, dim, keepdim), out))
+    operator, input = choose_form("mode", _ops.mode.default, _ops.mode.dims, input, dim)
+    return return_types.mode(deliver_pair("mode", operator(input, dim, keepdim), out))
 
 
+@public_operator
 def mode_counts(
-    input: Tensor, dim: int = -1, keepdim: bool = False, *, ignore_nan: bool = False
+    input: Tensor, dim: Dims = -1, keepdim: bool = False, *, ignore_nan: bool = False
 ) -> ModeCounts:
     """As `mode`, with how often the value occurs.
 
     With `ignore_nan`, NaN is not counted; a slice of nothing else gives NaN at index 0, count 0.
     """
-    return ModeCounts(*_ops.mode_counts.default(input, dim, keepdim, ignore_nan=ignore_nan))
+    forms = _ops.mode_counts.default, _ops.mode_counts.dims
+    operator, input = choose_form("mode_counts", *forms, input, dim)
+    return ModeCounts(*operator(input, dim, keepdim, ignore_nan=ignore_nan))
 
 
 def _median(op: str, operator: Any, input: Tensor, dim: Dims | None, keepdim: bool) -> Any:
@@ -51,9 +57,7 @@ def _median(op: str, operator: Any, input: Tensor, dim: Dims | None, keepdim: bo
         input = several_dims.with_whole_slices(op, input, dim)
     if dim is None:
         return keep_all_dims(operator.default(input), input, keepdim)
-    merged = MergedDims(op, input, dim)
-    values, indices = operator.dim(merged.input, -1)
-    return merged.restore(values, keepdim), merged.restore(indices, keepdim)
+    return operator.dims(input, dim, keepdim)
 
 
 @overload
@@ -62,6 +66,7 @@ def median(input: Tensor) -> Tensor: ...
 def median(
     input: Tensor, dim: Dims, keepdim: bool = False, *, out: OutPair = None
 ) -> return_types.median: ...
+@public_operator
 def median(
     input: Tensor, dim: Dims | None = None, keepdim: bool = False, *, out: Any = None
 ) -> Tensor | return_types.median:
@@ -81,6 +86,7 @@ def nanmedian(input: Tensor) -> Tensor: ...
 def nanmedian(
     input: Tensor, dim: Dims, keepdim: bool = False, *, out: OutPair = None
 ) -> return_types.nanmedian: ...
+@public_operator
 def nanmedian(
     input: Tensor, dim: Dims | None = None, keepdim: bool = False, *, out: Any = None
 ) -> Tensor | return_types.nanmedian:
@@ -91,28 +97,28 @@ def nanmedian(
     return return_types.nanmedian(deliver_pair("nanmedian", found, out))
 
 
+@public_operator
 def kthvalue(
-    input: Tensor, k: int, dim: int = -1, keepdim: bool = False, *, out: OutPair = None
+    input: Tensor, k: int, dim: Dims = -1, keepdim: bool = False, *, out: OutPair = None
 ) -> return_types.kthvalue:
     """The `k`-th smallest value along `dim`, counting from 1, and its first index."""
-    return return_types.kthvalue(
-        deliver_pair("kthvalue", _ops.kthvalue.default(input, k, dim, keepdim), out)
-    )
+    operator, input = choose_form("kthvalue", _ops.kthvalue.default, _ops.kthvalue.dims, input, dim)
+    return return_types.kthvalue(deliver_pair("kthvalue", operator(input, k, dim, keepdim), out))
 
 
+@public_operator
 def topk(
     input: Tensor,
     k: int,
-    dim: int = -1,
+    dim: Dims = -1,
     largest: bool = True,
     sorted: bool = True,
     *,
     out: OutPair = None,
 ) -> return_types.topk:
     """The first `k` of a stable sort along `dim`, in that order even if `sorted` is false."""
-    return return_types.topk(
-        deliver_pair("topk", _ops.topk.default(input, k, dim, largest, sorted), out)
-    )
+    operator, input = choose_form("topk", _ops.topk.default, _ops.topk.dims, input, dim)
+    return return_types.topk(deliver_pair("topk", operator(input, k, dim, largest, sorted), out))
 
 
 def _quantile(
@@ -131,19 +137,18 @@ def _quantile(
         if found is not None:
             return found
         input = several_dims.with_whole_slices(op, input, dim)
-    if isinstance(dim, (tuple, list)):
-        merged = MergedDims(op, input, dim)
-        return merged.restore(
-            _quantile(op, operator, merged.input, q, -1, False, interpolation), keepdim
-        )
+    has_several = isinstance(dim, (tuple, list))
     if isinstance(q, Tensor):
-        chosen = operator.default
+        chosen = operator.dims if has_several else operator.default
+    elif isinstance(q, (tuple, list)):
+        chosen = operator.list_dims if has_several else operator.list
     else:
-        chosen = operator.list if isinstance(q, (tuple, list)) else operator.scalar
+        chosen = operator.scalar_dims if has_several else operator.scalar
     result: Tensor = chosen(input, q, dim, keepdim, interpolation=interpolation)
     return result
 
 
+@public_operator
 def quantile(
     input: Tensor,
     q: Fractions,
@@ -163,6 +168,7 @@ def quantile(
     )
 
 
+@public_operator
 def nanquantile(
     input: Tensor,
     q: Fractions,

@@ -13,6 +13,8 @@ import torch
 
 CSV_COLUMNS = ["device", "kernel", "element_bytes", "size", "rank", "microseconds", "configuration"]
 
+_SECONDS_BETWEEN_TRIES = 0.02
+
 _ops = torch.ops.thops
 Device = str | torch.device
 
@@ -78,6 +80,8 @@ def tune(
         raise ValueError(f"thops::tune(): seconds is {seconds}, but must be positive")
     devices = [str(each) for each in _listed(device)]
     cases = _ops._tuning_cases(devices, _listed(kernel), _listed(element_bytes), _listed(size))
+    if save:
+        _save("")  # fails before the search, not after
     end = time.monotonic() + seconds
     rankings: list[Ranking] = []
     with ExitStack() as files:
@@ -107,8 +111,17 @@ def tune(
 
 def _tune_case(case: str, seconds: float, save: bool) -> Ranking:
     device, kernel, width, size = case.split()
-    name, valid, *columns = _ops._tune_case(device, kernel, int(width), size, seconds, save)
-    return Ranking(name, kernel, int(width), size, valid, list(map(Timing, *columns)))
+    name, valid, *columns = _ops._tune_case(device, kernel, int(width), size, seconds, False)
+    ranking = Ranking(name, kernel, int(width), size, valid, list(map(Timing, *columns)))
+    if save:
+        _save(f"{ranking.title} {ranking.timings[0].configuration}")
+    return ranking
+
+
+def _save(lines: str) -> None:
+    """It waits for another tuner here and not in C++, where Ctrl-C would go unseen."""
+    while not _ops._try_to_save_tuning(lines):
+        time.sleep(_SECONDS_BETWEEN_TRIES)
 
 
 def reload_tuning() -> None:

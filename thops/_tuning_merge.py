@@ -13,6 +13,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import torch
+
 from thops._tuning import CSV_COLUMNS
 
 SIZES = ["small", "medium", "large"]
@@ -62,6 +64,10 @@ def read_ranking(path: Path) -> Measurements:
                 bad.append("microseconds")
             if bad:
                 raise ValueError(f"{path}, line {rows.line_num}: bad {bad[0]} {cells[bad[0]]!r}")
+            entry = "{kernel} {element_bytes} {size} {device} {configuration}".format(**cells)
+            for complaint in torch.ops.thops._tuning_complaints(entry):
+                cause = complaint.partition(": ")[2]
+                raise ValueError(f"{path}, line {rows.line_num}: {cause}")
             width, size = int(cells["element_bytes"]), SIZES.index(cells["size"])
             case = Case(cells["kernel"], width, size, cells["device"])
             found[case][cells["configuration"]] = _rounded(microseconds)
@@ -146,7 +152,8 @@ def merge(rankings: Iterable[Path], source: Path) -> Path:
         tables[folder / case.device / f"{case.kernel}.csv"].append(case)
     texts = {path: _table(measurements, cases) for path, cases in tables.items()}
     texts[database] = derive_database(measurements)
-    for path, text in texts.items():
+    for link, text in texts.items():
+        path = link.resolve()
         path.parent.mkdir(parents=True, exist_ok=True)
         draft = path.with_name(f"{path.name}.{os.getpid()}.new")
         draft.write_text(text, encoding="utf-8")

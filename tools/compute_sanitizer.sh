@@ -3,8 +3,8 @@
 set -euo pipefail
 
 if ! command -v compute-sanitizer >/dev/null; then
-  echo "SKIPPED: compute-sanitizer is not on the PATH" >&2
-  exit 0
+  echo "compute-sanitizer is not on the PATH. It comes with the CUDA toolkit." >&2
+  exit 1
 fi
 # With torch's cache, a write past the end of a tensor lands in valid memory.
 export PYTORCH_NO_CUDA_MEMORY_CACHING=1

@@ -15,6 +15,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+# The packages whose modules have other names
+MODULES = {"opencv-python-headless": "cv2", "pillow": "PIL", "pytest-xdist": "xdist"}
 
 
 def output(*command: str | Path) -> str:
@@ -63,7 +65,7 @@ def main() -> None:
     if options.tests:
         lines = (ROOT / "requirements-dev.txt").read_text().splitlines()
         packages = [name for name in lines if name and not name.startswith("#")]
-        modules |= {{"pillow": "PIL"}.get(name, name): name for name in packages}
+        modules |= {MODULES.get(name, name): name for name in packages}
     missing = [wanted for name, wanted in modules.items() if lacks_module(python, name)]
     tools = {"cmake": (3, 25), "ninja": (1, 10)}
     missing += [

@@ -1,4 +1,4 @@
-"""Adds the digests of the self-test's new cases, from this machine's CPU, to those that thops ships.
+"""Adds digests for the self-test's new cases, from this machine's CPU, to those that thops ships.
 
 It never replaces one. To correct a wrong result, delete its line first, and say so in
 docs/upgrading.md.

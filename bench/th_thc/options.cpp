@@ -138,6 +138,10 @@ Options parse_options(int argc, char** argv) {
   if (dim && shapes.empty()) throw UsageError("--dim needs --shape");
   for (const auto& shape : shapes) options.cases.push_back(case_for(shape, dim));
   if (shapes.empty()) options.cases = sweep_2017();
+  // The 2017 sweep timed mode.
+  for (SweepCase& each : options.cases) {
+    if (options.operation->name != "mode") each = {each.where};
+  }
   return options;
 }
 
@@ -159,7 +163,7 @@ std::string usage() {
       "  --threads N    CPU threads (default: torch's)\n"
       "  --shape AxBxC  time this shape instead of the sweep; may be repeated\n"
       "  --dim D        the dim to reduce in each --shape (default: the last)\n"
-      "  --compare      add a table with ATen's times and those of 2017\n"
+      "  --compare      add a table with ATen's times, and for mode those of 2017\n"
       "  --csv FILE     also write every time to FILE as CSV\n"
       "  --json FILE    the same as JSON, with the settings\n"
       "  --help         print this\n");

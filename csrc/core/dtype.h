@@ -4,9 +4,13 @@
 
 namespace thops {
 
-// The real dtypes, as kernels know them. bool travels as UInt8.
+// The real dtypes, as kernels know them. Any byte of a Bool but 0 is true.
 enum class DType : uint8_t {
+  Bool,
   UInt8,
+  UInt16,
+  UInt32,
+  UInt64,
   Int8,
   Int16,
   Int32,
@@ -21,8 +25,12 @@ constexpr bool is_floating(DType dtype) {
   return dtype >= DType::Float16;
 }
 
+constexpr bool is_unsigned(DType dtype) {
+  return dtype <= DType::UInt64;
+}
+
 constexpr int width_of(DType dtype) {
-  constexpr int kWidths[] = {1, 1, 2, 4, 8, 2, 2, 4, 8};
+  constexpr int kWidths[] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8};
   return kWidths[static_cast<int>(dtype)];
 }
 

@@ -9,8 +9,9 @@
 namespace thops {
 
 // e^x for x <= 0, +inf and NaN, which is what logsumexp needs, within 3 units in the last place of
-// 1. Results too small to matter beside 1 are 0. `V` is the scalar `T` or a compiler vector of it.
-template <class T, class V>
+// the result. It may give 0 below `Cutoff`, by default for what is too small to matter beside 1.
+// `V` is the scalar `T` or a compiler vector of it.
+template <class T, int Cutoff = sizeof(T) == 4 ? -60 : -100, class V>
 THOPS_INLINE V exp_of_gap(V x) {
 #ifdef __CUDA_ARCH__
   if constexpr (sizeof(T) == 4) {
@@ -24,7 +25,7 @@ THOPS_INLINE V exp_of_gap(V x) {
   constexpr bool kIsFloat = sizeof(T) == 4;
   constexpr int kMantissaBits = kIsFloat ? 23 : 52;
   constexpr int kDegree = kIsFloat ? 6 : 12;
-  constexpr T kCutoff = kIsFloat ? -60 : -100;
+  constexpr T kCutoff = Cutoff;
   // Adding this leaves the nearest integer, biased as an exponent, in the mantissa's low bits.
   constexpr T kRounder = kIsFloat ? 0x1.8p23 + 127 : 0x1.8p52 + 1023;
   // ln 2 in two parts, the first short enough that its multiples are exact

@@ -8,6 +8,7 @@
 
 #include <cerrno>
 #include <cstdlib>
+#include <random>
 #include <stdexcept>
 #include <system_error>
 
@@ -63,6 +64,13 @@ std::string from_utf16(std::string& bytes, const fs::path& path) {
   return text.substr(0, text.size() - unused);
 }
 
+// Unlike weakly_canonical alone, it also follows a link to a file that does not exist yet.
+fs::path behind_links(const fs::path& path) {
+  const fs::path known = fs::weakly_canonical(fs::absolute(path));
+  return fs::is_symlink(known) ? behind_links(known.parent_path() / fs::read_symlink(known))
+                               : known;
+}
+
 }  // namespace
 
 fs::path cache_folder() {
@@ -97,16 +105,23 @@ std::string read_text(const fs::path& path, size_t max_bytes) {
   return bytes.starts_with("\xef\xbb\xbf") ? bytes.substr(3) : bytes;
 }
 
-void replace_text(const fs::path& path, const std::function<std::string()>& make_text) {
-  const fs::path target = fs::weakly_canonical(fs::absolute(path));
+bool replace_text(const fs::path& path, bool waits, const std::function<std::string()>& make_text) {
+  const fs::path target = behind_links(path);
   fs::create_directories(target.parent_path());
   // The lock has a file of its own because the rename replaces the other. It ends with its process.
   const File lock(target.string() + ".lock", O_RDWR | O_CREAT | O_NOFOLLOW);
-  lock.attempt("lock", [](int descriptor) { return flock(descriptor, LOCK_EX); });
+  int obstacle = 0;
+  lock.attempt("lock", [&](int descriptor) {
+    obstacle = flock(descriptor, waits ? LOCK_EX : LOCK_EX | LOCK_NB) == 0 ? 0 : errno;
+    return obstacle == EINTR ? -1 : 0;
+  });
+  if (obstacle == EWOULDBLOCK) return false;
   const std::string text = make_text();
 
-  // One name is enough under the lock, and a killed writer's draft does not pile up.
-  const fs::path draft_path = target.string() + ".new";
+  // One name is enough under the lock, and a killed writer's draft does not pile up. Some network
+  // file systems have no locks: the last of two writers at once then wins.
+  const fs::path draft_path =
+      target.string() + ".new" + (obstacle == 0 ? "" : std::to_string(std::random_device()()));
   fs::remove(draft_path);
   const File draft(draft_path, O_WRONLY | O_CREAT | O_EXCL);
   for (size_t written = 0; written < text.size();) {
@@ -117,6 +132,7 @@ void replace_text(const fs::path& path, const std::function<std::string()>& make
   draft.attempt("write", fsync);
   if (fs::exists(target)) fs::permissions(draft_path, fs::status(target).permissions());
   fs::rename(draft_path, target);
+  return true;
 }
 
 }  // namespace thops

@@ -16,7 +16,8 @@ std::string read_text(const std::filesystem::path& path, size_t max_bytes);
 
 // Replaces the file, or the one that it links to, with what `make_text` returns. Writers take
 // turns, so `make_text` may read the file first. Readers see the old text or the new, even after a
-// crash.
-void replace_text(const std::filesystem::path& path, const std::function<std::string()>& make_text);
+// crash. Unless it `waits`, it returns false while another writer has its turn.
+bool replace_text(const std::filesystem::path& path, bool waits,
+                  const std::function<std::string()>& make_text);
 
 }  // namespace thops

@@ -13,6 +13,8 @@
 //    on. Vector lanes, GPU threads and rows of a matrix can all do this with plain loads.
 // 3. Leaf sums are added as a binary tree of neighbours: 0 + 1, 2 + 3, then those pairs, and so on,
 //    in float64. Any aligned run of 2^k leaves is a subtree, so the work splits any way.
+// 4. Only a sum that overflowed on the way is added again, in the same order, from elements that
+//    are scaled down by a power of two.
 namespace thops {
 
 inline constexpr int kLeafLength = 512;

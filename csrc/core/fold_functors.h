@@ -18,6 +18,8 @@
 //   finish(state, at)        the slice's results
 //
 // A fold that uses the peak does not depend on the order, and may be cut into smaller leaves.
+// If kMayOverflow and a leaf's sum is not finite, the engine adds that leaf again with its prepared
+// elements times kShrink, and takes its State from state_after_overflow(shrunk).
 namespace thops {
 
 // The terms of a fold, as an aggregate that engines can take apart lane by lane.
@@ -43,6 +45,13 @@ THOPS_INLINE auto add_in_halves(TermAt terms) {
   }
 }
 
+// A prepared value, for the first attempt at a leaf or for the second.
+template <class Fold, bool Shrinks, class V>
+THOPS_INLINE V shrunk_if(V value) {
+  if constexpr (Shrinks) return value * Fold::kShrink;
+  return value;
+}
+
 // What most folds share.
 template <class ElementType, class ValueType, int TermCount = 1>
 struct FoldBase {
@@ -51,6 +60,7 @@ struct FoldBase {
   static constexpr int kTerms = TermCount;
   static constexpr bool kUsesPeak = false;
   static constexpr bool kUsesAnchor = false;
+  static constexpr bool kMayOverflow = false;
   static constexpr Value kPadding = 0;
 
   FoldProblem problem;
@@ -81,10 +91,12 @@ struct FoldBase {
   }
 
  protected:
-  // In the element's own format, unless that is a half type and the result is to be float32.
+  // In the element's own format, unless the result is to be wider.
   template <class Number>
   THOPS_INLINE void write(SliceOffsets at, Number result) const {
-    if (kIsHalfWidthFloat<Element> && problem.result_dtype == DType::Float32) {
+    if (sizeof(Value) == 8 && problem.result_dtype == DType::Float64) {
+      static_cast<double*>(problem.values)[at.output] = result;
+    } else if (kIsHalfWidthFloat<Element> && problem.result_dtype == DType::Float32) {
       static_cast<float*>(problem.values)[at.output] = static_cast<float>(result);
     } else {
       static_cast<Element*>(problem.values)[at.output] = convert<Element>(result);
@@ -98,6 +110,10 @@ struct Sum : FoldBase<Element, Value> {
   using State = std::conditional_t<std::is_integral_v<Value>, uint64_t, double>;
   using FoldBase<Element, Value>::FoldBase;
   using FoldBase<Element, Value>::problem;
+  // Only a leaf can overflow, since the states have the range of a double.
+  static constexpr bool kMayOverflow =
+      std::is_same_v<Value, float> && !std::is_same_v<Element, Float16>;
+  static constexpr float kShrink = 0.5F / kLeafLength;
 
   template <class V>
   THOPS_INLINE static Terms<V, 1> term(V x, V, V) {
@@ -105,6 +121,9 @@ struct Sum : FoldBase<Element, Value> {
   }
 
   THOPS_INLINE static State state(Terms<Value, 1> sum, Value, int64_t) { return sum.part[0]; }
+  THOPS_INLINE static State state_after_overflow(Value shrunk) {
+    return static_cast<double>(shrunk) / kShrink;
+  }
   THOPS_INLINE static State merge(State a, State b) { return a + b; }
 
   THOPS_INLINE void finish(State total, SliceOffsets at) const {
@@ -114,8 +133,9 @@ struct Sum : FoldBase<Element, Value> {
     const bool divides = problem.kind == FoldKind::Mean;
     if constexpr (std::is_same_v<Value, float>) {
       // One leaf's sum is a float, so the cheaper float division rounds to the same result.
-      if (divides && length <= kLeafLength) {
-        return this->write(at, static_cast<float>(total) / static_cast<float>(length));
+      const auto narrow = static_cast<float>(total);
+      if (divides && length <= kLeafLength && !std::isinf(narrow)) {
+        return this->write(at, narrow / static_cast<float>(length));
       }
       this->write(at, divides ? total / static_cast<double>(length) : total);
     } else {
@@ -124,6 +144,38 @@ struct Sum : FoldBase<Element, Value> {
       }
       static_cast<State*>(problem.values)[at.output] = total;
     }
+  }
+};
+
+struct CountOfTrue : Sum<uint8_t, int32_t> {
+  using Sum::Sum;
+
+  template <class V>
+  THOPS_INLINE V prepare(V byte, AnchorOf<V>) const {
+    return lesser<V>(byte, V{} + 1);
+  }
+};
+
+// No wider type exists, so the tree above the leaves can overflow too. It adds a shrunk copy.
+struct SumOfDoubles : Sum<double, double> {
+  using State = Terms<double, 2>;
+  using Sum::Sum;
+  static constexpr bool kMayOverflow = true;
+  static constexpr double kShrink = 0x1p-64;
+
+  THOPS_INLINE static State state(Terms<double, 1> sum, double, int64_t) {
+    return {{sum.part[0], sum.part[0] * kShrink}};
+  }
+  THOPS_INLINE static State state_after_overflow(double shrunk) { return {{INFINITY, shrunk}}; }
+  THOPS_INLINE static State merge(State a, State b) {
+    return {{a.part[0] + b.part[0], a.part[1] + b.part[1]}};
+  }
+
+  THOPS_INLINE void finish(State total, SliceOffsets at) const {
+    const bool has_overflowed = !std::isfinite(total.part[0]);
+    double result = (has_overflowed ? total.part[1] : total.part[0]) + 0;
+    if (problem.kind == FoldKind::Mean) result /= static_cast<double>(problem.input.plan.length);
+    static_cast<double*>(problem.values)[at.output] = result * (has_overflowed ? 1 / kShrink : 1);
   }
 };
 
@@ -195,15 +247,18 @@ struct Moments : FoldBase<Element, double, 2> {
   }
 };
 
+// The peak's own term of 1 is kept out of the sum, where it would round the small terms away.
 template <class Element, class Value>
-struct LogSumExp : FoldBase<Element, Value> {
+struct LogSumExp : FoldBase<Element, Value, 2> {
   struct State {
     Value peak;
-    Value sum;  // of e^(x - peak)
+    Value rest;  // the sum of e^(x - peak), less 1
   };
-  using FoldBase<Element, Value>::FoldBase;
+  using FoldBase<Element, Value, 2>::FoldBase;
   static constexpr bool kUsesPeak = true;
   static constexpr Value kPadding = -std::numeric_limits<Value>::infinity();
+  // Smaller terms would be subnormal.
+  static constexpr int kCutoff = sizeof(Value) == 4 ? -87 : -708;
 
   // Subtracting an infinite peak from itself would give NaN.
   template <class V>
@@ -213,22 +268,25 @@ struct LogSumExp : FoldBase<Element, Value> {
   }
 
   template <class V>
-  THOPS_INLINE static Terms<V, 1> term(V x, V peak, V) {
-    return {{exp_of_gap<Value>(x - finite(peak))}};
+  THOPS_INLINE static Terms<V, 2> term(V x, V peak, V) {
+    const V gap = x - finite(peak);
+    const V is_peak = gap == 0 ? V{} + 1 : V{};
+    return {{exp_of_gap<Value, kCutoff>(gap) - is_peak, is_peak}};
   }
 
-  THOPS_INLINE static State state(Terms<Value, 1> sum, Value peak, int64_t) {
-    return {finite(peak), sum.part[0]};
+  THOPS_INLINE static State state(Terms<Value, 2> sums, Value peak, int64_t) {
+    return {finite(peak), sums.part[0] + (sums.part[1] - 1)};
   }
 
   THOPS_INLINE static State merge(State a, State b) {
     const State high = a.peak < b.peak ? b : a;
     const State low = a.peak < b.peak ? a : b;
-    return {high.peak, high.sum + low.sum * exp_of_gap<Value>(low.peak - high.peak)};
+    return {high.peak,
+            high.rest + (1 + low.rest) * exp_of_gap<Value, kCutoff>(low.peak - high.peak)};
   }
 
   THOPS_INLINE void finish(State total, SliceOffsets at) const {
-    this->write(at, total.peak + std::log(total.sum));
+    this->write(at, total.peak + std::log1p(total.rest));
   }
 };
 
@@ -252,7 +310,9 @@ struct Extremum : FoldBase<Key, Value> {
 
   template <class V>
   THOPS_INLINE V prepare(V bits, AnchorOf<V>) const {
-    return codec.encode(bits << 8 * (sizeof(Value) - sizeof(Key)), /*nan_as=*/kMaxKey<Value>);
+    constexpr int kShift = 8 * (sizeof(Value) - sizeof(Key));
+    if constexpr (sizeof(Key) == 1) return (codec.canonical(bits) << kShift) ^ codec.flip;
+    return codec.encode(bits << kShift, /*nan_as=*/kMaxKey<Value>);
   }
 
   template <class V>
@@ -280,8 +340,8 @@ struct Extremum : FoldBase<Key, Value> {
   THOPS_INLINE void finish(State best, SliceOffsets at) const {
     if (problem.indices != nullptr) problem.indices[at.output] = best.index;
     if (problem.values == nullptr) return;
-    static_cast<Key*>(problem.values)[at.output] =
-        this->data()[at.input + problem.offset_of(best.index)];
+    const Key bits = this->data()[at.input + problem.offset_of(best.index)];
+    static_cast<Key*>(problem.values)[at.output] = codec.canonical(bits);
   }
 };
 
@@ -300,23 +360,33 @@ template <class Body>
 void with_sum_functor(const FoldProblem& problem, Body body) {
   switch (problem.input.dtype) {
     // A leaf of these cannot overflow 32 bits.
+    case DType::Bool:
+      return body(CountOfTrue(problem));
     case DType::UInt8:
       return body(Sum<uint8_t, int32_t>(problem));
     case DType::Int8:
       return body(Sum<int8_t, int32_t>(problem));
+    case DType::UInt16:
+      return body(Sum<uint16_t, int32_t>(problem));
     case DType::Int16:
       return body(Sum<int16_t, int32_t>(problem));
+    // These are added in 64 bits.
+    case DType::UInt32:
+      return body(Sum<uint32_t, int64_t>(problem));
     case DType::Int32:
       return body(Sum<int32_t, int64_t>(problem));
+    case DType::UInt64:
     case DType::Int64:
       return body(Sum<uint64_t, uint64_t>(problem));
-    default:
-      if (problem.input.dtype == DType::Float32 && problem.result_dtype == DType::Float64) {
-        return body(Sum<float, double>(problem));
-      }
-      with_float_types(problem.input.dtype, [&]<class Element, class Value>(Element, Value) {
-        body(Sum<Element, Value>(problem));
-      });
+    case DType::Float16:
+      return body(Sum<Float16, float>(problem));
+    case DType::BFloat16:
+      return body(Sum<BFloat16, float>(problem));
+    case DType::Float32:
+      if (problem.result_dtype == DType::Float64) return body(Sum<float, double>(problem));
+      return body(Sum<float, float>(problem));
+    case DType::Float64:
+      return body(SumOfDoubles(problem));
   }
 }
 

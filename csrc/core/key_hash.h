@@ -21,6 +21,10 @@ THOPS_INLINE uint32_t hash_key(Key key, uint32_t salt) {
   return (mixed ^ (mixed >> 15)) * 0x85ebca6bU;
 }
 
+// Drawn once for each process, so that no input can be made to collide under it. It may steer the
+// work, but never a result.
+uint32_t process_salt();
+
 // Maps a hash evenly onto [0, size) by its high bits, with no division and for any size.
 THOPS_INLINE uint32_t scale_hash(uint32_t hash, uint32_t size) {
 #ifdef __CUDA_ARCH__

@@ -63,8 +63,8 @@ struct ModeTask {
 struct KeySplit {
   uint32_t buckets;
   uint32_t hot_slots;  // a power of two
+  uint32_t salt = process_salt();
 
-  static constexpr uint32_t kSalt = 0x68e31da4;
   static constexpr int kSamplesPerHotSlot = 2;
 
   THOPS_INLINE uint32_t bins() const { return buckets + hot_slots; }
@@ -72,12 +72,12 @@ struct KeySplit {
 
   template <class Key>
   THOPS_INLINE uint32_t hot_slot(Key key) const {
-    return (hash_key(key, kSalt) >> 6) & (hot_slots - 1);
+    return (hash_key(key, salt) >> 6) & (hot_slots - 1);
   }
 
   template <class Key>
   THOPS_INLINE uint32_t bucket(Key key) const {
-    return scale_hash(hash_key(key, kSalt), buckets);
+    return scale_hash(hash_key(key, salt), buckets);
   }
 
   // The key's bucket, or `buckets` plus its hot slot.

@@ -27,10 +27,12 @@ struct KeyCodec {
   Key float_sign = 0;           // the sign bit of a float; 0 for integers
   Key infinity = kMaxKey<Key>;  // larger magnitudes are NaN
   Key flip = 0;                 // bits inverted last: the top one if unsigned, all if descending
+  Key truth_bits = 0;           // all the bits of a bool; 0 for other dtypes
 
   // A Key wider than the dtype takes the element's bits at its top.
   constexpr explicit KeyCodec(DType dtype) {
-    if (dtype == DType::UInt8) flip = kMinKey<Key>;
+    if (is_unsigned(dtype)) flip = kMinKey<Key>;
+    if (dtype == DType::Bool) truth_bits = -1;
     if (is_floating(dtype)) {
       float_sign = kMinKey<Key>;
       infinity = static_cast<Key>(infinity_bits(dtype) << 8 * (sizeof(Key) - width_of(dtype)));
@@ -40,9 +42,16 @@ struct KeyCodec {
   // Makes the largest element have the smallest key.
   void reverse() { flip = static_cast<Key>(~flip); }
 
+  // A 1-byte element, with every true bool as 1. `Bits` is an integer or a compiler vector.
+  template <class Bits>
+  THOPS_INLINE Bits canonical(Bits byte) const {
+    return (byte & truth_bits) != 0 ? Bits(Bits{} + 1) : byte;
+  }
+
   // `Bits` is Key or a compiler vector of Key.
   template <class Bits>
   THOPS_INLINE Bits encode(Bits bits, Key nan_as) const {
+    if constexpr (sizeof(Key) == 1) return Bits(canonical(bits) ^ flip);
     const Bits magnitude = bits & kMaxKey<Key>;
     const Bits number = (bits & float_sign) != 0 ? Bits(-magnitude) : bits;
     return magnitude > infinity ? Bits(Bits{} + nan_as) : Bits(number ^ flip);

@@ -8,6 +8,7 @@ struct BilateralProblem;
 struct Blake3ListProblem;
 struct Blake3Problem;
 struct FusedProblem;
+struct GaussianProblem;
 struct LinearProblem;
 struct PermuteProblem;
 struct RankProblem;

@@ -135,13 +135,14 @@ struct SelectTask {
  private:
   THOPS_INLINE double number_of(Key key) const {
     const Key bits = input.codec.decode(key);
-    if constexpr (sizeof(Key) == 1) {
-      if (dtype == DType::UInt8) return static_cast<uint8_t>(bits);
-    } else if constexpr (sizeof(Key) == 2) {
+    if (is_unsigned(dtype))
+      return static_cast<double>(static_cast<std::make_unsigned_t<Key>>(bits));
+    if constexpr (sizeof(Key) == 2) {
       if (dtype == DType::Float16) return to_float(bits_as<Float16>(bits));
       if (dtype == DType::BFloat16) return to_float(bits_as<BFloat16>(bits));
-    } else if (is_floating(dtype)) {
-      return bits_as<std::conditional_t<sizeof(Key) == 4, float, double>>(bits);
+    } else if constexpr (sizeof(Key) > 2) {
+      if (is_floating(dtype))
+        return bits_as<std::conditional_t<sizeof(Key) == 4, float, double>>(bits);
     }
     return static_cast<double>(bits);
   }

@@ -60,6 +60,8 @@ struct CudaPermuteTuning {
 struct CudaSeparableTuning {
   static constexpr Tunable kKernel = Tunable::CudaSeparable;
   static constexpr int kMaxNarrowWindow = 8;
+  // Tuning files may hold kTexture, which runs as kReadOnly: creating a texture would break a graph
+  // capture on another thread.
   enum ReadPath { kPlain, kReadOnly, kTexture };
 
   int block_x;

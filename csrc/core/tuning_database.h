@@ -24,6 +24,8 @@ class TuningDatabase {
   // Never fails: what it cannot use becomes a complaint.
   explicit TuningDatabase(std::string_view text = {});
 
+  const std::vector<TuningEntry>& entries() const { return entries_; }
+
   // As "line 3: what is wrong".
   const std::vector<std::string>& complaints() const { return complaints_; }
 

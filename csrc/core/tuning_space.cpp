@@ -1,5 +1,7 @@
 #include "core/tuning_space.h"
 
+#include <algorithm>
+
 namespace thops {
 namespace {
 
@@ -80,7 +82,7 @@ std::span<const TuningSpace> tuning_spaces() {
       {"block_y", {1, 2, 4, 8, 16, 32}},
       {"pixels", {1, 2, 4, 8, 16}},
       {"tile", {0, 1}},
-      {"read_path", {0, 1, 2}},
+      {"read_path", {0, 1, 2}, {CudaSeparableTuning::kTexture}},
       {"padding", {0, 1}}};
   static const TuningSpace spaces[kTunables] = {
       {Tunable::CpuTranspose, "cpu", "transpose", any_width, cpu_tiles, check_cpu_transpose},
@@ -127,6 +129,7 @@ std::vector<Configuration> TuningSpace::valid_points(int bytes) const {
     std::vector<Configuration> extended;
     for (Configuration point : points) {
       for (const int value : parameters[i].values) {
+        if (std::ranges::count(parameters[i].retired, value) != 0) continue;
         point[i] = value;
         extended.push_back(point);
       }

@@ -12,6 +12,7 @@ namespace thops {
 struct TuningParameter {
   std::string_view name;
   std::vector<int> values;
+  std::vector<int> retired{};  // those of the values that files may hold, but the tuner skips
 };
 
 // What can be tuned in a kernel. Tuning files hold these names and values, so a later release may

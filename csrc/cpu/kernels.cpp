@@ -17,6 +17,7 @@ const Kernels kKernels = {
     .topk = topk,
     .fold = fold,
     .permute = permute,
+    .gaussian_weights = gaussian_weights,
     .linear_filter = linear_filter,
     .weight_gradient = weight_gradient,
     .rank_filter = rank_filter,

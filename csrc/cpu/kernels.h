@@ -16,6 +16,7 @@ struct Kernels {
   void (*topk)(const TopKProblem&);
   void (*fold)(const FoldProblem&);
   void (*permute)(const PermuteProblem&);
+  void (*gaussian_weights)(const GaussianProblem&);
   void (*linear_filter)(const LinearProblem&);
   void (*weight_gradient)(const WeightGradientProblem&);
   void (*rank_filter)(const RankProblem&);

@@ -3,6 +3,8 @@
 #include <ATen/Parallel.h>
 #include <ATen/Version.h>
 #include <c10/core/CPUAllocator.h>
+#include <omp.h>
+#include <pthread.h>
 
 #include <string>
 
@@ -31,6 +33,14 @@ void detail::release(void* memory) {
 }
 
 namespace {
+
+#ifdef _OPENMP
+// A forked child has none of OpenMP's threads, and would wait for them in its first parallel loop.
+// So the forking thread dismisses its own first, and both processes start new ones when they need
+// them.
+[[maybe_unused]] const int kForkHandler =
+    pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+#endif
 
 // torch's choice already reflects both the processor and ATEN_CPU_CAPABILITY.
 const Kernels& choose_kernels() {

@@ -43,6 +43,10 @@ THOPS_INLINE Vector<Value> load_widened(const Element* source) {
     return Result(THOPS_WIDEST(cvtepi8_epi32)(load_register<kBytes>(source)));
   } else if constexpr (std::is_same_v<Element, int16_t>) {
     return Result(THOPS_WIDEST(cvtepi16_epi32)(load_register<kBytes>(source)));
+  } else if constexpr (std::is_same_v<Element, uint16_t>) {
+    return Result(THOPS_WIDEST(cvtepu16_epi32)(load_register<kBytes>(source)));
+  } else if constexpr (std::is_same_v<Element, uint32_t>) {
+    return Result(THOPS_WIDEST(cvtepu32_epi64)(load_register<kBytes>(source)));
   } else if constexpr (std::is_same_v<Element, int32_t>) {
     return Result(THOPS_WIDEST(cvtepi32_epi64)(load_register<kBytes>(source)));
   } else if constexpr (std::is_same_v<Element, float>) {

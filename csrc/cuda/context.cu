@@ -4,6 +4,11 @@
 #include "cuda/context.h"
 
 namespace thops::cuda {
+namespace {
+
+__global__ void probe() {}
+
+}  // namespace
 
 void check(cudaError_t status) {
   if (status == cudaSuccess) return;
@@ -21,6 +26,13 @@ DeviceLimits query_limits(int device) {
   check(cudaDeviceGetAttribute(&limits.shared_bytes_per_block,
                                cudaDevAttrMaxSharedMemoryPerBlockOptin, device));
   return limits;
+}
+
+bool has_code_for_device() {
+  cudaFuncAttributes attributes{};
+  if (cudaFuncGetAttributes(&attributes, probe) == cudaSuccess) return true;
+  cudaGetLastError();  // or the next call would report this error
+  return false;
 }
 
 DeviceModel query_model(int device) {

@@ -46,6 +46,9 @@ void check(cudaError_t status);
 
 DeviceLimits query_limits(int device);
 
+// Whether the build has code that the current device can run.
+bool has_code_for_device();
+
 struct DeviceModel {
   std::string name;
   int architecture;  // 90 for sm_90

@@ -15,6 +15,7 @@ void select(Context& context, const SelectProblem& problem);
 void topk(Context& context, const TopKProblem& problem);
 void fold(Context& context, const FoldProblem& problem);
 void permute(Context& context, const PermuteProblem& problem);
+void gaussian_weights(Context& context, const GaussianProblem& problem);
 void linear_filter(Context& context, const LinearProblem& problem);
 void weight_gradient(Context& context, const WeightGradientProblem& problem);
 void rank_filter(Context& context, const RankProblem& problem);

@@ -5,6 +5,7 @@
 #include "thops/accelerate.h"
 
 #include <ATen/Context.h>
+#include <ATen/SavedTensorHooks.h>
 #include <ATen/TensorSubclassLikeUtils.h>
 #include <ATen/ops/kthvalue_ops.h>
 #include <ATen/ops/median_ops.h>
@@ -18,10 +19,12 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <map>
+#include <mutex>
 
 #include "core/slice_input.h"
 #include "ops/checks.h"
-#include "thops/config.h"
+#include "ops/device.h"
 #include "thops/order_statistics.h"
 
 namespace thops {
@@ -38,6 +41,9 @@ constexpr int64_t kMaxAtenQuantileLength = 1 << 24;
 
 std::atomic<bool> accelerated = false;
 
+std::mutex holds_mutex;
+std::map<uint64_t, bool> settings_before_holds;
+
 DispatchKeySet below(DispatchKeySet keys) {
   return keys & DispatchKeySet(DispatchKeySet::FULL_AFTER, DispatchKey::BackendSelect);
 }
@@ -52,12 +58,24 @@ bool has_named_dims([[maybe_unused]] const AnyTensor& tensor) {
   }
 }
 
+// ATen has these operators for no other dtypes.
+bool has_routed_dtype(const Tensor& self, bool takes_bool) {
+  const std::optional<DType> dtype = ops::kernel_dtype(self.scalar_type());
+  if (dtype == DType::Bool) return takes_bool;
+  return dtype && (dtype == DType::UInt8 || !is_unsigned(*dtype));
+}
+
+// A checkpoint runs its code again in the backward pass, when the setting may be another, and needs
+// the same saved tensors both times. It works through these hooks.
+bool may_run_again() {
+  return at::SavedTensorDefaultHooks::get_hooks().has_value();
+}
+
 // The length of the slices if the call is ours, else 0. No `dim` is all of them.
 int64_t length_if_ours(const Tensor& self, std::optional<int64_t> dim, bool takes_bool = false) {
   if (!is_accelerated() || at::isTensorSubclassLike(self) || self.layout() != at::kStrided ||
-      self.is_nested() || has_named_dims(self) ||
-      !(self.is_cpu() || (self.is_cuda() && has_cuda())) ||
-      !ops::kernel_dtype(self.scalar_type()) || (self.scalar_type() == at::kBool && !takes_bool)) {
+      self.is_nested() || has_named_dims(self) || !ops::has_kernels_for(self.device()) ||
+      !has_routed_dtype(self, takes_bool) || may_run_again()) {
     return 0;
   }
   const int64_t rank = self.dim();
@@ -229,6 +247,24 @@ bool set_accelerated(bool enabled) {
     [[maybe_unused]] static const torch::Library* const routes = register_routes();
   }
   return accelerated.exchange(enabled);
+}
+
+uint64_t detail::hold_acceleration(bool enabled) {
+  const std::lock_guard lock(holds_mutex);
+  static uint64_t next_hold = 0;
+  settings_before_holds[next_hold] = set_accelerated(enabled);
+  return next_hold++;
+}
+
+void detail::release_acceleration(uint64_t hold) {
+  const std::lock_guard lock(holds_mutex);
+  const auto own = settings_before_holds.find(hold);
+  if (const auto later = std::next(own); later != settings_before_holds.end()) {
+    later->second = own->second;
+  } else {
+    set_accelerated(own->second);
+  }
+  settings_before_holds.erase(own);
 }
 
 bool is_accelerated() {

@@ -40,8 +40,9 @@ void attach_selection(const at::Tensor& values, const at::Tensor& input, int64_t
     const at::Tensor taken = tangents[0].gather(dim, with_dim(indices));
     return is_dropped ? taken.squeeze(dim) : taken;
   };
-  attach_derivatives(values,
-                     {"ThopsSelectionBackward", {input}, {indices}, false, backward, tangent});
+  attach_derivatives(
+      values,
+      {"ThopsSelectionBackward", {input}, {indices}, false, backward, tangent, {dim, is_dropped}});
 }
 
 }  // namespace thops::ops

@@ -7,8 +7,15 @@ namespace thops::ops {
 std::optional<DType> kernel_dtype(at::ScalarType dtype) {
   switch (dtype) {
     case at::kBool:
+      return DType::Bool;
     case at::kByte:
       return DType::UInt8;
+    case at::kUInt16:
+      return DType::UInt16;
+    case at::kUInt32:
+      return DType::UInt32;
+    case at::kUInt64:
+      return DType::UInt64;
     case at::kChar:
       return DType::Int8;
     case at::kShort:
@@ -33,7 +40,7 @@ std::optional<DType> kernel_dtype(at::ScalarType dtype) {
 DType real_dtype(const char* op, at::ScalarType dtype, const char* subject) {
   const std::optional<DType> known = kernel_dtype(dtype);
   TORCH_CHECK_NOT_IMPLEMENTED(known, "thops::", op, "(): ", subject, " ", dtype,
-                              ", but must be bool, uint8, int8, int16, int32, int64, float16, "
+                              ", but must be bool, an integer of 8 to 64 bits, float16, "
                               "bfloat16, float32 or float64");
   return *known;
 }

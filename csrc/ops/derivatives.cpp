@@ -3,19 +3,34 @@
 #include <torch/csrc/autograd/function.h>
 #include <torch/csrc/autograd/functions/utils.h>
 #include <torch/csrc/autograd/saved_variable.h>
+#include <torch/csrc/dynamo/compiled_autograd.h>
 
 #include <algorithm>
+#include <limits>
 #include <mutex>
+#include <sstream>
 
 namespace thops::ops {
 namespace {
 
 namespace autograd = torch::autograd;
 
+namespace compiled = torch::dynamo::autograd;
+
+using Formula = decltype(JointDerivatives::backward);
+
+Tensors evaluate(const Formula& formula, const Tensors& grads, const Tensors& saved,
+                 const std::vector<bool>& wanted) {
+  if (std::ranges::none_of(grads, &at::Tensor::defined)) return Tensors(wanted.size());
+  const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
+  return formula(grads, saved, wanted);
+}
+
 class FormulaBackward final : public autograd::Node {
  public:
   const char* title = nullptr;
-  decltype(JointDerivatives::backward) formula;
+  Formula formula;
+  Settings settings;
   std::vector<autograd::SavedVariable> saved;
 
   std::string name() const override { return title; }
@@ -25,18 +40,61 @@ class FormulaBackward final : public autograd::Node {
     for (autograd::SavedVariable& variable : saved) variable.reset_data();
   }
 
+  // As text, since compiled autograd would take numbers for inputs that the graph can vary.
+  void compiled_args(compiled::CompiledNodeArgs& key) const override {
+    std::ostringstream text;
+    text.precision(std::numeric_limits<double>::max_digits10);
+    text << title;
+    for (const c10::IValue& setting : settings) text << ' ' << setting;
+    for (const autograd::Edge& edge : next_edges()) {
+      if (!edge.is_valid()) continue;
+      const autograd::InputMetadata& input = edge.function->input_metadata(edge.input_nr);
+      text << ' ' << input.shape_as_dim_vector() << input.options();
+    }
+    key.collect(text.str());
+    key.collect(wanted());
+    key.collect(saved, /*is_output=*/true);
+  }
+
+  // Puts a call of the formula in the graph, which the compiler then traces.
+  Tensors apply_with_saved(const Tensors& grads, compiled::SwapSavedVariables& swap) override {
+    const auto function = [formula = formula, wanted = wanted()](
+                              const Tensors& upstream, const std::vector<c10::IValue>& packed) {
+      return evaluate(formula, upstream, compiled::PackedArgs(packed).unpack<Tensors>(), wanted);
+    };
+    const auto& compiler = compiled::getPyCompilerInterface();
+    const std::string bound = compiler->bind_function(
+        swap.get_py_compiler(), title, function, {compiled::IValuePacker<Tensors>::packed_type()},
+        /*is_custom_function=*/true, /*is_traceable=*/true);
+    swap.before(saved);
+    compiled::PackedArgs packed;
+    packed.pack(unpacked());
+    using Metadata = std::vector<std::optional<autograd::InputMetadata>>;
+    Tensors gradients = compiler->call_function(
+        swap.get_py_compiler(), "apply_functional", bound, grads, packed.vec(),
+        compiled::IValuePacker<Metadata>::pack(compiled::get_input_metadata(next_edges())));
+    swap.after(saved);
+    return gradients;
+  }
+
  private:
+  Tensors unpacked() {
+    Tensors tensors;
+    tensors.reserve(saved.size());
+    for (const autograd::SavedVariable& variable : saved)
+      tensors.push_back(variable.unpack(getptr()));
+    return tensors;
+  }
+
+  std::vector<bool> wanted() const {
+    std::vector<bool> is_wanted(num_outputs());
+    for (size_t i = 0; i < is_wanted.size(); ++i) is_wanted[i] = task_should_compute_output(i);
+    return is_wanted;
+  }
+
   Tensors apply(Tensors&& grads) override {
     const std::lock_guard lock(mutex_);
-    if (std::ranges::none_of(grads, &at::Tensor::defined)) return Tensors(num_outputs());
-    Tensors unpacked;
-    unpacked.reserve(saved.size());
-    for (const autograd::SavedVariable& variable : saved)
-      unpacked.push_back(variable.unpack(getptr()));
-    std::vector<bool> wanted(num_outputs());
-    for (size_t i = 0; i < wanted.size(); ++i) wanted[i] = task_should_compute_output(i);
-    const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
-    return formula(grads, unpacked, wanted);
+    return evaluate(formula, grads, unpacked(), wanted());
   }
 };
 
@@ -81,6 +139,7 @@ void attach_joint_derivatives(const Tensors& results, JointDerivatives derivativ
   const auto node = make_node<FormulaBackward>();
   node->title = derivatives.name;
   node->formula = std::move(derivatives.backward);
+  node->settings = std::move(derivatives.settings);
   node->set_next_edges(autograd::collect_next_edges(derivatives.inputs));
   for (const at::Tensor& tensor : derivatives.saved)
     node->saved.emplace_back(tensor, /*is_output=*/false);
@@ -101,7 +160,7 @@ void attach_derivatives(const at::Tensor& result, Derivatives derivatives) {
   };
   attach_joint_derivatives(
       {result}, {derivatives.name, std::move(derivatives.inputs), std::move(derivatives.saved),
-                 derivatives.saves_result, backward, tangent});
+                 derivatives.saves_result, backward, tangent, std::move(derivatives.settings)});
 }
 
 }  // namespace thops::ops

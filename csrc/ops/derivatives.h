@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ATen/core/Tensor.h>
+#include <ATen/core/ivalue.h>
 #include <c10/util/FunctionRef.h>
 
 #include <functional>
@@ -9,6 +10,10 @@
 namespace thops::ops {
 
 using Tensors = std::vector<at::Tensor>;
+
+// All that a backward formula captures, apart from the shapes and dtypes of its inputs. Compiled
+// autograd reuses a graph where these agree.
+using Settings = std::vector<c10::IValue>;
 
 // An operator's derivatives, as formulas of differentiable operators, which makes them good to any
 // order. Both get `saved`, followed by the result if `saves_result`.
@@ -26,6 +31,8 @@ struct BasicDerivatives {
 
   // From one tangent per input, undefined where the input has none.
   c10::function_ref<Result(const Tensors& tangents, const Tensors& saved)> tangent;
+
+  Settings settings;
 };
 
 using Derivatives = BasicDerivatives<at::Tensor>;

@@ -4,7 +4,9 @@
 #include <ATen/ops/empty.h>
 #include <sys/mman.h>
 
+#include <atomic>
 #include <cstring>
+#include <limits>
 #include <memory>
 
 #ifdef THOPS_WITH_CUDA
@@ -49,6 +51,22 @@ at::Tensor empty_on_device_of(const at::Tensor& like, c10::SymIntArrayRef sizes,
                               "thops got a CUDA tensor, but was built without CUDA. Reinstall it "
                               "with nvcc on the PATH, or move the tensor to the CPU");
 #endif
+}
+
+bool has_kernels_for(at::Device device) {
+#ifdef THOPS_WITH_CUDA
+  if (device.is_cuda()) {
+    enum Answer : uint8_t { kUnknown, kYes, kNo };
+    static std::atomic<Answer> answers[1 + std::numeric_limits<c10::DeviceIndex>::max()];
+    std::atomic<Answer>& answer = answers[device.index()];
+    if (answer == kUnknown) {
+      const c10::cuda::CUDAGuard guard(device);
+      answer = cuda::has_code_for_device() ? kYes : kNo;
+    }
+    return answer == kYes;
+  }
+#endif
+  return device.is_cpu();
 }
 
 #ifdef THOPS_WITH_CUDA

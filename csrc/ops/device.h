@@ -16,6 +16,9 @@ namespace thops::ops {
 at::Tensor empty_on_device_of(const at::Tensor& like, c10::SymIntArrayRef sizes,
                               at::ScalarType dtype);
 
+// False for a GPU that the build has no code for, and for any other kind of device.
+bool has_kernels_for(at::Device device);
+
 #ifdef THOPS_WITH_CUDA
 // Calls `body` with the device made current, its current stream, and scratch memory from torch.
 void with_cuda_context(at::Device device, c10::function_ref<void(cuda::Context&)> body);

@@ -1,6 +1,7 @@
-// min, max, argmin and argmax: the folds that pick an element.
+// min, max, amin, amax, argmin and argmax: the folds that pick an element.
 #include "ops/autograd.h"
 #include "ops/fold.h"
+#include "ops/fold_derivatives.h"
 #include "ops/registration.h"
 #include "ops/vmap.h"
 #include "thops/folds.h"
@@ -17,6 +18,7 @@ template <FoldKind Kind>
 struct Extreme {
   static constexpr const char* kName = Kind == FoldKind::Min ? "min" : "max";
   static constexpr const char* kArgName = Kind == FoldKind::Min ? "argmin" : "argmax";
+  static constexpr const char* kValueName = Kind == FoldKind::Min ? "amin" : "amax";
 
   static Selection along(const Tensor& self, int64_t dim, bool keepdim) {
     static const auto handle = find_operator<decltype(along)>(kName, "dim");
@@ -30,6 +32,21 @@ struct Extreme {
 
   static Tensor index(const Tensor& self, std::optional<int64_t> dim, bool keepdim) {
     static const auto handle = find_operator<decltype(index)>(kArgName);
+    return handle.call(self, dim, keepdim);
+  }
+
+  static Selection through(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
+    static const auto handle = find_operator<decltype(through)>(kName, "dims");
+    return handle.call(self, dim, keepdim);
+  }
+
+  static Tensor index_through(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
+    static const auto handle = find_operator<decltype(index_through)>(kArgName, "dims");
+    return handle.call(self, dim, keepdim);
+  }
+
+  static Tensor value(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
+    static const auto handle = find_operator<decltype(value)>(kValueName);
     return handle.call(self, dim, keepdim);
   }
 
@@ -58,8 +75,8 @@ struct Extreme {
     return vmap_reduction(kName, self, dim, keepdim, along);
   }
 
-  static void check_has_elements(const Tensor& self) {
-    TORCH_CHECK(TORCH_GUARD_OR_TRUE(self.sym_numel().sym_ne(0)), "thops::", kName,
+  static void check_has_elements(const Tensor& self, const char* op = kName) {
+    TORCH_CHECK(TORCH_GUARD_OR_TRUE(self.sym_numel().sym_ne(0)), "thops::", op,
                 "(): input is empty, but must have an element when no dim is given");
   }
 
@@ -106,6 +123,51 @@ struct Extreme {
     return batch.wrap(result);
   }
 
+  static Selection through_compute(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
+    return find(kName, self, dim, keepdim, /*with_values=*/true, /*with_indices=*/true);
+  }
+
+  static Selection through_autograd(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
+    if (!wants_derivative(self)) return below_autograd([&] { return through(self, dim, keepdim); });
+    const MergedDims merged(kName, self, dim, keepdim);
+    return merged.restore(along(merged.input(), -1, /*keepdim=*/false));
+  }
+
+  static Selection through_vmap(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
+    return vmap_fold(kName, self, dim, keepdim, through);
+  }
+
+  static Tensor index_through_compute(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
+    return std::get<1>(
+        find(kArgName, self, dim, keepdim, /*with_values=*/false, /*with_indices=*/true));
+  }
+
+  static Tensor index_through_autograd(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
+    return below_autograd([&] { return index_through(self, dim, keepdim); });
+  }
+
+  static Tensor index_through_vmap(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
+    return vmap_fold(kArgName, self, dim, keepdim, index_through);
+  }
+
+  static Tensor value_compute(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
+    if (dim.empty()) check_has_elements(self, kValueName);
+    return std::get<0>(
+        find(kValueName, self, dim, keepdim, /*with_values=*/true, /*with_indices=*/false));
+  }
+
+  static Tensor value_autograd(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
+    Tensor result = below_autograd([&] { return value(self, dim, keepdim); });
+    if (!wants_derivative(self)) return result;
+    attach_fold_derivatives(result, "ThopsExtremumBackward", self, {self, dim, keepdim},
+                            weigh_extremum);
+    return result;
+  }
+
+  static Tensor value_vmap(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
+    return vmap_fold(kValueName, self, dim, keepdim, value);
+  }
+
   static void define(torch::Library& library) {
     const std::string name = kName;
     define_operator<along_compute, along_autograd, along_vmap>(
@@ -115,6 +177,14 @@ struct Extreme {
                                                                   name + "(Tensor self) -> Tensor");
     define_operator<index_compute, index_autograd, index_vmap>(
         library, "arg" + name + "(Tensor self, int? dim=None, bool keepdim=False) -> Tensor");
+    define_operator<through_compute, through_autograd, through_vmap>(
+        library,
+        name +
+            ".dims(Tensor self, int[] dim, bool keepdim=False) -> (Tensor values, Tensor indices)");
+    define_operator<index_through_compute, index_through_autograd, index_through_vmap>(
+        library, "arg" + name + ".dims(Tensor self, int[] dim, bool keepdim=False) -> Tensor");
+    define_operator<value_compute, value_autograd, value_vmap>(
+        library, "a" + name + "(Tensor self, int[1] dim=[], bool keepdim=False) -> Tensor");
   }
 };
 
@@ -152,6 +222,34 @@ Tensor argmin(const Tensor& self, std::optional<int64_t> dim, bool keepdim) {
 
 Tensor argmax(const Tensor& self, std::optional<int64_t> dim, bool keepdim) {
   return ops::Max::index(self, dim, keepdim);
+}
+
+Selection min(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
+  return ops::Min::through(self, dim, keepdim);
+}
+
+template <class>
+Tensor argmin(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
+  return ops::Min::index_through(self, dim, keepdim);
+}
+template Tensor argmin<>(const Tensor&, at::IntArrayRef, bool);
+
+Tensor amin(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
+  return ops::Min::value(self, dim, keepdim);
+}
+
+Selection max(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
+  return ops::Max::through(self, dim, keepdim);
+}
+
+template <class>
+Tensor argmax(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
+  return ops::Max::index_through(self, dim, keepdim);
+}
+template Tensor argmax<>(const Tensor&, at::IntArrayRef, bool);
+
+Tensor amax(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
+  return ops::Max::value(self, dim, keepdim);
 }
 
 }  // namespace thops

@@ -6,13 +6,13 @@
 #include <algorithm>
 #include <numeric>
 
-#include "core/overlap.h"
 #include "core/permute.h"
 #include "ops/autograd.h"
 #include "ops/checks.h"
 #include "ops/derivatives.h"
 #include "ops/device.h"
 #include "ops/layout.h"
+#include "ops/overlap.h"
 #include "ops/registration.h"
 #include "ops/tuning_tables.h"
 #include "ops/vmap.h"
@@ -75,7 +75,8 @@ Tensor permute_autograd(const Tensor& self, at::IntArrayRef dims) {
   const auto tangent = [&](const Tensors& tangents, const Tensors&) {
     return thops::permute(tangents[0], dims);
   };
-  attach_derivatives(result, {"ThopsPermuteBackward", {self}, {}, false, backward, tangent});
+  attach_derivatives(result,
+                     {"ThopsPermuteBackward", {self}, {}, false, backward, tangent, {dims}});
   return result;
 }
 
@@ -85,12 +86,6 @@ Tensor permute_vmap(const Tensor& self, at::IntArrayRef dims) {
   at::DimVector shifted = {0};
   for (const int64_t dim : checked_permutation(dims, self.dim())) shifted.push_back(dim + 1);
   return batch.wrap(thops::permute(batch.physical(), shifted));
-}
-
-Footprint footprint_of(const Tensor& tensor) {
-  return {tensor.const_data_ptr(),
-          {tensor.sizes(), tensor.strides()},
-          static_cast<int>(tensor.element_size())};
 }
 
 void check_out_type(const std::string& op, const Tensor& self, const Tensor& out) {

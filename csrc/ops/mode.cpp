@@ -12,13 +12,16 @@ namespace thops {
 using at::Tensor;
 
 std::tuple<Tensor, Tensor> mode(const Tensor& self, int64_t dim, bool keepdim) {
-  static const auto handle = ops::find_operator<decltype(mode)>("mode");
+  static const auto handle =
+      ops::find_operator<std::tuple<Tensor, Tensor>(const Tensor&, int64_t, bool)>("mode");
   return handle.call(self, dim, keepdim);
 }
 
 std::tuple<Tensor, Tensor, Tensor> mode_counts(const Tensor& self, int64_t dim, bool keepdim,
                                                bool ignore_nan) {
-  static const auto handle = ops::find_operator<decltype(mode_counts)>("mode_counts");
+  static const auto handle =
+      ops::find_operator<std::tuple<Tensor, Tensor, Tensor>(const Tensor&, int64_t, bool, bool)>(
+          "mode_counts");
   return handle.call(self, dim, keepdim, ignore_nan);
 }
 
@@ -58,7 +61,9 @@ auto mode_autograd(const Tensor& self, int64_t dim, bool keepdim) {
 }
 
 auto mode_vmap(const Tensor& self, int64_t dim, bool keepdim) {
-  return vmap_reduction("mode", self, dim, keepdim, thops::mode);
+  return vmap_reduction("mode", self, dim, keepdim, [](const Tensor& x, int64_t d, bool keep) {
+    return thops::mode(x, d, keep);
+  });
 }
 
 auto mode_counts_compute(const Tensor& self, int64_t dim, bool keepdim, bool ignore_nan) {

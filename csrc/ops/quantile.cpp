@@ -104,52 +104,62 @@ QuantileParts parts_compute(const Tensor& self, const std::optional<Tensor>& q,
   return {values, indices, next_indices, weights, slopes};
 }
 
-// The derivatives of a quantile, from what it saved.
+// The elements at positions that are laid out by q, then by slice.
+Tensor take(const Tensor& source, int64_t dim, const Tensor& at) {
+  return source.gather(dim, at.movedim(0, dim)).movedim(dim, 0).to(at::kDouble);
+}
+
+// The same, but unlike gather it does not save the input for its derivative.
+Tensor take_without_saving(const Tensor& input, int64_t dim, const Tensor& at) {
+  const Tensor positions = at.movedim(0, dim);
+  const Tensor taken = input.detach().gather(dim, positions);
+  if (wants_derivative(input)) attach_selection(taken, input, dim, positions, /*keepdim=*/true);
+  return taken.movedim(dim, 0).to(at::kDouble);
+}
+
+// The derivatives of a quantile, from what it saved. As in torch, that is neither the input nor q,
+// which the caller may change before the backward pass.
 struct Bracket {
   int64_t dim;
-  Tensor input, indices, next_indices, weights, slopes;
+  Tensor indices, next_indices, weights, slopes;
+  Tensor gaps;  // between the two elements; only if q has a derivative
 
   Bracket(int64_t dim, const Tensors& saved)
       : dim(dim),
-        input(saved[0]),
-        indices(saved[1]),
-        next_indices(saved[2]),
-        weights(saved[3]),
-        slopes(saved[4]) {
+        indices(saved[0]),
+        next_indices(saved[1]),
+        weights(saved[2]),
+        slopes(saved[3]),
+        gaps(saved[4]) {
     // Adds zero, but lets second derivatives see that the weights move with q.
     if (const Tensor& q = saved[5]; q.defined()) {
       weights = weights + (slopes.movedim(0, -1) * (q - q.detach())).movedim(-1, 0);
     }
   }
 
-  Tensor take(const Tensor& source, const Tensor& at) const {
-    return source.gather(dim, at.movedim(0, dim)).movedim(dim, 0).to(at::kDouble);
-  }
-
-  Tensor rate_by_q() const {
-    // Not a product alone, which is NaN where an infinite gap has no slope.
-    return (take(input, next_indices) - take(input, indices)).masked_fill(slopes == 0, 0) * slopes;
-  }
+  // Not a product alone, which is NaN where an infinite gap has no slope.
+  Tensor rate_by_q() const { return gaps.masked_fill(slopes == 0, 0) * slopes; }
 
   // One q at a time: no two additions of a step then meet, which on a GPU would be in any order.
-  Tensor input_gradient(const Tensor& grad) const {
+  Tensor input_gradient(const Tensor& grad, c10::SymIntArrayRef sizes) const {
     Tensor total;
     const auto add = [&](const Tensor& at, const Tensor& shares) {
       const Tensor amounts = (grad * shares).to(grad.scalar_type());
       for (int64_t q = 0; q < at.sym_size(0); ++q) {
-        total = add_at(total, input.sym_sizes(), dim, at.select(0, q).unsqueeze(dim),
+        total = add_at(total, sizes, dim, at.select(0, q).unsqueeze(dim),
                        amounts.select(0, q).unsqueeze(dim));
       }
     };
     add(indices, 1 - weights);
     add(next_indices, weights);
-    return total.defined() ? total : grad.new_zeros_symint(input.sym_sizes());
+    return total.defined() ? total : grad.new_zeros_symint(sizes);
   }
 
   Tensor tangent(const Tensor& of_input, const Tensor& of_q) const {
     Tensor total = weights.new_zeros_symint(weights.sym_sizes());
     if (of_input.defined()) {
-      total = take(of_input, indices) * (1 - weights) + take(of_input, next_indices) * weights;
+      total = take(of_input, dim, indices) * (1 - weights) +
+              take(of_input, dim, next_indices) * weights;
     }
     return of_q.defined() ? total + (rate_by_q().movedim(0, -1) * of_q).movedim(-1, 0) : total;
   }
@@ -167,22 +177,30 @@ QuantileParts parts_autograd(const Tensor& self, const std::optional<Tensor>& q,
 
   auto& [values, indices, next_indices, weights, slopes] = parts;
   const at::ScalarType dtype = values.scalar_type();
-  const auto backward = [dim](const Tensor& grad, const Tensors& saved,
-                              const std::vector<bool>& wanted) {
+  const auto backward = [dim, sizes = self.sym_sizes().vec()](const Tensor& grad,
+                                                              const Tensors& saved,
+                                                              const std::vector<bool>& wanted) {
     const Bracket bracket(dim, saved);
     return Tensors{
-        wanted[0] ? bracket.input_gradient(grad) : Tensor(),
+        wanted[0] ? bracket.input_gradient(grad, sizes) : Tensor(),
         wanted[1] ? (grad * bracket.rate_by_q()).unsqueeze(-1).flatten(1).sum(1) : Tensor()};
   };
   const auto tangent = [&](const Tensors& tangents, const Tensors& saved) {
     return Bracket(dim, saved).tangent(tangents[0], tangents[1]).to(dtype);
   };
+  Tensors saved = {indices, next_indices, weights, slopes, Tensor(), Tensor()};
+  if (q && wants_derivative(*q)) {
+    saved[4] =
+        take_without_saving(self, dim, next_indices) - take_without_saving(self, dim, indices);
+    saved[5] = q->clone();
+  }
   attach_derivatives(values, {"ThopsQuantileBackward",
                               {self, q.value_or(Tensor())},
-                              {self, indices, next_indices, weights, slopes, q.value_or(Tensor())},
+                              saved,
                               false,
                               backward,
-                              tangent});
+                              tangent,
+                              {dim}});
   return parts;
 }
 

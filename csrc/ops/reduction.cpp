@@ -35,6 +35,23 @@ c10::SymInt slice_length(const at::Tensor& input, DimSet dims) {
   return length;
 }
 
+MergedDims::MergedDims(const char* op, const at::Tensor& input, at::IntArrayRef dim, bool keepdim)
+    : dims_(dim_list(reduced_dims(op, dim, input.dim()))), rank_(input.dim()), keepdim_(keepdim) {
+  at::DimVector order;
+  for (int64_t each = 0; each < rank_; ++each) {
+    if (std::ranges::count(dims_, each) == 0) order.push_back(each);
+  }
+  const int64_t kept = std::ssize(order);
+  order.append(dims_);
+  input_ = input.permute(order).flatten(kept);
+}
+
+at::Tensor MergedDims::restore(at::Tensor result) const {
+  for (auto dim = dims_.rbegin(); keepdim_ && dim != dims_.rend(); ++dim)
+    result = result.unsqueeze(*dim - rank_);
+  return result;
+}
+
 Reduction::Reduction(const char* op, const at::Tensor& input, at::OptionalIntArrayRef dim,
                      bool keepdim)
     : op_(op),

@@ -16,6 +16,30 @@ at::DimVector dim_list(DimSet dims);
 // The number of elements in one slice.
 c10::SymInt slice_length(const at::Tensor& input, DimSet dims);
 
+// Lets an operator that takes one dim reduce through several.
+class MergedDims {
+ public:
+  MergedDims(const char* op, const at::Tensor& input, at::IntArrayRef dim, bool keepdim);
+
+  // With the dims flattened, in ascending order, into its last. It is a view where strides allow.
+  const at::Tensor& input() const { return input_; }
+  int64_t first_dim() const { return dims_.empty() ? 0 : dims_[0]; }
+
+  // Applies keepdim. It counts from the end, so that a leading dim of quantiles does not matter.
+  at::Tensor restore(at::Tensor result) const;
+
+  template <class... Tensors>
+  std::tuple<Tensors...> restore(const std::tuple<Tensors...>& results) const {
+    return std::apply([&](const auto&... each) { return std::tuple(restore(each)...); }, results);
+  }
+
+ private:
+  at::DimVector dims_;
+  int64_t rank_;
+  bool keepdim_;
+  at::Tensor input_;
+};
+
 // A checked reduction of one tensor through some of its dims.
 class Reduction {
  public:

@@ -8,6 +8,7 @@
 #include "ops/device.h"
 #include "ops/reduction.h"
 #include "ops/registration.h"
+#include "ops/select.h"
 #include "ops/vmap.h"
 #include "thops/order_statistics.h"
 
@@ -27,16 +28,6 @@ Selection call_median(const Tensor& self, int64_t dim, bool keepdim) {
   static const auto handle =
       find_operator<Selection(const Tensor&, int64_t, bool)>(kMedianName<IgnoreNan>, "dim");
   return handle.call(self, dim, keepdim);
-}
-
-Selection call_kthvalue(const Tensor& self, c10::SymInt k, int64_t dim, bool keepdim) {
-  static const auto handle = find_operator<decltype(call_kthvalue)>("kthvalue");
-  return handle.call(self, std::move(k), dim, keepdim);
-}
-
-Selection call_topk(const Tensor& self, c10::SymInt k, int64_t dim, bool largest, bool sorted) {
-  static const auto handle = find_operator<decltype(call_topk)>("topk");
-  return handle.call(self, std::move(k), dim, largest, sorted);
 }
 
 Selection select_elements(Reduction& reduction, const Tensor& self, RankRule rule, bool ignore_nan,
@@ -160,6 +151,16 @@ void define_median(torch::Library& library) {
 }
 
 }  // namespace
+
+Selection call_kthvalue(const Tensor& self, c10::SymInt k, int64_t dim, bool keepdim) {
+  static const auto handle = find_operator<decltype(call_kthvalue)>("kthvalue");
+  return handle.call(self, std::move(k), dim, keepdim);
+}
+
+Selection call_topk(const Tensor& self, c10::SymInt k, int64_t dim, bool largest, bool sorted) {
+  static const auto handle = find_operator<decltype(call_topk)>("topk");
+  return handle.call(self, std::move(k), dim, largest, sorted);
+}
 
 TORCH_LIBRARY_FRAGMENT(thops, library) {
   define_median<false>(library);

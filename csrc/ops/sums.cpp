@@ -1,11 +1,10 @@
 // sum, mean, var, std and logsumexp: the folds that compute a number from each slice.
-#include <ATen/TensorOperators.h>
 #include <c10/core/DefaultDtype.h>
 
 #include "ops/autograd.h"
 #include "ops/checks.h"
-#include "ops/derivatives.h"
 #include "ops/fold.h"
+#include "ops/fold_derivatives.h"
 #include "ops/registration.h"
 #include "ops/vmap.h"
 #include "thops/folds.h"
@@ -31,9 +30,11 @@ Tensor call_sum(const Tensor& self, Dims dim, bool keepdim, OptionalDType dtype)
   return handle.call(self, dim, keepdim, dtype);
 }
 
-template <FoldKind Kind>
+// `IsWide` is for wide_std.
+template <FoldKind Kind, bool IsWide = false>
 Tensor call_var(const Tensor& self, Dims dim, const Correction& correction, bool keepdim) {
-  static const auto handle = find_operator<decltype(thops::var)>(name_of(Kind));
+  static const auto handle =
+      find_operator<decltype(thops::var)>(IsWide ? "_wide_std" : name_of(Kind));
   return handle.call(self, dim, correction, keepdim);
 }
 
@@ -73,7 +74,7 @@ Tensor sum_compute(const Tensor& self, Dims dim, bool keepdim, OptionalDType wan
   return result.scalar_type() == dtype ? result : result.to(dtype);
 }
 
-template <FoldKind Kind>
+template <FoldKind Kind, bool IsWide>
 Tensor var_compute(const Tensor& self, Dims dim, const Correction& correction, bool keepdim) {
   Reduction reduction(name_of(Kind), self, dim, keepdim);
   TORCH_CHECK(self.is_floating_point(), "thops::", name_of(Kind), "(): input has dtype ",
@@ -87,7 +88,7 @@ Tensor var_compute(const Tensor& self, Dims dim, const Correction& correction, b
     run_fold(reduction, self.device(), FoldKind::Spread,
              [&](FoldProblem& problem) { problem.anchors = anchors; });
   }
-  return fold_numbers(reduction, self.device(), Kind, self.scalar_type(),
+  return fold_numbers(reduction, self.device(), Kind, IsWide ? at::kDouble : self.scalar_type(),
                       correction.value_or(1).toDouble(), anchors);
 }
 
@@ -99,93 +100,34 @@ Tensor logsumexp_compute(const Tensor& self, at::IntArrayRef dim, bool keepdim) 
   return fold_numbers(reduction, self.device(), FoldKind::LogSumExp, input.scalar_type());
 }
 
-// What the derivatives of a fold need to know of its call.
-struct FoldedDims {
-  at::DimVector dims;
-  bool keepdim;
-  c10::SymDimVector input_sizes;
-  c10::SymInt length;
-
-  FoldedDims(const Tensor& input, Dims dim, bool keepdim)
-      : keepdim(keepdim), input_sizes(input.sym_sizes().begin(), input.sym_sizes().end()) {
-    const DimSet set = reduced_dims("fold", dim, input.dim());
-    dims = dim_list(set);
-    length = slice_length(input, set);
-  }
-
-  // A result, shaped to broadcast against the input.
-  Tensor unfold(Tensor result) const {
-    for (const int64_t dim : dims) result = keepdim ? result : result.unsqueeze(dim);
-    return result;
-  }
-};
-
-// Each of these folds has one partial derivative per element. `weigh(folded, amounts, saved)`
-// multiplies by them; `saved` is the input and the result, if `needs_values`.
-template <class Call, class Weigh>
-Tensor differentiate_fold(const char* name, const Tensor& self, Dims dim, bool keepdim,
-                          bool needs_values, Call call, Weigh weigh) {
-  Tensor result = below_autograd(call);
+template <FoldKind Kind>
+Tensor sum_autograd(const Tensor& self, Dims dim, bool keepdim, OptionalDType dtype) {
+  Tensor result = below_autograd([&] { return call_sum<Kind>(self, dim, keepdim, dtype); });
   if (!wants_derivative(self) || !result.is_floating_point()) return result;
-  const FoldedDims folded(self, dim, keepdim);
-  const auto backward = [folded, weigh](const Tensor& grad, const Tensors& saved,
-                                        const std::vector<bool>&) {
-    return Tensors{weigh(folded, folded.unfold(grad), saved).expand_symint(folded.input_sizes)};
-  };
-  const auto tangent = [&](const Tensors& tangents, const Tensors& saved) {
-    return thops::sum(weigh(folded, tangents[0], saved), dim, keepdim, result.scalar_type());
-  };
-  attach_derivatives(
-      result,
-      {name, {self}, needs_values ? Tensors{self} : Tensors{}, needs_values, backward, tangent});
+  constexpr bool kIsSum = Kind == FoldKind::Sum;
+  attach_fold_derivatives(result, kIsSum ? "ThopsSumBackward" : "ThopsMeanBackward", self,
+                          {self, dim, keepdim}, kIsSum ? weigh_sum : weigh_mean);
   return result;
 }
 
-template <FoldKind Kind>
-Tensor sum_autograd(const Tensor& self, Dims dim, bool keepdim, OptionalDType dtype) {
-  return differentiate_fold(
-      Kind == FoldKind::Sum ? "ThopsSumBackward" : "ThopsMeanBackward", self, dim, keepdim, false,
-      [&] { return call_sum<Kind>(self, dim, keepdim, dtype); },
-      [](const FoldedDims& folded, const Tensor& amounts, const Tensors&) {
-        return Kind == FoldKind::Sum ? amounts : amounts / at::Scalar(folded.length);
-      });
-}
-
-template <FoldKind Kind>
+template <FoldKind Kind, bool IsWide>
 Tensor var_autograd(const Tensor& self, Dims dim, const Correction& correction, bool keepdim) {
-  return differentiate_fold(
-      Kind == FoldKind::Variance ? "ThopsVarBackward" : "ThopsStdBackward", self, dim, keepdim,
-      true, [&] { return call_var<Kind>(self, dim, correction, keepdim); },
-      [removed = correction.value_or(1).toDouble()](const FoldedDims& folded, const Tensor& amounts,
-                                                    const Tensors& saved) {
-        const Tensor centered = saved[0] - thops::mean(saved[0], folded.dims, /*keepdim=*/true);
-        const at::Scalar freedom((c10::SymFloat(folded.length) - removed).max(0.0));
-        if (Kind == FoldKind::Variance) return centered * (2 * amounts) / freedom;
-        // As in torch, a constant slice has a zero gradient.
-        const Tensor deviation = folded.unfold(saved[1]);
-        return centered / deviation.masked_fill(deviation == 0, INFINITY) * amounts / freedom;
-      });
+  Tensor result =
+      below_autograd([&] { return call_var<Kind, IsWide>(self, dim, correction, keepdim); });
+  if (!wants_derivative(self)) return result;
+  constexpr bool kIsVariance = Kind == FoldKind::Variance;
+  attach_fold_derivatives(result, kIsVariance ? "ThopsVarBackward" : "ThopsStdBackward", self,
+                          {self, dim, keepdim, correction.value_or(1).toDouble()},
+                          kIsVariance ? weigh_variance : weigh_deviation);
+  return result;
 }
 
 Tensor logsumexp_autograd(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
-  return differentiate_fold(
-      "ThopsLogsumexpBackward", self, dim, keepdim, true,
-      [&] { return thops::logsumexp(self, dim, keepdim); },
-      [](const FoldedDims& folded, const Tensor& amounts, const Tensors& saved) {
-        const Tensor result = folded.unfold(saved[1]);
-        return (saved[0] - result.masked_fill(result == -INFINITY, 0)).exp() * amounts;
-      });
-}
-
-// `call(input, dims, keepdim)` calls the operator again.
-template <class Call>
-Tensor vmap_fold(const char* op, const Tensor& self, Dims dim, bool keepdim, Call call) {
-  const VmapInput batch(self);
-  at::DimVector dims = dim_list(reduced_dims(op, dim, self.dim()));
-  if (!batch.is_batched()) return call(self, dims, keepdim);
-  if (self.dim() == 0) return batch.wrap(call(batch.physical().unsqueeze(1), 1, false));
-  for (int64_t& each : dims) ++each;
-  return batch.wrap(call(batch.physical(), dims, keepdim));
+  Tensor result = below_autograd([&] { return thops::logsumexp(self, dim, keepdim); });
+  if (!wants_derivative(self)) return result;
+  attach_fold_derivatives(result, "ThopsLogsumexpBackward", self, {self, dim, keepdim},
+                          weigh_logsumexp);
+  return result;
 }
 
 template <FoldKind Kind>
@@ -196,11 +138,11 @@ Tensor sum_vmap(const Tensor& self, Dims dim, bool keepdim, OptionalDType dtype)
                    });
 }
 
-template <FoldKind Kind>
+template <FoldKind Kind, bool IsWide>
 Tensor var_vmap(const Tensor& self, Dims dim, const Correction& correction, bool keepdim) {
   return vmap_fold(name_of(Kind), self, dim, keepdim,
                    [&](const Tensor& x, at::IntArrayRef dims, bool keep) {
-                     return call_var<Kind>(x, dims, correction, keep);
+                     return call_var<Kind, IsWide>(x, dims, correction, keep);
                    });
 }
 
@@ -208,25 +150,31 @@ Tensor logsumexp_vmap(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
   return vmap_fold("logsumexp", self, dim, keepdim, thops::logsumexp);
 }
 
-template <FoldKind Kind>
+template <FoldKind Kind, bool IsWide = false>
 void define_fold(torch::Library& library) {
-  const std::string head = std::string(name_of(Kind)) + "(Tensor self, int[1]? dim=None, ";
+  const std::string head =
+      std::string(IsWide ? "_wide_std" : name_of(Kind)) + "(Tensor self, int[1]? dim=None, ";
   if constexpr (is_sum(Kind)) {
     define_operator<sum_compute<Kind>, sum_autograd<Kind>, sum_vmap<Kind>>(
         library, head + "bool keepdim=False, *, ScalarType? dtype=None) -> Tensor");
   } else {
-    define_operator<var_compute<Kind>, var_autograd<Kind>, var_vmap<Kind>>(
+    define_operator<var_compute<Kind, IsWide>, var_autograd<Kind, IsWide>, var_vmap<Kind, IsWide>>(
         library, head + "*, Scalar? correction=None, bool keepdim=False) -> Tensor");
   }
 }
 
 }  // namespace
 
+Tensor wide_std(const Tensor& input, Dims dim, const Correction& correction, bool keepdim) {
+  return call_var<FoldKind::Deviation, /*IsWide=*/true>(input, dim, correction, keepdim);
+}
+
 TORCH_LIBRARY_FRAGMENT(thops, library) {
   define_fold<FoldKind::Sum>(library);
   define_fold<FoldKind::Mean>(library);
   define_fold<FoldKind::Variance>(library);
   define_fold<FoldKind::Deviation>(library);
+  define_fold<FoldKind::Deviation, /*IsWide=*/true>(library);
   define_operator<logsumexp_compute, logsumexp_autograd, logsumexp_vmap>(
       library, "logsumexp(Tensor self, int[1] dim, bool keepdim=False) -> Tensor");
 }

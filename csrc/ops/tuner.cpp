@@ -112,7 +112,8 @@ std::vector<Timed> search(TuningKey key, at::Device device, double seconds) {
   const Configuration incumbent = tuning_table(device)[key];
   std::vector<Configuration> points = space_of(key.kernel).valid_points(key.element_bytes);
   std::shuffle(points.begin(), points.end(), std::mt19937(std::random_device()()));
-  std::iter_swap(points.begin(), std::find(points.begin(), points.end(), incumbent));
+  if (const auto found = std::ranges::find(points, incumbent); found != points.end())
+    std::iter_swap(points.begin(), found);
 
   Trials trials(key, device);
   std::vector<Timed> ranking;
@@ -256,11 +257,16 @@ std::string show_tuning() {
   return text;
 }
 
-// Python loops over the cases itself, so that Ctrl-C is seen between them.
+// Python loops over the cases itself, and waits for the file itself, so that Ctrl-C is seen.
 TORCH_LIBRARY_FRAGMENT(thops, library) {
   using Names = std::vector<std::string>;
   library.def("show_tuning() -> str", show_tuning);
   library.def("reload_tuning() -> ()", reload_tuning);
+  library.def("_try_to_save_tuning(str lines) -> bool", [](const std::string& lines) {
+    return ops::save_tuning(TuningDatabase(lines).entries(), /*waits=*/false);
+  });
+  library.def("_tuning_complaints(str lines) -> str[]",
+              [](const std::string& lines) { return TuningDatabase(lines).complaints(); });
   library.def(
       "_tuning_cases(str[] devices, str[] kernels, int[] element_bytes, str[] sizes) -> str[]",
       [](const Names& devices, Names kernels, std::vector<int64_t> bytes, Names sizes) {

@@ -1,6 +1,7 @@
 #include "ops/tuning_tables.h"
 
 #include <c10/util/Exception.h>
+#include <pthread.h>
 
 #include <atomic>
 #include <cstdlib>
@@ -34,6 +35,11 @@ Sources& sources() {
   static auto* const all = new Sources;  // calls may outlive static destructors
   return *all;
 }
+
+// A forked child must not find the lock held by a thread that it does not have.
+[[maybe_unused]] const int kForkHandlers =
+    pthread_atfork([] { sources().mutex.lock(); }, [] { sources().mutex.unlock(); },
+                   [] { sources().mutex.unlock(); });
 
 std::vector<std::string> load_user_file(std::optional<TuningDatabase>& database) {
   const std::filesystem::path path = user_tuning_path();
@@ -119,7 +125,7 @@ std::filesystem::path user_tuning_path() {
   return folder.empty() ? folder : folder / "tuning.txt";
 }
 
-void save_tuning(const std::vector<TuningEntry>& entries) {
+bool save_tuning(const std::vector<TuningEntry>& entries, bool waits) {
   const std::filesystem::path path = user_tuning_path();
   TORCH_CHECK(!path.empty(),
               "thops::tune(): there is no home folder to save in. Set THOPS_TUNING_FILE");
@@ -134,7 +140,7 @@ void save_tuning(const std::vector<TuningEntry>& entries) {
   };
   try {
     updated_text();  // refuses a folder or a device before a lock file appears beside it
-    replace_text(path, updated_text);
+    if (!replace_text(path, waits, updated_text)) return false;
   } catch (const std::runtime_error& error) {
     TORCH_CHECK(false, "thops::tune(): nothing was saved: ", error.what());
   }
@@ -142,6 +148,7 @@ void save_tuning(const std::vector<TuningEntry>& entries) {
   const std::lock_guard lock(sources().mutex);
   if (sources().user) load_user_file(sources().user);
   for (auto& current : current_tables) current.store(nullptr, std::memory_order_release);
+  return true;
 }
 
 void reload_tuning() {

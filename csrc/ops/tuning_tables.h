@@ -31,8 +31,8 @@ class ForcedTuning {
 std::filesystem::path user_tuning_path();
 
 // Puts the entries in the user's file and into effect, or throws and changes nothing. No entries
-// make a trial run.
-void save_tuning(const std::vector<TuningEntry>& entries);
+// make a trial run. Unless it `waits`, it returns false while another tuner holds the file.
+bool save_tuning(const std::vector<TuningEntry>& entries, bool waits = true);
 
 // Reads the user's file again.
 void reload_tuning();

@@ -5,6 +5,8 @@
 
 #include <tuple>
 
+#include "ops/reduction.h"
+
 namespace thops::ops {
 
 int64_t current_vmap_level();
@@ -48,6 +50,18 @@ auto vmap_reduction(const char* op, const at::Tensor& input, int64_t dim, bool k
   const int64_t shifted = physical_dim(op, input, dim);
   if (input.dim() == 0) return batch.wrap(call(batch.physical().unsqueeze(1), shifted, false));
   return batch.wrap(call(batch.physical(), shifted, keepdim));
+}
+
+// The same through any dims. `call(input, dims, keepdim)` calls the operator again.
+template <class Call>
+auto vmap_fold(const char* op, const at::Tensor& input, at::OptionalIntArrayRef dim, bool keepdim,
+               Call call) {
+  const VmapInput batch(input);
+  at::DimVector dims = dim_list(reduced_dims(op, dim, input.dim()));
+  if (!batch.is_batched()) return call(input, dims, keepdim);
+  if (input.dim() == 0) return batch.wrap(call(batch.physical().unsqueeze(1), 1, false));
+  for (int64_t& each : dims) ++each;
+  return batch.wrap(call(batch.physical(), dims, keepdim));
 }
 
 }  // namespace thops::ops

@@ -39,7 +39,11 @@ class Reduction:
         return getattr(getattr(torch.ops.thops, self.name), self.overload)
 
     def operator_arguments(self, x, dim):
-        return (x, *self.before_dim, dim if self.empty_error else [dim])
+        return (
+            x,
+            *self.before_dim,
+            dim if self.empty_error and self.name not in ("amin", "amax") else [dim],
+        )
 
     def __str__(self):
         return self.name
@@ -61,6 +65,8 @@ REDUCTIONS = [
     Reduction("logsumexp", is_exact=False, empty_error=None, is_ordered=False),
     Reduction("min", "dim", is_ordered=False),
     Reduction("max", "dim", is_ordered=False),
+    Reduction("amin", is_ordered=False),
+    Reduction("amax", is_ordered=False),
     Reduction("argmin", is_ordered=False, has_gradient=False),
     Reduction("argmax", is_ordered=False, has_gradient=False),
 ]

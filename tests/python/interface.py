@@ -37,7 +37,7 @@ def python_names():
     found = {}
     for name in thops.__all__:
         value = getattr(thops, name)
-        found[name] = parameters_of(value)
+        found[name] = parameters_of(value) if callable(value) else None
         if not inspect.isclass(value):
             continue
         fields = dataclasses.fields(value) if dataclasses.is_dataclass(value) else []

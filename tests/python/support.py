@@ -23,7 +23,10 @@ _BITS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 def each(name, values):
-    return pytest.mark.parametrize(name, values, ids=lambda v: str(v).removeprefix("torch."))
+    def label(value):
+        return getattr(value, "__name__", None) or str(value).removeprefix("torch.")
+
+    return pytest.mark.parametrize(name, values, ids=label)
 
 
 def bits(x):

@@ -1,8 +1,15 @@
+import argparse
 import collections
 import copy
+import dataclasses
+import datetime
+import decimal
 import enum
 import json
+import pathlib
+import random
 import struct
+import uuid
 
 import blake3 as official
 import numpy as np
@@ -274,3 +281,75 @@ def test_bad_named_tensors():
     with pytest.raises(TypeError, match="must have entries"):
         thops.fingerprint_entries(x)
     assert torch.ops.thops.fingerprint([], []) == fingerprint({})
+
+
+@pytest.mark.parametrize("dtype", ["?", "u2", ">i4", "f2", "f8", "c8", "Q"])
+def test_an_array_is_the_equal_tensor(dtype):
+    array = np.arange(24).astype(dtype).reshape(2, 3, 4)
+    read_only = np.frombuffer(b"." + array.tobytes(), dtype, offset=1)
+    for view in (array, array.T, array[:, ::-1], array[0, 0, 0, ...], array[:0], read_only):
+        name = np.dtype(dtype).name
+        equal = torch.tensor(view.tolist(), dtype=getattr(torch, name)).reshape(view.shape)
+        assert thops.fingerprint(view) == thops.fingerprint(equal)
+
+
+def test_numpy_scalars_are_their_python_values():
+    scalars = [np.True_, np.int8(3), np.float16(0.5), np.complex64(1j), np.str_("a")]
+    assert thops.fingerprint(scalars) == thops.fingerprint([True, 3, 0.5, 1j, "a"])
+    assert thops.fingerprint(np.array(["a", "b"])) == thops.fingerprint(["a", "b"])
+
+
+class Schedule(enum.Enum):
+    COSINE = "cosine"
+
+
+@dataclasses.dataclass
+class Settings:
+    rate: float = 0.1
+
+
+def checkpoint_of(seed):
+    return {
+        "numpy": np.random.RandomState(seed).get_state(),
+        "python": random.Random(seed).getstate(),
+        "generators": [np.random.default_rng(seed), np.random.RandomState(seed)],
+        "torch": torch.Generator().manual_seed(seed),
+        "device": torch.device("cuda", seed),
+        "arguments": argparse.Namespace(
+            folder=pathlib.Path(f"runs/{seed}"), schedule=Schedule.COSINE
+        ),
+        "settings": Settings(seed),
+        "saved": [datetime.datetime(2020, 1, 1 + seed), datetime.timedelta(seed)],
+        "others": [range(seed), slice(seed), collections.deque([seed]), uuid.UUID(int=seed)],
+        "more": [
+            decimal.Decimal(seed),
+            np.dtype(f"f{4 << seed}"),
+            np.ma.masked_equal([0, 1], seed),
+        ],
+    }
+
+
+def test_what_checkpoints_hold():
+    first, second = checkpoint_of(0), checkpoint_of(1)
+    assert thops.fingerprint(first) == thops.fingerprint(copy.deepcopy(first))
+    differences = thops.differences(first, second)
+    assert {each.path[0] for each in differences} == set(first)
+    assert {each.path[1] for each in differences if each.path[0] == "others"} == {0, 1, 2, 3}
+    assert "['arguments']['folder']: value" in map(str, differences)
+    assert thops.differences(pathlib.Path("a"), "a")[0].reason == "type path and str"
+    assert thops.differences(Settings(), {"rate": 0.1})[0].reason == "type namespace and dict"
+
+
+def test_the_encoding_of_other_values_is_the_documented_one():
+    def text(data):
+        return len(data).to_bytes(8, "little") + data
+
+    for value, kind, contents in [
+        (pathlib.PureWindowsPath("a\\b"), b"path", b"s" + text(b"a/b")),
+        (torch.device("cuda:1"), b"torch", b"s" + text(b"cuda:1")),
+        (Schedule.COSINE, b"enum", b"s" + text(b"cosine")),
+        (argparse.Namespace(a=None), b"namespace", b"d\1" + bytes(7) + b"s" + text(b"a") + b"n"),
+    ]:
+        encoding = torch.tensor(list(b"o" + text(kind) + contents), dtype=torch.uint8)
+        digest = thops.blake3(encoding, context="thops fingerprint 1")
+        assert thops.fingerprint(value) == bytes(digest.tolist()).hex()

@@ -73,7 +73,7 @@ def test_empty_slices(op, device):
         op(torch.ones(2, 0, device=device), 1)
 
 
-@each("dtype", [torch.complex64, torch.uint16, torch.float8_e5m2])
+@each("dtype", [torch.complex64, torch.float8_e5m2])
 @every
 def test_unsupported_dtype(op, device, dtype):
     with pytest.raises(NotImplementedError, match=rf"{op.name}\(\): input has dtype .* float64"):

@@ -1,4 +1,4 @@
-"""Released calls keep working, and frozen bits stay. tests/cpp/released_test.cpp has the headers."""
+"""Released calls keep working, and frozen bits stay. released_test.cpp covers the headers."""
 
 import json
 

@@ -45,7 +45,9 @@ def test_chosen_shapes_comparison_and_json(tmp_path):
     options = ["--op", "mode_counts", "--dtype", "int16", "--data", "few", "--threads", 1]
     shapes = ["--shape", "16x128", "--shape", "(3, 5, 7)", "--dim", -1]
     printed = output_of(th_thc(*options, *shapes, "--compare", "--json", tmp_path / "t.json"))
-    assert re.search(r"^16x128 +1( +[\d.]+){3} +21 .* 79$", printed, re.M)
+    assert re.search(r"^16x128 +1( +[\d.]+){3} +n/a .* n/a$", printed, re.M)
+    of_mode = output_of(th_thc("--shape", "16x128", "--compare"))
+    assert re.search(r"^16x128 +1( +[\d.]+){3} +21 .* 79$", of_mode, re.M)
     report = json.loads((tmp_path / "t.json").read_text())
     assert (report["op"], report["dtype"], report["threads"]) == ("mode_counts", "int16", 1)
     assert [(c["shape"], c["dim"]) for c in report["cases"]] == [([16, 128], 1), ([3, 5, 7], 2)]

@@ -1,11 +1,13 @@
 """The tuning file, the tuner and the thops command."""
 
 import csv
+import fcntl
 import os
 import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -351,3 +353,50 @@ def test_the_builtin_database_is_what_the_measurements_give(path, warnings_of_ca
     write(path, shipped)
     assert warnings_of_calls() == []
     assert "built in" not in thops.show_tuning()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("permute", "rotate", "the kernel is 'rotate'"),
+        ("threads=128", "threads=100", "threads is '100'"),
+        (" write_bias=1", "", "write_bias is missing"),
+        ("cuda/", "cpu/", "a parameter is 'threads'"),
+    ],
+)
+def test_a_ranking_of_what_cannot_run_changes_nothing(source, old, new, cause):
+    ranking = ranking_file(source / "bad.csv", {"cuda/a/b/c": (1,)})
+    ranking.write_text(ranking.read_text().replace(old, new))
+    with pytest.raises(ValueError, match=f"line 2: {cause}"):
+        _tuning_merge.merge([ranking], source)
+    assert [file.stat().st_size for file in (source / "tuning").iterdir()] == [0]
+
+
+def test_a_link_to_a_file_that_is_not_there_yet_stays_a_link(path, tmp_path):
+    path.parent.mkdir()
+    path.symlink_to("../dotfiles/tuning.txt")
+    thops.tune("transpose", **QUICK | {"seconds": 0.01})
+    assert path.is_symlink()
+    assert KEY in (path.parent.parent / "dotfiles" / "tuning.txt").read_text()
+
+
+def test_ctrl_c_ends_the_wait_for_another_tuner(path):
+    path.parent.mkdir()
+    with open(f"{path}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        interrupt = threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT))
+        interrupt.start()
+        with pytest.raises(KeyboardInterrupt):
+            thops.tune("transpose", **QUICK)
+    assert not path.exists()
+
+
+def test_a_file_system_without_locks_still_saves(path, tmp_path):
+    library = tmp_path / "no_flock.so"
+    source = "#include <errno.h>\nint flock(int file, int how) { errno = ENOLCK; return -1; }"
+    compile = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", library]
+    subprocess.run(compile, input=source, text=True, check=True)
+    code = f"import thops; thops.tune('transpose', **{QUICK | {'seconds': 0.01}})"
+    assert run_python(code, LD_PRELOAD=str(library)).returncode == 0
+    assert KEY in path.read_text()
+    assert sorted(file.name for file in path.parent.iterdir()) == [path.name, f"{path.name}.lock"]

@@ -4,6 +4,7 @@ import importlib
 import importlib.abc
 import importlib.util
 import sys
+import warnings
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
@@ -21,7 +22,14 @@ def is_dtensor(value: object) -> bool:
 
 
 def _register() -> None:
-    importlib.import_module("thops._distributed.rules")
+    # This runs inside whatever imports DTensor, as torch's optimizers do, which must not fail.
+    try:
+        importlib.import_module("thops._distributed.rules")
+    except Exception as error:
+        warnings.warn(
+            f"thops cannot take DTensors with this torch: {type(error).__name__}: {error}",
+            stacklevel=1,
+        )
 
 
 class _AfterImport(importlib.abc.MetaPathFinder):

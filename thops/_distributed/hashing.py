@@ -53,6 +53,8 @@ def _plan(x: DTensor, exchange: _Exchange, mode: dict[str, Any], length: int) ->
     cuts = {bytes_of(each).start for each in itertools.product(*map(range, x.device_mesh.shape))}
     local = x.to_local().resolve_conj().resolve_neg().contiguous()
     data = local.as_strided([local.numel()], [1]).view(torch.uint8)
+    if x.dtype == torch.bool:
+        data = data.clamp_max(1)
 
     def visit(start: int, stop: int, root_length: int | None) -> _Finish:
         def hashed(part: Tensor) -> Tensor:

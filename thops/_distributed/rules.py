@@ -76,7 +76,14 @@ def _without_whole(labels: Labels) -> list[int | None]:
     _ops.mean.default,
     _ops.var.default,
     _ops.std.default,
+    _ops._wide_std.default,
     _ops.logsumexp.default,
+    _ops.amin.default,
+    _ops.amax.default,
+    _ops.argmin.dims,
+    _ops.argmax.dims,
+    _ops.min.dims,
+    _ops.max.dims,
     _ops.argmin.default,
     _ops.argmax.default,
     _ops.min.dim,
@@ -170,7 +177,12 @@ def _rank_filter(call: Call) -> Any:
 
 @_handles(_ops._bilateral.default)
 def _bilateral_filter(call: Call) -> Any:
-    return _filter(call, len(call.window) + 1, 2)
+    return _filter(call, len(call.window) + 1, 1 if call.vector is None else 2)
+
+
+@_handles(_ops._gaussian_weights.default)
+def _gaussian_weights(call: Call) -> Any:
+    return call.locally([], [[None]])
 
 
 @_handles(_ops._weight_gradient.default)
@@ -221,6 +233,17 @@ def _fused(call: Call) -> Any:
             [dim if any(dim in each for each in own) else None for dim in range(-rank, 0)]
         )
     return call.locally(list(inputs.values()), outputs)
+
+
+@_handles(_ops._fused_into.default)
+def _fused_into(call: Call) -> None:
+    results = _ops.fused.default(
+        call.program, call.inputs, call.numbers, call.number_positions, contract=call.contract
+    )
+    if not all(isinstance(each, DTensor) for each in (*results, *call.out)):
+        raise RuntimeError("thops::fused(): only the inputs or out are DTensors, but both must be")
+    for target, result in zip(call.out, results, strict=True):
+        target.copy_(result)
 
 
 def _composites() -> Iterator[Any]:

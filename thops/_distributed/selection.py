@@ -27,6 +27,7 @@ _float_keys = fuse(
     "bits, most, infinity -> size = bits & most;"
     "where(size > infinity, most, where(bits < 0, -size, size)) ^ ~most"
 )
+_is_nan = fuse("x -> isnan(x)")
 _digits = fuse(
     "keys, found, known, shift, mask ->"
     "int64(keys) >> shift & mask, int64((keys ^ found) & known == 0)"
@@ -49,6 +50,8 @@ class SpreadSlices:
             math.prod(self._batch), math.prod(local.shape[len(self._kept) :])
         )
         self._bits = self._rows.view(_WORDS[x.element_size()])
+        if x.dtype == torch.bool:
+            self._bits = (self._bits != 0).view(torch.int8)
         most = torch.iinfo(self._bits.dtype).max
         if x.is_floating_point():
             infinity = 2 ** (8 * x.element_size() - 1) - round(1 / torch.finfo(x.dtype).eps)
@@ -61,7 +64,8 @@ class SpreadSlices:
 
     def last_ranks(self, ignore_nan: bool) -> tuple[Tensor, Tensor]:
         """For each slice, the rank of its last number, and whether its result is a NaN."""
-        nans = self._all_reduce(count(self._rows.isnan(), 1))
+        is_nan = _is_nan(self._rows)
+        nans = self._all_reduce(count(is_nan, 1))
         return self.length - nans - 1, (nans == self.length) if ignore_nan else (nans != 0)
 
     def same_rank(self, rank: int) -> Tensor:

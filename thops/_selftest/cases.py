@@ -15,7 +15,8 @@ from thops._selftest.inputs import Kind, make_input
 
 _FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
 _INTEGERS = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]
-_DTYPES = [torch.bool, *_INTEGERS, *_FLOATS]
+_WIDE_UNSIGNED = [torch.uint16, torch.uint32, torch.uint64]
+_DTYPES = [torch.bool, *_INTEGERS, *_WIDE_UNSIGNED, *_FLOATS]
 _ONE_PER_WIDTH = [torch.uint8, torch.float16, torch.float32, torch.int64]
 _APPROXIMATE = {"logsumexp", "bilateral_filter"}
 
@@ -130,6 +131,8 @@ def _folds() -> Iterator[Case]:
         yield _case("sum", (9, 50, 70), dtype, (0, 2))
         yield _case("min", (50, 100), dtype, 0)
         yield _case("argmax", (50, 100), dtype)
+        yield _case("amax", (9, 50, 70), dtype, (0, 2))
+        yield _case("amin", (9, 50, 70), dtype, 1, kind="special")
 
 
 def _filters() -> Iterator[Case]:
@@ -142,6 +145,9 @@ def _filters() -> Iterator[Case]:
         yield _case("sobel", image, dtype, -1)
         yield _case("laplacian", volume, dtype, 3, border="symmetric")
         yield _case("bilateral_filter", (3, 30, 41), dtype, 5, 2.0, 1.5)
+    for dtype in (torch.int64, *_WIDE_UNSIGNED):
+        yield _case("gaussian_filter", odd_image, dtype, 5, 1.1)
+        yield _case("box_filter", image, dtype, 7)
     for dtype in (torch.uint8, torch.float32):
         yield _case("gaussian_filter", large_image, dtype, 11, 2.0)
         yield _case("box_filter", large_image, dtype, 9)
@@ -187,7 +193,7 @@ def _layout_and_hashing() -> Iterator[Case]:
 
 def _fusion() -> Iterator[Case]:
     exact = "a, b, k -> t = a * b + k; where(t > 1, sqrt(t), t / k), a // b, a % k, int8(a), a < b"
-    for dtype in (torch.uint8, torch.int64, *_FLOATS):
+    for dtype in (torch.uint8, torch.int64, *_WIDE_UNSIGNED, *_FLOATS):
         yield _case("fuse", (70, 301), dtype, exact, kind="special")
     yield _case("fuse", (70, 301), torch.float32, exact, contract=True)
     yield _case("fuse", (70, 301), torch.float32, exact, is_backward=True)

@@ -4,26 +4,44 @@
 
 #include "core/filter/numbers.h"
 
-// A neighbour's weight is 2^(color * d^2 + the sum of space[a] * offset[a]^2), where d is the L1
-// distance of the colours. Results are the centre plus the weighted mean of the differences from
-// it, so a flat region keeps its value exactly.
+// A neighbour's weight is 2^(the sum of space[a] * offset[a]^2 - (color * d)^2), where d is the L1
+// distance of the colours. Scaling d before it is squared keeps tiny and huge colours in range.
+// Results are the centre plus the weighted mean of the differences from it, so a flat region keeps
+// its value exactly.
 namespace thops {
+
+struct BilateralFactors {
+  double color;
+  double space[kAxes];
+};
 
 struct BilateralProblem : NumberImages {
   int64_t channels;
   int64_t channel_stride;
   int64_t output_channel_stride;
-  double color;
-  double space[kAxes];
+  BilateralFactors known_factors;
+  const BilateralFactors* device_factors;  // in place of those, for sigmas on a GPU; else null
 
   // Null, or where each pixel's sum of weights goes, in the working type. It is laid out like the
   // output's first channel.
   void* weight_sums;
 
   template <class Work>
+  THOPS_INLINE Work color() const {
+    return static_cast<Work>(device_factors != nullptr ? device_factors->color
+                                                       : known_factors.color);
+  }
+
+  template <class Work>
+  THOPS_INLINE Work space(int axis) const {
+    return static_cast<Work>(device_factors != nullptr ? device_factors->space[axis]
+                                                       : known_factors.space[axis]);
+  }
+
+  template <class Work>
   THOPS_INLINE Work space_exponent(int axis, int tap) const {
     const auto offset = static_cast<Work>(tap - stencil.axes[axis].before);
-    return static_cast<Work>(space[axis]) * offset * offset;
+    return space<Work>(axis) * offset * offset;
   }
 };
 
@@ -61,12 +79,20 @@ struct Colors {
   }
 
   THOPS_INLINE Work weight(Work distance, Work space) const {
-    return two_to_the(std::fma(static_cast<Work>(problem.color) * distance, distance, space));
+    const Work scaled = problem.color<Work>() * distance;
+    return two_to_the(std::fma(-scaled, scaled, space));
   }
 
   // Calls visit(offset, space exponent) for the window's positions.
   template <class Visit>
   THOPS_INLINE void for_each_neighbour(const Pixel& pixel, Visit visit) const {
+    for_each_tap(pixel, [&](int64_t offset, Work space, int, int, int)
+                            THOPS_INLINE_LAMBDA { visit(offset, space); });
+  }
+
+  // The same, followed by the taps along z, y and x.
+  template <class Visit>
+  THOPS_INLINE void for_each_tap(const Pixel& pixel, Visit visit) const {
     const Stencil& stencil = problem.stencil;
     const auto position = [&](int a, int tap) THOPS_INLINE_LAMBDA {
       return pixel.at[a] - stencil.axes[a].before + tap;
@@ -78,7 +104,7 @@ struct Colors {
             problem.space_exponent<Work>(kZ, z) + problem.space_exponent<Work>(kY, y);
         for (int x = 0; x < stencil.axes[kX].window; ++x) {
           visit(stencil.offset_in_row(row, position(kX, x)),
-                space + problem.space_exponent<Work>(kX, x));
+                space + problem.space_exponent<Work>(kX, x), z, y, x);
         }
       }
     }

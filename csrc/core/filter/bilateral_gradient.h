@@ -5,12 +5,14 @@
 
 namespace thops {
 
-// Multiplies by the filter's Jacobian or its transpose. All arrays are contiguous, and in the
+// Multiplies by the filter's Jacobian or its transpose, or without a `vector` gives the derivative
+// by the logarithm of one sigma. All arrays are contiguous, and in the
 // working type, so an offset in one holds in all. The filter has filled `output` and `weight_sums`.
 struct BilateralGradientProblem : BilateralProblem {
   bool is_backward;
   const void* vector;
   void* product;
+  int sigma_axis;  // kAxes stands for sigma_color
 };
 
 template <class Work>
@@ -19,7 +21,9 @@ struct BilateralGradientPixel : BilateralGradientProblem {
     const Colors<Work> colors{*this, pixel.image.input};
     for (int64_t first = 0; first < channels; first += kChannelsPerSweep) {
       Work sums[kChannelsPerSweep] = {};
-      if (is_backward) {
+      if (vector == nullptr) {
+        add_by_sigma(colors, pixel, first, sums);
+      } else if (is_backward) {
         add_as_centre(colors, pixel, first, sums);
         add_as_neighbour(colors, pixel, first, sums);
       } else {
@@ -44,6 +48,8 @@ struct BilateralGradientPixel : BilateralGradientProblem {
  private:
   using Sums = Work[kChannelsPerSweep];
   static constexpr Work kTwoLn2 = 1.3862943611198906;
+  // A scaled distance at which the weight is 0. An infinite one would turn that into NaN.
+  static constexpr Work kFar = 64;
 
   // Away from the border two pixels give each other one weight, so a single sweep serves both
   // roles.
@@ -55,10 +61,9 @@ struct BilateralGradientPixel : BilateralGradientProblem {
     const auto holds = [&](int a, int offset) THOPS_INLINE_LAMBDA {
       return offset >= -stencil.axes[a].before && offset <= stencil.axes[a].after();
     };
-    const auto exponent = [&](int a, int offset) THOPS_INLINE_LAMBDA {
-      return static_cast<Work>(space[a]) * offset * offset;
-    };
-    const auto factor = static_cast<Work>(color);
+    const auto exponent = [&](int a, int offset)
+                              THOPS_INLINE_LAMBDA { return space<Work>(a) * offset * offset; };
+    const Work factor = color<Work>();
     const V own_share = 1 / read(weight_sums, own, 0);
     V colors[Channels];
     V results[Channels];
@@ -92,9 +97,9 @@ struct BilateralGradientPixel : BilateralGradientProblem {
             if (is_seen) pull += given[c] * (colors[c] - read(output, row + x, c));
             if (sees) pull += amounts[c] * (other - results[c]);
           }
-          const V weight =
-              weights_from(factor * distance * distance + (row_exponent + exponent(kX, x)));
-          pull *= weight * distance * factor * kTwoLn2;
+          const V scaled = lesser<V>(distance * factor, V{} + kFar);
+          const V weight = weights_from(row_exponent + exponent(kX, x) - scaled * scaled);
+          pull = pull * (weight * scaled * -kTwoLn2) * factor;
           for (int c = 0; c < Channels; ++c) {
             sums[c] += weight * given[c] + (gaps[c] > 0 ? pull : (gaps[c] < 0 ? -pull : V{}));
           }
@@ -138,6 +143,7 @@ struct BilateralGradientPixel : BilateralGradientProblem {
   struct Share {
     Work share;
     Work slope;
+    Work scaled_distance;
   };
 
   THOPS_INLINE Share share_of(const Colors<Work>& colors, int64_t centre, int64_t neighbour,
@@ -146,7 +152,8 @@ struct BilateralGradientPixel : BilateralGradientProblem {
     for (int64_t c = 0; c < channels; ++c)
       distance += std::abs(gap(colors.image, neighbour, input, centre, c));
     const Work share = colors.weight(distance, space) / at(weight_sums, colors.image, centre, 0);
-    return {share, share * distance * static_cast<Work>(color) * kTwoLn2};
+    const Work scaled = lesser(distance * color<Work>(), kFar);
+    return {share, share * scaled * -kTwoLn2 * color<Work>(), scaled};
   }
 
   // The loss's derivative by the distance of a pair.
@@ -156,6 +163,23 @@ struct BilateralGradientPixel : BilateralGradientProblem {
       sum = std::fma(at(vector, image, centre, c), gap(image, neighbour, output, centre, c), sum);
     }
     return sum * slope;
+  }
+
+  THOPS_INLINE void add_by_sigma(const Colors<Work>& colors, const Pixel& pixel, int64_t first,
+                                 Sums& sums) const {
+    const int64_t image = colors.image;
+    const int64_t centre = pixel.output - image;
+    colors.for_each_tap(pixel, [&](int64_t neighbour, Work space, int z, int y,
+                                   int x) THOPS_INLINE_LAMBDA {
+      const Share pair = share_of(colors, centre, neighbour, space);
+      const int tap = sigma_axis == kZ ? z : (sigma_axis == kY ? y : x);
+      const Work own_exponent = sigma_axis == kAxes
+                                    ? -pair.scaled_distance * pair.scaled_distance
+                                    : greater(space_exponent<Work>(sigma_axis, tap), -kFar * kFar);
+      for_sweep_channels(first, channels, [&](auto i, int64_t c) THOPS_INLINE_LAMBDA {
+        sums[i] -= pair.share * own_exponent * kTwoLn2 * gap(image, neighbour, output, centre, c);
+      });
+    });
   }
 
   THOPS_INLINE void add_tangents(const Colors<Work>& colors, const Pixel& pixel, int64_t first,

@@ -8,7 +8,8 @@
 
 // Every strategy gives the same bits, because each sum is one chain of fused multiply-adds that
 // starts at -0. A separable filter sums along z, then x, then y. A dense one runs through z, x and
-// y, with y innermost, and skips weights of zero.
+// y, with y innermost, and skips weights of zero. A result that this loses to an overflow, or to a
+// zero times an infinity, is then repaired.
 namespace thops {
 
 struct LinearProblem : NumberImages {
@@ -20,6 +21,7 @@ struct LinearProblem : NumberImages {
   // output in the working type.
   bool is_adjoint;
   double divisor;  // of the final sum
+  Hazards hazards;
 
   // In the working type: one list per axis, or a dense array in the first. A few travel in the
   // problem itself, which spares a GPU the upload.
@@ -108,129 +110,7 @@ struct LinearProblem : NumberImages {
   }
 };
 
-// Runs a filter in as few passes as `in_tiles` takes. `by_pixels` takes any.
-template <class Work, class InTiles, class ByPixels, class NewImage>
-void run_in_passes(const LinearProblem& problem, InTiles in_tiles, ByPixels by_pixels,
-                   NewImage new_image) {
-  if (in_tiles(problem)) return;
-  if (problem.is_dense) return by_pixels(problem);
-  const Work* from = nullptr;
-  AxisSet done = 0;
-  for (const int axis : {kZ, kX, kY}) {
-    if (!problem.sums_along(axis)) continue;
-    const AxisSet rest = problem.summing & ~done;
-    if (done != 0 && in_tiles(problem.pass<Work>(done, rest, from, nullptr))) return;
-    Work* to = rest == 1U << axis ? nullptr : new_image();
-    const LinearProblem part = problem.pass(done, 1U << axis, from, to);
-    if (!in_tiles(part)) by_pixels(part);
-    from = to;
-    done |= 1U << axis;
-  }
-}
-
-// The filter's sum over the taps in `taps`, for the window at any position.
-template <class Work>
-THOPS_INLINE Work correlate_at(const LinearProblem& problem, int64_t image,
-                               const int64_t (&at)[kAxes], const Range (&taps)[kAxes],
-                               Work constant) {
-  const Stencil& stencil = problem.stencil;
-  const auto sample = [&](int z, int y, int x) THOPS_INLINE_LAMBDA {
-    const int64_t row = stencil.row_offset(at[kZ] - stencil.axes[kZ].before + z,
-                                           at[kY] - stencil.axes[kY].before + y);
-    return problem.read(image, stencil.offset_in_row(row, at[kX] - stencil.axes[kX].before + x),
-                        constant);
-  };
-  Work total = -0.0;
-  if (problem.is_dense) {
-    const Work* weights = problem.weights_of<Work>(0);
-    for (int z = taps[kZ].begin; z < taps[kZ].end; ++z) {
-      for (int x = taps[kX].begin; x < taps[kX].end; ++x) {
-        for (int y = taps[kY].begin; y < taps[kY].end; ++y) {
-          const Work weight =
-              weights[(int64_t{z} * stencil.axes[kY].window + y) * stencil.axes[kX].window + x];
-          if (weight != 0) total = std::fma(weight, sample(z, y, x), total);
-        }
-      }
-    }
-    return total;
-  }
-  for (int y = taps[kY].begin; y < taps[kY].end; ++y) {
-    Work row = -0.0;
-    for (int x = taps[kX].begin; x < taps[kX].end; ++x) {
-      Work column = -0.0;
-      for (int z = taps[kZ].begin; z < taps[kZ].end; ++z) {
-        column = std::fma(problem.weight<Work>(kZ, z), sample(z, y, x), column);
-      }
-      row = std::fma(problem.weight<Work>(kX, x), column, row);
-    }
-    total = std::fma(problem.weight<Work>(kY, y), row, total);
-  }
-  return total;
-}
-
-// Any window, with no scratch memory.
-template <class Work>
-struct CorrelatePixel : LinearProblem {
-  THOPS_INLINE void operator()(const Pixel& pixel) const {
-    const Range taps[kAxes] = {
-        {0, stencil.axes[kZ].window}, {0, stencil.axes[kY].window}, {0, stencil.axes[kX].window}};
-    write(pixel.output,
-          finish(correlate_at(*this, pixel.image.input, pixel.at, taps, constant<Work>())));
-  }
-};
-
-// Completes an adjoint: a pixel also collects what falls on its copies in the border.
-template <class Work>
-struct FoldBorderPixel : LinearProblem {
-  THOPS_INLINE void operator()(const Pixel& pixel) const {
-    const auto copies_along = [&](int a) THOPS_INLINE_LAMBDA {
-      const Axis& axis = stencil.axes[a];
-      return Copies(stencil.border, axis.size, pixel.at[a],
-                    {-axis.after(), axis.size + axis.before});
-    };
-    const Copies copies[kAxes] = {copies_along(kZ), copies_along(kY), copies_along(kX)};
-    Work total = 0;
-    for (int64_t z = 0; z < copies[kZ].count(); ++z) {
-      for (int64_t y = 0; y < copies[kY].count(); ++y) {
-        for (int64_t x = 0; x < copies[kX].count(); ++x) {
-          const int64_t at[kAxes] = {copies[kZ][z], copies[kY][y], copies[kX][x]};
-          if (at[kZ] == pixel.at[kZ] && at[kY] == pixel.at[kY] && at[kX] == pixel.at[kX]) continue;
-          const auto inside = [&](int a) THOPS_INLINE_LAMBDA {
-            const Axis& axis = stencil.axes[a];
-            const int64_t first = at[a] - axis.before;
-            return Range{lesser<int64_t>(greater<int64_t>(-first, 0), axis.window),
-                         lesser<int64_t>(axis.size - first, axis.window)};
-          };
-          total += correlate_at<Work>(*this, pixel.image.input, at,
-                                      {inside(kZ), inside(kY), inside(kX)}, 0);
-        }
-      }
-    }
-    static_cast<Work*>(output)[pixel.output] += finish(total);
-  }
-};
-
-// `in_tiles(pass)` returns false for a pass that it does not take. `on_pixels(functor, set)` calls
-// a functor on those pixels. `new_image` returns scratch memory for one, and is called at most
-// twice.
-template <class Work, class InTiles, class OnPixels, class NewImage>
-void run_linear_filter(const LinearProblem& problem, InTiles in_tiles, OnPixels on_pixels,
-                       NewImage new_image) {
-  run_in_passes<Work>(
-      problem.is_adjoint ? problem.with_zero_border() : problem,
-      [&](const LinearProblem& part) {
-        return in_tiles(!part.is_dense && part.summing == 1U << kZ ? part.with_z_as_y() : part);
-      },
-      [&](const LinearProblem& part) {
-        on_pixels(CorrelatePixel<Work>{part}, PixelSet(part.stencil));
-      },
-      new_image);
-  if (!problem.is_adjoint || problem.stencil.border == Border::Constant) return;
-  for_each_edge(problem.stencil,
-                [&](const PixelSet& edge) { on_pixels(FoldBorderPixel<Work>{problem}, edge); });
-}
-
-// The gradient of a dense filter's weights, under a border whose constant is 0. Rows are cut into
+// The gradient of a dense filter's weights. Rows are cut into
 // segments of kLanes pixels. Each lane sums its pixel of `segments_per_group` consecutive segments,
 // which leaves `partials` of shape (window, groups, kLanes).
 struct WeightGradientProblem {
@@ -244,6 +124,7 @@ struct WeightGradientProblem {
   int64_t segments_per_row;
   int64_t segments_per_group;
   int64_t groups;
+  double value;  // of a constant border
 
   // Calls visit(first pixel of a row, its columns) for the rows that a group has a piece of.
   template <class Visit>

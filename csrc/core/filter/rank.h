@@ -58,8 +58,14 @@ class WindowCodec {
   THOPS_INLINE Key constant() const { return constant_; }
   THOPS_INLINE bool constant_is_lossy() const { return constant_is_lossy_; }
   THOPS_INLINE bool is_floating() const { return codec_.float_sign != 0; }
+  THOPS_INLINE bool is_bool() const { return codec_.truth_bits != 0; }
   THOPS_INLINE int unused_bits() const { return shift_; }
   THOPS_INLINE bool is_nan(Key key) const { return is_floating() && key == kMaxKey<Key>; }
+
+  template <class Bits>
+  THOPS_INLINE Bits canonical(Bits byte) const {
+    return codec_.canonical(byte);
+  }
 
   // Both encodes and decodes an integer.
   template <class Bits>
@@ -70,7 +76,7 @@ class WindowCodec {
   // `Bits` is Key or a vector of it, with the element's bits at the top.
   template <class Bits>
   THOPS_INLINE Bits encode(Bits bits) const {
-    return is_floating() ? codec_.encode(bits, kMaxKey<Key>) : flip_only(bits);
+    return sizeof(Key) == 1 || is_floating() ? codec_.encode(bits, kMaxKey<Key>) : flip_only(bits);
   }
 
   template <class Bits>
@@ -90,6 +96,7 @@ class WindowCodec {
   // `Element` is the signed integer as wide as the dtype. Sets `met_lossy` for -0 and NaN.
   template <class Element>
   THOPS_INLINE Key key_of(Element element, bool& met_lossy) const {
+    if constexpr (sizeof(Element) == 1) element = canonical(element);
     const auto bits = static_cast<Key>(static_cast<Key>(element) << kShift<Element>);
     if (sizeof(Element) > 1 && is_floating()) met_lossy |= is_lossy(bits);
     return encode(bits);

@@ -1,5 +1,5 @@
 // What each primitive means, for both devices. The host compiler includes this file, and NVRTC gets
-// its text, so it may use no header. T is int, long long, float or double.
+// its text, so it may use no header. T is int, long long, unsigned long long, float or double.
 #ifndef THOPS_FUSE_ARITHMETIC_H
 #define THOPS_FUSE_ARITHMETIC_H
 
@@ -18,12 +18,31 @@ namespace thops::fuse::arithmetic {
 template <class T>
 inline constexpr bool kIsFloat = static_cast<T>(0.5) != 0;
 
+// Kernels for unsigned types must not compare with 0 or -1, which would mean something else there.
+template <class T>
+THOPS_INLINE bool is_negative(T a) {
+  if constexpr (static_cast<T>(-1) > 0) {
+    return false;
+  } else {
+    return a < 0;
+  }
+}
+
+template <class T>
+THOPS_INLINE bool is_minus_one(T a) {
+  return is_negative(a) && a == static_cast<T>(-1);
+}
+
 // Integers wrap, which C++ defines only for unsigned ones.
 THOPS_INLINE unsigned wrapping(int a) {
   return a;
 }
 
 THOPS_INLINE unsigned long long wrapping(long long a) {
+  return a;
+}
+
+THOPS_INLINE unsigned long long wrapping(unsigned long long a) {
   return a;
 }
 
@@ -65,7 +84,7 @@ THOPS_INLINE T abs(T a) {
   if constexpr (kIsFloat<T>) {
     return THOPS_LIBM(fabs)(a);
   } else {
-    return a < 0 ? neg(a) : a;
+    return is_negative(a) ? neg(a) : a;
   }
 }
 
@@ -107,7 +126,7 @@ THOPS_INLINE T trunc_divide(T a, T b) {
   if constexpr (kIsFloat<T>) {
     return THOPS_LIBM(trunc)(a / b);
   } else {
-    return b == 0 || b == -1 ? mul(a, b) : a / b;
+    return b == 0 || is_minus_one(b) ? mul(a, b) : a / b;
   }
 }
 
@@ -116,13 +135,13 @@ THOPS_INLINE T fmod(T a, T b) {
   if constexpr (kIsFloat<T>) {
     return THOPS_LIBM(fmod)(a, b);
   } else {
-    return b == 0 || b == -1 ? 0 : a % b;
+    return b == 0 || is_minus_one(b) ? 0 : a % b;
   }
 }
 
 template <class T>
 THOPS_INLINE bool floors_lower(T rest, T divisor) {
-  return rest != 0 && (rest < 0) != (divisor < 0);
+  return rest != 0 && is_negative(rest) != is_negative(divisor);
 }
 
 template <class T>
@@ -151,7 +170,7 @@ THOPS_INLINE T pow(T base, T exponent) {
   if constexpr (kIsFloat<T>) {
     return THOPS_LIBM(pow)(base, exponent);
   } else {
-    if (exponent < 0 && base != 1 && base != -1) return 0;
+    if (is_negative(exponent) && base != 1 && !is_minus_one(base)) return 0;
     T power = 1;
     for (auto bits = wrapping(exponent); bits != 0; bits >>= 1, base = mul(base, base)) {
       if ((bits & 1) != 0) power = mul(power, base);
@@ -183,7 +202,7 @@ THOPS_INLINE T bitwise_left_shift(T a, T count) {
 
 template <class T>
 THOPS_INLINE T bitwise_right_shift(T a, T count) {
-  return a >> (wrapping(count) < 8 * sizeof(T) ? count : static_cast<T>(8 * sizeof(T) - 1));
+  return wrapping(count) < 8 * sizeof(T) ? a >> count : static_cast<T>(is_negative(a) ? -1 : 0);
 }
 
 template <class T>
@@ -200,7 +219,9 @@ THOPS_INLINE T round(T a) {
 // nearest end, and NaN gives 0.
 template <class To, class From>
 THOPS_INLINE To convert(From a) {
-  if constexpr (kIsFloat<From> && !kIsFloat<To>) {
+  if constexpr (kIsFloat<From> && sizeof(To) == 8 && static_cast<To>(-1) > 0) {
+    return a >= static_cast<From>(0x1p64) ? ~To{} : static_cast<To>(a > 0 ? a : 0);
+  } else if constexpr (kIsFloat<From> && !kIsFloat<To>) {
     constexpr To kMost = ~0ULL >> (65 - 8 * sizeof(To));
     constexpr From kLimit = -static_cast<From>(-kMost - 1);
     const auto inside = static_cast<To>(abs(a) < kLimit ? a : 0);

@@ -7,6 +7,7 @@
 namespace thops::fuse {
 
 double Node::constant() const {
+  if (type == Type::UInt64) return static_cast<double>(static_cast<uint64_t>(payload));
   return is_floating(type) ? std::bit_cast<double>(payload) : static_cast<double>(payload);
 }
 
@@ -42,6 +43,8 @@ NodeId Graph::integer(Type type, int64_t value) {
 NodeId Graph::constant(Type type, double value) {
   if (type == Type::Int32) return integer(type, arithmetic::convert<int>(value));
   if (type == Type::Int64) return integer(type, arithmetic::convert<long long>(value));
+  if (type == Type::UInt64)
+    return integer(type, static_cast<int64_t>(arithmetic::convert<unsigned long long>(value)));
   if (type == Type::Float32) value = static_cast<float>(value);
   return add({.op = Op::Constant, .type = type, .payload = std::bit_cast<int64_t>(value)});
 }
@@ -49,7 +52,7 @@ NodeId Graph::constant(Type type, double value) {
 NodeId Graph::convert(NodeId id, Type type) {
   const Node node = nodes_[id];
   if (node.type == type) return id;
-  if (node.op != Op::Constant)
+  if (node.op != Op::Constant || node.type == Type::UInt64)
     return add({.op = Op::Convert, .type = type, .operands = {id, kNoNode, kNoNode}});
   return is_floating(node.type) ? constant(type, node.constant()) : integer(type, node.payload);
 }

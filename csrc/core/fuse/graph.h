@@ -71,11 +71,20 @@ class Graph {
   std::unordered_map<Node, NodeId, Hash> ids_;
 };
 
+// A number that eager torch refuses unless it fits an integer type. Its value may come with a call.
+struct RangeCheck {
+  NodeId number;
+  Type type;
+  std::string_view function;
+  size_t offset;  // in the text
+};
+
 // A program for one list of operand types.
 struct TypedProgram {
   std::vector<Operand> inputs;
   Graph graph;
   std::vector<Output> outputs;
+  std::vector<RangeCheck> range_checks;
 };
 
 }  // namespace thops::fuse

@@ -24,6 +24,12 @@ Strength strongest(Values values) {
   return std::ranges::max(values, {}, &Value::strength).strength;
 }
 
+Type promoted(Type a, Type b) {
+  if (const std::optional<Type> common = promote(a, b)) return *common;
+  throw BadTypes{"has operands of " + std::string(name_of(a)) + " and " + std::string(name_of(b)) +
+                 ", but no type holds both: cast one"};
+}
+
 // Whether an operation's result is one of its operands, bit by bit, and so never leaves their type.
 bool stays_in_range(Op op) {
   return op == Op::Minimum || op == Op::Maximum || op == Op::ClampMin || op == Op::ClampMax ||
@@ -34,7 +40,20 @@ bool stays_in_range(Op op) {
 
 class Lowering {
  public:
-  Lowering(Graph& graph, Type default_float) : graph_(graph), default_float_(default_float) {}
+  Lowering(TypedProgram& program, Type default_float)
+      : graph_(program.graph), range_checks_(program.range_checks), default_float_(default_float) {}
+
+  Value lower(const Term& term, const Value* arguments) {
+    term_ = &term;
+    return term.function->lower(*this, *term.function, arguments);
+  }
+
+  // Arithmetic and comparisons wrap a number, as eager torch does. These are where it raises.
+  void check_range(Value value, Type type, Strength of_result) {
+    if (value.strength == Strength::Number && of_result != Strength::Number && !is_floating(type) &&
+        type != Type::Bool)
+      range_checks_.push_back({value.node, type, term_->function->name, term_->offset});
+  }
 
   Value number(int64_t value) {
     return {graph_.integer(Type::Int64, value), Type::Int64, Strength::Number};
@@ -72,13 +91,13 @@ class Lowering {
       for (const Value& value : values) {
         if (value.strength != strength) continue;
         const bool is_python_float = strength == Strength::Number && is_floating(value.type);
-        own =
-            promote(own.value_or(Type::Bool), is_python_float ? float_type(of_result) : value.type);
+        own = promoted(own.value_or(Type::Bool),
+                       is_python_float ? float_type(of_result) : value.type);
       }
       if (!own) continue;
       const bool weaker_counts =
           result && !is_floating(*own) && (*own == Type::Bool || is_floating(*result));
-      result = weaker_counts ? promote(*own, *result) : *own;
+      result = weaker_counts ? promoted(*own, *result) : *own;
     }
     return result.value_or(Type::Bool);
   }
@@ -92,6 +111,11 @@ class Lowering {
       op = op == Op::Add ? Op::Or : Op::And;
     if (type == Type::Bool && family != Family::Comparison && !stays_in_range(op))
       throw BadTypes{"takes no bool tensors: use ~, &, | or ^, or cast them"};
+
+    if (op == Op::Pow || op == Op::ClampMin || op == Op::ClampMax || op == Op::Minimum ||
+        op == Op::Maximum)
+      check_range(values[1], type, strength);
+    if (op == Op::Minimum || op == Op::Maximum) check_range(values[0], type, strength);
 
     NodeId nodes[3] = {kNoNode, kNoNode, kNoNode};
     for (size_t i = 0; i < values.size(); ++i) nodes[i] = as(values[i], type);
@@ -110,6 +134,8 @@ class Lowering {
                      ", but needs a bool"};
     const Strength strength = strongest(std::array{condition, a, b});
     const Type type = common_type(std::array{a, b}, strength);
+    check_range(a, type, strength);
+    check_range(b, type, strength);
     const NodeId first = as(a, type);
     return {graph_.apply(Op::Where, condition.node, first, as(b, type)), type, strength};
   }
@@ -141,7 +167,9 @@ class Lowering {
   }
 
   Graph& graph_;
+  std::vector<RangeCheck>& range_checks_;
   Type default_float_;
+  const Term* term_ = nullptr;  // that is being lowered
 };
 
 namespace {
@@ -197,9 +225,112 @@ Value compare_with_infinity(L& l, F function, A a) {
 }
 
 Value full_like(L& l, F, A a) {
+  l.check_range(a[1], a[0].type, Strength::ZeroDim);
   Value filled = l.cast(a[1], a[0].type);
   filled.strength = std::max(filled.strength, a[0].strength);
   return filled;
+}
+
+// torch's form, which starts from the nearer end and so is exact at both.
+Value lerp(L& l, F, A a) {
+  const Strength strength = strongest(Values(a, 3));
+  const Type common = l.common_type(Values(a, 3), strength);
+  const Type type = is_floating(common) ? common : l.float_type(strength);
+  const auto widened = [&](Value value) { return Value{l.as(value, type), type, strength}; };
+  const Value start = widened(a[0]);
+  const Value end = widened(a[1]);
+  const Value weight = widened(a[2]);
+  const Value is_near_start = l.apply(Op::Less, l.apply(Op::Abs, weight), l.real(0.5));
+  const Value share = l.where(is_near_start, weight, l.apply(Op::Sub, weight, l.number(1)));
+  const Value gap = l.apply(Op::Sub, end, start);
+  return l.apply(Op::Fma, std::array{share, gap, l.where(is_near_start, start, end)});
+}
+
+Value nan_to_num(L& l, F, A a) {
+  if (!is_floating(a[0].type)) return a[0];
+  constexpr double kLargest[] = {0x1.ffcp15, 0x1.fep127, 0x1.fffffep127, 0x1.fffffffffffffp1023};
+  const double largest = kLargest[static_cast<int>(a[0].type) - static_cast<int>(Type::Float16)];
+  // A half type's value has not been rounded yet, which could still make it infinite.
+  const Value x{l.cast(a[0], a[0].type).node, a[0].type, a[0].strength};
+  const Value finite = l.apply(Op::ClampMin, x, l.real(-largest));
+  const Value is_nan = l.apply(Op::NotEqual, x, x);
+  return l.where(is_nan, l.number(0), l.apply(Op::ClampMax, finite, l.real(largest)));
+}
+
+Value signbit(L& l, F, A a) {
+  const Value sign = is_floating(a[0].type) ? l.apply(Op::Copysign, l.number(1), a[0]) : a[0];
+  return l.apply(Op::Less, sign, l.number(0));
+}
+
+// Unlike clamp, it passes no gradient at its bounds.
+Value within_0_and_6(L& l, Value x) {
+  const Value low = l.apply(Op::Detach, l.apply(Op::ClampMin, x, l.number(0)));
+  const Value above = l.where(l.apply(Op::LessEqual, x, l.number(0)), low, x);
+  return l.where(l.apply(Op::LessEqual, l.number(6), x), l.number(6), above);
+}
+
+Value hardswish(L& l, F, A a) {
+  const Value gate = within_0_and_6(l, l.apply(Op::Add, a[0], l.real(3)));
+  return l.apply(Op::Div, l.apply(Op::Mul, a[0], gate), l.number(6));
+}
+
+Value mish(L& l, F, A a) {
+  const Value softplus = l.apply(Op::Log1p, l.apply(Op::Exp, a[0]));
+  const Value gated = l.apply(Op::Mul, a[0], l.apply(Op::Tanh, softplus));
+  // The gate is 1 from here on, and an overflow of exp would make the gradient NaN.
+  return l.where(l.apply(Op::Less, l.number(20), a[0]), a[0], gated);
+}
+
+Value logsigmoid(L& l, F, A a) {
+  const Value x = l.apply(Op::Mul, a[0], l.real(1));
+  const Value is_negative = l.apply(Op::Less, x, l.number(0));
+  const Value tail = l.apply(Op::Exp, l.where(is_negative, x, l.apply(Op::Neg, x)));
+  return l.apply(Op::Sub, l.where(is_negative, x, l.number(0)), l.apply(Op::Log1p, tail));
+}
+
+// a[0] as an operand or a factor of an operator whose result is a[1]. Unlike a cast, it never
+// rounds.
+Value widen(L& l, F, A a) {
+  const Strength strength = strongest(Values(a, 2));
+  const bool is_truth = a[1].type == Type::Bool && !is_floating(a[0].type);
+  const Type type = is_truth ? Type::Bool : l.common_type(Values(a, 2), strength);
+  l.check_range(a[0], type, strength);
+  return {l.as(a[0], type), type, strength};
+}
+
+// What an in-place operator leaves in a[0], given the result a[1] of its plain form.
+Value assign(L& l, F, A a) {
+  if (a[0].strength == Strength::Number || a[0].type == a[1].type) return a[1];
+  if (!is_floating(a[0].type) && (is_floating(a[1].type) || a[0].type == Type::Bool))
+    throw BadTypes{"has a result of " + std::string(name_of(a[1].type)) +
+                   ", which an in-place operator cannot store in " +
+                   std::string(name_of(a[0].type))};
+  return l.cast(a[1], a[0].type);
+}
+
+// The tracer states with these what it had to assume about the arguments.
+Value require_number(L&, F, A a) {
+  if (a[0].strength != Strength::Number)
+    throw BadTypes{
+        "failed: the function changes a tensor argument in place, which a fused one "
+        "cannot. Write x = x + 1 for x += 1"};
+  return a[0];
+}
+
+Value require_tensor(L&, F, A a) {
+  if (a[0].strength == Strength::Number)
+    throw BadTypes{
+        "failed: an in-place operator changes a value that has two names, so that must "
+        "be a tensor, but is a number"};
+  return a[0];
+}
+
+Value require_other_dtype(L&, F, A a) {
+  if (a[0].type == a[1].type && a[0].strength != Strength::Number)
+    throw BadTypes{
+        "failed: an in-place operator changes a tensor that shares memory with another, "
+        "since to(), float() and detach() do not copy it. Call clone() first"};
+  return a[0];
 }
 
 std::vector<Function> list_functions() {
@@ -230,6 +361,18 @@ std::vector<Function> list_functions() {
       {"isfinite", 1, compare_with_infinity, of(Op::Less)},
       {"type_as", 2, [](L& l, F, A a) { return l.cast(a[0], a[1].type); }},
       {"full_like", 2, full_like},
+      {"lerp", 3, lerp},
+      {"nan_to_num", 1, nan_to_num},
+      {"signbit", 1, signbit},
+      {"relu6", 1, [](L& l, F, A a) { return within_0_and_6(l, a[0]); }},
+      {"hardswish", 1, hardswish},
+      {"mish", 1, mish},
+      {"logsigmoid", 1, logsigmoid},
+      {"widen", 2, widen},
+      {"assign", 2, assign},
+      {"require_number", 1, require_number},
+      {"require_tensor", 1, require_tensor},
+      {"require_other_dtype", 2, require_other_dtype},
   };
   for (int op = 0; op < std::ssize(kOps); ++op)
     functions.push_back({kOps[op].name, kOps[op].arity, primitive, op});
@@ -247,7 +390,8 @@ const Function* find_function(std::string_view name) {
   return found != functions.end() && found->name == name ? &*found : nullptr;
 }
 
-std::vector<OperandSet> shape_sources(const Syntax& syntax) {
+ShapeSources shape_sources(const Syntax& syntax) {
+  ShapeSources found;
   std::vector<OperandSet> of_terms;
   for (const Term& term : syntax.terms) {
     OperandSet sources;
@@ -257,17 +401,17 @@ std::vector<OperandSet> shape_sources(const Syntax& syntax) {
                                                            : term.function->arity;
     for (int i = 0; i < shaping; ++i) sources |= of_terms[term.arguments[i]];
     of_terms.push_back(sources);
+    if (shaping > 0 && term.function->name == "assign" && sources != of_terms[term.arguments[0]])
+      found.assignments.push_back({of_terms[term.arguments[0]], sources, term.offset});
   }
-  std::vector<OperandSet> of_results;
-  of_results.reserve(syntax.results.size());
-  for (const int result : syntax.results) of_results.push_back(of_terms[result]);
-  return of_results;
+  for (const int result : syntax.results) found.results.push_back(of_terms[result]);
+  return found;
 }
 
 TypedProgram lower(const Syntax& syntax, std::span<const Operand> inputs, Type default_float) {
-  TypedProgram program{{inputs.begin(), inputs.end()}, {}, {}};
+  TypedProgram program{{inputs.begin(), inputs.end()}, {}, {}, {}};
   Graph& graph = program.graph;
-  Lowering lowering(graph, default_float);
+  Lowering lowering(program, default_float);
   std::vector<Value> values;
   for (const Term& term : syntax.terms) {
     if (term.parameter >= 0) {
@@ -282,7 +426,7 @@ TypedProgram lower(const Syntax& syntax, std::span<const Operand> inputs, Type d
       const Value arguments[] = {values[term.arguments[0]], values[term.arguments[1]],
                                  values[term.arguments[2]]};
       try {
-        values.push_back(term.function->lower(lowering, *term.function, arguments));
+        values.push_back(lowering.lower(term, arguments));
       } catch (const BadTypes& error) {
         throw ProgramError(syntax.text, term.offset,
                            std::string(term.function->name) + ' ' + error.cause);

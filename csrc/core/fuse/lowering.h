@@ -19,8 +19,20 @@ struct Function {
 // Null if there is none. Operators are functions too, named as in torch.
 const Function* find_function(std::string_view name);
 
-// For each result, the parameters whose shapes it broadcasts.
-std::vector<OperandSet> shape_sources(const Syntax& syntax);
+// The parameters whose shapes each of these values broadcasts.
+struct ShapeSources {
+  // An in-place operator, whose result must have the shape of its target.
+  struct Assignment {
+    OperandSet target;
+    OperandSet result;
+    size_t offset;  // in the text
+  };
+
+  std::vector<OperandSet> results;
+  std::vector<Assignment> assignments;
+};
+
+ShapeSources shape_sources(const Syntax& syntax);
 
 // There is one input for each parameter. Throws ProgramError.
 TypedProgram lower(const Syntax& syntax, std::span<const Operand> inputs, Type default_float);

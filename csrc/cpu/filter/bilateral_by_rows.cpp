@@ -113,7 +113,8 @@ void weigh_row(const RowJob<Work>& job, int count) {
       each_vector([&](auto v) THOPS_INLINE_LAMBDA {
         V distance = Channels == 1 ? gap(0, v) : V(Bits(gap(0, v)) & magnitude);
         for (int64_t c = 1; c < channels; ++c) distance += V(Bits(gap(c, v)) & magnitude);
-        weights[v] = multiply_add(color * distance, distance, broadcast(tap.space));
+        distance *= color;
+        weights[v] = multiply_add(-distance, distance, broadcast(tap.space));
       });
       raise_two_to<Work>(weights);
       each_vector([&](auto v) THOPS_INLINE_LAMBDA {
@@ -170,7 +171,7 @@ class BilateralWorker {
                            ring_.row(along_z.before * channels, along_y.before) + along_x.before,
                            ring_.layer_pitch(),
                            channels,
-                           static_cast<Work>(problem_.color),
+                           problem_.color<Work>(),
                            results_,
                            {problem_.stencil, problem_.input, width_of(problem_.dtype), band,
                             band.z + along_z.after(), row + along_y.after() + 1},

@@ -17,6 +17,11 @@ THOPS_INLINE void map_run(const Key* source, int64_t count, Key* target, Map map
 
 template <class Key>
 bool encode_run(const WindowCodec<Key> codec, const Key* source, int64_t count, Key* target) {
+  if (sizeof(Key) == 1 && codec.is_bool()) {
+    map_run(source, count, target,
+            [&](auto bits) THOPS_INLINE_LAMBDA { return codec.encode(bits); });
+    return false;
+  }
   if (sizeof(Key) == 1 || !codec.is_floating()) {
     map_run(source, count, target,
             [&](auto bits) THOPS_INLINE_LAMBDA { return codec.flip_only(bits); });

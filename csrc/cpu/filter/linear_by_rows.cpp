@@ -34,6 +34,24 @@ THOPS_INLINE auto into(Work* target) {
   return [target](int64_t x, Vector<Work> sums) THOPS_INLINE_LAMBDA { store(target + x, sums); };
 }
 
+// As load_numbers, and reports the row's hazards while it is in L1.
+template <class Work>
+void load_watched(Work* row, const LinearProblem& problem, const Band& band, int64_t z, int64_t y,
+                  Work constant) {
+  load_numbers(row, problem, band.image.input, band, z, y, constant);
+  const Hazards hazards = problem.hazards;
+  if (hazards.kind == Hazards::Kind::None) return;
+  // Rows have room for a last whole vector. A double's trailing words are zeroed, and so harmless.
+  using Words = Vector<uint32_t>;
+  Words least = ~Words{};
+  for (int x = 0; x < band.width + problem.stencil.axes[kX].window - 1; x += kLanes<Work>) {
+    auto words = Words(load(row + x));
+    if constexpr (sizeof(Work) == 8) words = Words(Vector<uint64_t>(words) >> 32);
+    least = lesser(least, Hazards::excess_of_word<Work>(words));
+  }
+  if (any_lane(hazards.include_excess<Work>(least))) hazards.report();
+}
+
 Upcoming input_row(const LinearProblem& problem, const Band& band, int64_t y) {
   const Axis& along_z = problem.stencil.axes[kZ];
   return {
@@ -110,8 +128,7 @@ class SeparableWorker {
   void sweep_row(Work* target, const Band& band, int64_t y) {
     const Axis& along_z = stencil_.axes[kZ];
     for (int tap = 0; tap < along_z.window; ++tap) {
-      load_numbers(loaded_[tap], problem_, band.image.input, band, band.z - along_z.before + tap, y,
-                   constant_);
+      load_watched(loaded_[tap], problem_, band, band.z - along_z.before + tap, y, constant_);
     }
     Work* row = loaded_[0];
     const int taps = stencil_.axes[kX].window;
@@ -186,8 +203,7 @@ class DenseWorker {
   void operator()(const Band& band) {
     const int64_t first_z = band.z - problem_.stencil.axes[kZ].before;
     const auto load = [&](Work* row, int64_t plane, int64_t y) {
-      load_numbers(row, problem_, band.image.input, band, first_z + plane, y,
-                   static_cast<Work>(problem_.value));
+      load_watched(row, problem_, band, first_z + plane, y, static_cast<Work>(problem_.value));
     };
     ring_.slide(band, load, [&](int64_t y) {
       for (size_t i = 0; i < rows_.size(); ++i) {

@@ -25,7 +25,9 @@ void widen_run(const Element* __restrict source, int64_t count, Work* __restrict
 template <class Element, class Work>
 void narrow_run(Work* __restrict row, int count, Element* __restrict target) {
   int i = 0;
-  if constexpr (std::is_integral_v<Element>) {
+  constexpr bool kFitsInt =
+      std::is_integral_v<Element> && (sizeof(Element) < 4 || std::is_same_v<Element, int32_t>);
+  if constexpr (kFitsInt) {
     // Compilers do not vectorise comparisons that may raise a floating-point exception.
     for (int x = 0; x < count; x += kLanes<Work>)
       store(row + x, saturated<Element, Work>(load(row + x)));
@@ -34,8 +36,8 @@ void narrow_run(Work* __restrict row, int count, Element* __restrict target) {
   if constexpr (kIsHalfWidthFloat<Element> && std::is_same_v<Work, float>) {
     for (; i + kLanes<float> <= count; i += kLanes<float>) store_rounded(target + i, load(row + i));
   }
-  if constexpr (!std::is_integral_v<Element>) {
-    for (; i < count; ++i) target[i] = convert<Element>(row[i]);
+  if constexpr (!kFitsInt) {
+    for (; i < count; ++i) target[i] = to_element<Element>(row[i]);
   }
 }
 

@@ -1,5 +1,7 @@
 #include <deque>
 
+#include "core/filter/gaussian.h"
+#include "core/filter/linear_passes.h"
 #include "core/filter/rank_network.h"
 #include "cpu/filter/pixels.h"
 #include "cpu/filter/strategies.h"
@@ -31,14 +33,25 @@ void extremum(RankProblem problem, std::atomic<bool>& met_lossy) {
 
 }  // namespace
 
-void linear_filter(const LinearProblem& problem) {
-  if (mean_of_bytes(problem)) return;
+void gaussian_weights(const GaussianProblem& problem) {
+  const Buffer<double> heights(problem.size);
+  for (int tap = 0; tap < problem.size; ++tap) heights[tap] = problem.height(tap);
+  problem.write_weights(heights.data());
+}
+
+void linear_filter(const LinearProblem& given) {
+  if (mean_of_bytes(given)) return;
+  LinearProblem problem = given;
+  int met_hazard = 0;
+  problem.hazards.met = &met_hazard;
   with_work_type(problem.works_in_double, [&](auto type) {
     using Work = decltype(type);
     std::deque<Buffer<Work>> images;
     run_linear_filter<Work>(
         problem, linear_by_rows,
-        [](const auto& functor, const PixelSet& pixels) { for_each_pixel(functor, pixels); },
+        [](const auto& functor, const PixelSet& pixels, const int* only_if) {
+          if (only_if == nullptr || *only_if != 0) for_each_pixel(functor, pixels);
+        },
         [&] { return images.emplace_back(problem.stencil.pixels()).data(); });
   });
 }

@@ -5,10 +5,12 @@
 #include "core/filter/bilateral_gradient.h"
 #include "core/filter/linear.h"
 #include "core/filter/rank_gradient.h"
+#include "core/problems.h"
 
 // Those that return a bool do nothing, and return false, for a problem that is not theirs.
 namespace thops::cpu::THOPS_ISA {
 
+void gaussian_weights(const GaussianProblem& problem);
 void linear_filter(const LinearProblem& problem);
 void weight_gradient(const WeightGradientProblem& problem);
 void rank_filter(const RankProblem& problem);

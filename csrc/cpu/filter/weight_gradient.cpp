@@ -53,7 +53,8 @@ void sum_groups(const WeightGradientProblem& problem) {
               start.image, 0, {}, x, static_cast<int>(lesser<int64_t>(columns.end - x, kWidth))};
           load_numbers<Work>(loaded[0], images, start.image.input, band,
                              start.at[kZ] - along_z.before + tap_row / along_y.window,
-                             start.at[kY] - along_y.before + tap_row % along_y.window, 0);
+                             start.at[kY] - along_y.before + tap_row % along_y.window,
+                             static_cast<Work>(problem.value));
           const Work* grads = static_cast<const Work*>(problem.grad) + start.output + x;
           for (int tap = 0; tap < taps; ++tap)
             add_products(sums(tap), grads, loaded[0] + tap, band.width);

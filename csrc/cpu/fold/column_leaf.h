@@ -42,7 +42,7 @@ class ColumnLeaf {
       rows_[row] = first_ + fold_.problem.offset_of(start + row);
     if constexpr (Fold::kUsesPeak) find_peaks();
     Sums sums[kMaxVectors];
-    add_rows(0, 1, sums, nullptr);
+    add_rows<false>(0, 1, sums, nullptr);
 
     alignas(64) Value parts[Fold::kTerms][kMaxColumns<Fold>];
     for (int v = 0; v < vectors_; ++v) {
@@ -52,6 +52,11 @@ class ColumnLeaf {
       Terms<Value, Fold::kTerms> total;
       for (int i = 0; i < Fold::kTerms; ++i) total.part[i] = parts[i][column];
       results[column] = Fold::state(total, Fold::kUsesPeak ? peaks_[column] : Value{}, start);
+    }
+    if constexpr (Fold::kMayOverflow) {
+      decltype(V{} != 0) is_lost{};
+      for (int v = 0; v < vectors_; ++v) is_lost |= sums[v].part[0] * 0 != 0;
+      if (any_lane(is_lost)) add_overflowed_again(parts[0], results);
     }
   }
 
@@ -67,6 +72,18 @@ class ColumnLeaf {
     AnchorOf<V> anchor{};
     if constexpr (Fold::kUsesAnchor) anchor = {load(scales_ + column), load(centers_ + column)};
     return fold_.prepare(load_widened<Value>(row + column), anchor);
+  }
+
+  __attribute__((noinline)) void add_overflowed_again(const Value* totals,
+                                                      typename Fold::State* results) const {
+    Sums sums[kMaxVectors];
+    add_rows<true>(0, 1, sums, nullptr);
+    alignas(64) Value shrunk[kMaxColumns<Fold>];
+    for (int v = 0; v < vectors_; ++v) store(shrunk + column_of(v), sums[v].part[0]);
+    for (int column = 0; column < columns_; ++column) {
+      if (!std::isfinite(totals[column]))
+        results[column] = Fold::state_after_overflow(shrunk[column]);
+    }
   }
 
   void find_peaks() {
@@ -85,12 +102,13 @@ class ColumnLeaf {
   // Adds rows first, first + step, ... Folding in halves adds the even ones of these to the odd
   // ones last, so this recursion gives its order while it reads whole rows.
   // Sets `sums` to that plus `earlier`, if given, which may be the same array.
+  template <bool Shrinks>
   void add_rows(int first, int step, Sums* sums, const Sums* earlier) const {
     if (first + kRowsPerPass * step < count_) {
       Sums spare[kMaxVectors];
       Sums* own = earlier == nullptr ? sums : spare;
-      add_rows(first, 2 * step, own, nullptr);
-      add_rows(first + step, 2 * step, own, own);
+      add_rows<Shrinks>(first, 2 * step, own, nullptr);
+      add_rows<Shrinks>(first + step, 2 * step, own, own);
       for (int v = 0; earlier != nullptr && v < vectors_; ++v)
         sums[v] = Fold::add(earlier[v], own[v]);
       return;
@@ -105,7 +123,8 @@ class ColumnLeaf {
       const Sums sum = add_in_halves<Fold, kRowsPerPass>([&](int i) THOPS_INLINE_LAMBDA {
         if (rows[i] == nullptr)
           return Fold::term(broadcast(Fold::kPadding), peak, broadcast<Value>(kLeafLength));
-        return Fold::term(prepared(rows[i], column), peak, broadcast<Value>(first + i * step));
+        return Fold::term(shrunk_if<Fold, Shrinks>(prepared(rows[i], column)), peak,
+                          broadcast<Value>(first + i * step));
       });
       sums[v] = earlier == nullptr ? sum : Fold::add(earlier[v], sum);
     }

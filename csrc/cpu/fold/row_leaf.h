@@ -39,6 +39,28 @@ class RowLeaf {
   // `elements` are the leaf's `count`, at unit stride; it starts at position `start` of its slice.
   THOPS_INLINE static typename Fold::State state(const Fold& fold, const Element* elements,
                                                  int count, int64_t start, AnchorOf<Value> anchor) {
+    const auto [sums, peak] = add_leaf<false>(fold, elements, count, anchor);
+    if constexpr (Fold::kMayOverflow) {
+      if (!std::isfinite(sums.part[0])) [[unlikely]]
+        return Fold::state_after_overflow(shrunk_sum(fold, elements, count));
+    }
+    return Fold::state(sums, peak, start);
+  }
+
+ private:
+  struct Leaf {
+    Terms<Value, Fold::kTerms> sums;
+    Value peak;
+  };
+
+  __attribute__((noinline)) static Value shrunk_sum(const Fold& fold, const Element* elements,
+                                                    int count) {
+    return add_leaf<true>(fold, elements, count, {}).sums.part[0];
+  }
+
+  template <bool Shrinks>
+  THOPS_INLINE static Leaf add_leaf(const Fold& fold, const Element* elements, int count,
+                                    AnchorOf<Value> anchor) {
     const AnchorOf<V> anchors{broadcast(anchor.scale), broadcast(anchor.center)};
     const V padding = broadcast(Fold::kPadding);
     V lane_numbers;
@@ -50,7 +72,8 @@ class RowLeaf {
     if (whole < vectors) {
       const int rest = count % kWidth;
       tail = lane_numbers < Value(rest)
-                 ? fold.prepare(load_widened<Value>(elements + whole * kWidth, rest), anchors)
+                 ? shrunk_if<Fold, Shrinks>(
+                       fold.prepare(load_widened<Value>(elements + whole * kWidth, rest), anchors))
                  : padding;
     }
     const auto prepared = [&](int i) THOPS_INLINE_LAMBDA {
@@ -58,7 +81,8 @@ class RowLeaf {
       if (Fold::kUsesPeak || Fold::kUsesAnchor) {
         __builtin_prefetch(reinterpret_cast<const char*>(elements + i * kWidth) + 4096);
       }
-      return fold.prepare(load_widened<Value>(elements + i * kWidth), anchors);
+      return shrunk_if<Fold, Shrinks>(
+          fold.prepare(load_widened<Value>(elements + i * kWidth), anchors));
     };
 
     V peak = padding;
@@ -89,10 +113,9 @@ class RowLeaf {
     });
     Terms<Value, Fold::kTerms> total;
     for (int i = 0; i < Fold::kTerms; ++i) total.part[i] = sums.part[i][0];
-    return Fold::state(total, peak[0], start);
+    return {total, peak[0]};
   }
 
- private:
   // `terms` must give padding from `count` up to the next power of two, 8 at least.
   template <class TermAt>
   THOPS_INLINE static Sums add_vectors(int count, TermAt terms) {

@@ -107,8 +107,9 @@ Routine primitive(Function) {
 }
 
 template <class T>
-using Working =
-    std::conditional_t<sizeof(T) >= 4, T, std::conditional_t<kIsHalfWidthFloat<T>, float, int>>;
+using Working = std::conditional_t<
+    std::is_same_v<T, uint32_t>, long long,
+    std::conditional_t<sizeof(T) >= 4, T, std::conditional_t<kIsHalfWidthFloat<T>, float, int>>>;
 
 template <class To>
 struct Conversion {
@@ -146,7 +147,9 @@ void convert_halves(const Step& step, const Slot* slots, int groups) {
 
 template <class Through>
 struct Wrapping {
-  THOPS_INLINE int operator()(int value) const { return static_cast<Through>(value); }
+  THOPS_INLINE Working<Through> operator()(Working<Through> value) const {
+    return static_cast<Through>(value);
+  }
 };
 
 template <class T>
@@ -161,8 +164,11 @@ Routine with_type(Type type, Body body) {
     case Type::Bool: return body(Bool{});
     case Type::UInt8: return body(uint8_t{});
     case Type::Int8: return body(int8_t{});
+    case Type::UInt16: return body(uint16_t{});
     case Type::Int16: return body(int16_t{});
+    case Type::UInt32: return body(uint32_t{});
     case Type::Int32: return body(0);
+    case Type::UInt64: return body(0ULL);
     case Type::Int64: return body(0LL);
     case Type::Float16: return body(Float16{});
     case Type::BFloat16: return body(BFloat16{});
@@ -180,9 +186,10 @@ Routine conversion(Op op) {
     return convert_halves<From, From, float>;
   } else if constexpr (kStores && kIsHalfWidthFloat<To>) {
     return op == Op::Narrow ? convert_halves<float, To, float> : convert_halves<float, To, To>;
-  } else if constexpr (kLoads || kStores || (sizeof(From) >= 4 && sizeof(To) >= 4)) {
-    if constexpr (std::is_integral_v<To> && sizeof(To) < 4) {
-      if (op == Op::Narrow) return apply<int, int, 1, Wrapping<To>>;
+  } else if constexpr (kLoads || kStores ||
+                       (std::is_same_v<From, Working<From>> && std::is_same_v<To, Working<To>>)) {
+    if constexpr (std::is_integral_v<To> && !std::is_same_v<To, Working<To>>) {
+      if (op == Op::Narrow) return apply<Working<To>, Working<To>, 1, Wrapping<To>>;
     }
     return apply<From, From, 1, Conversion<To>>;
   } else {

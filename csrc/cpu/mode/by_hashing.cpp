@@ -10,7 +10,7 @@ class HashCounter {
   explicit HashCounter(const ModeTask<Key>& task) : task_(task), table_(task) {}
 
   Tally<Key> best_of(const Row<Key>& row) {
-    return table_.best_of(row.length, [&](auto add) {
+    return table_.best_of(row.length, row.length, [&](auto add) {
       for_each_key_batch(task_.input.codec, row.bits, 0, row.length, add);
     });
   }

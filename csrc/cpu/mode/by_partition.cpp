@@ -136,7 +136,7 @@ class PartitionCounter {
         if (size == 0 || size < best.count) continue;
         // A bucket far above the mean is swollen by repeats, not by more keys.
         const int64_t distinct = lesser(size, parts_.row_length / split_.buckets);
-        best = better_tally(best, table.best_of(distinct, [&](auto add) {
+        best = better_tally(best, table.best_of(size, distinct, [&](auto add) {
           for (int64_t i = 0; i < size; i += kKeyBatch) {
             add(keys + i, static_cast<int>(lesser<int64_t>(kKeyBatch, size - i)));
           }

@@ -19,20 +19,26 @@ class CountTable {
  public:
   explicit CountTable(const ModeTask<Key>& task) : ignore_largest_(task.ignore_nan) {}
 
-  // Counts all keys that feed(add) passes to add(keys, count), at most kKeyBatch at a time. Starts
-  // over with a larger table if the guess of `distinct` keys proves too small.
+  // Counts the `total` keys that feed(add) passes to add(keys, count), at most kKeyBatch at a time.
+  // If the guess of `distinct` keys proves too small, it tries one larger table. Keys that still
+  // find no slots collide in the hash, and are sorted instead.
   template <class Feed>
-  Tally<Key> best_of(int64_t distinct, Feed feed) {
-    for (;; distinct *= 4) {
-      reset(distinct);
+  Tally<Key> best_of(int64_t total, int64_t distinct, Feed feed) {
+    for (const int64_t room : {distinct, 4 * distinct}) {
+      reset(room);
       bool fits = true;
       feed([&](const Key* keys, int count) { fits = fits && add(keys, count); });
       if (fits) return best_;
+      if (room >= total) break;
     }
+    const Buffer<Key> copy(total);
+    Key* end = copy.data();
+    feed([&](const Key* keys, int count) { end = std::copy_n(keys, count, end); });
+    return longest_run(copy.data(), end);
   }
 
  private:
-  static constexpr int kMaxProbes = 64;
+  static constexpr int kMaxProbes = 32;
   static constexpr int kSlotsPerKey = 3;
 
   struct Slot {
@@ -45,6 +51,17 @@ class CountTable {
     slots_.reserve(size_);
     std::memset(static_cast<void*>(slots_.data()), 0, size_ * sizeof(Slot));
     best_ = {};
+  }
+
+  __attribute__((noinline)) Tally<Key> longest_run(Key* begin, Key* end) const {
+    std::sort(begin, end);
+    if (ignore_largest_) end = std::lower_bound(begin, end, kMaxKey<Key>);
+    Tally<Key> best;
+    for (Key* next = begin; begin != end; begin = next) {
+      while (next != end && *next == *begin) ++next;
+      best = better_tally(best, {static_cast<uint32_t>(next - begin), *begin});
+    }
+    return best;
   }
 
   // Returns false, with the counts incomplete, if the table is overfull.

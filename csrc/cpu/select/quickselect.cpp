@@ -1,6 +1,7 @@
 #include "cpu/select/quickselect.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "core/key_hash.h"
 #include "core/sorting_network.h"
@@ -11,7 +12,7 @@ namespace {
 constexpr int kSamples = 9;
 
 // Aims a little to the inner side of the wanted rank, so that the part kept is the smaller one. The
-// samples are scattered by a hash, so no order of the input is a bad one.
+// samples are scattered by a hash, so no ordinary order of the input is a bad one.
 template <class Wide>
 Wide choose_pivot(const Wide* keys, int64_t count, int64_t rank) {
   Wide samples[kSamples];
@@ -53,12 +54,15 @@ Sides partition(Wide* keys, Wide* larger, int64_t count, Wide pivot) {
   return {low - keys, high - larger};
 }
 
-}  // namespace
-
 template <class Wide>
-void quickselect(Wide* keys, Wide* spare, int64_t count, std::span<const uint32_t> ranks,
-                 int64_t first_rank, Wide* found) {
+void select_within(int rounds, Wide* keys, Wide* spare, int64_t count,
+                   std::span<const uint32_t> ranks, int64_t first_rank, Wide* found) {
   while (!ranks.empty()) {
+    if (rounds-- == 0) {
+      std::sort(keys, keys + count);
+      for (const uint32_t rank : ranks) *found++ = keys[rank - first_rank];
+      return;
+    }
     if (count <= kSamples) {
       Wide sorted[kSamples];
       unroll<kSamples>(
@@ -82,7 +86,8 @@ void quickselect(Wide* keys, Wide* spare, int64_t count, std::span<const uint32_
     }
     if (below > 0) {
       // `spare` has room for the smaller keys after the larger ones.
-      quickselect(keys, spare + sides.larger, sides.smaller, ranks.first(below), first_rank, found);
+      select_within(rounds, keys, spare + sides.larger, sides.smaller, ranks.first(below),
+                    first_rank, found);
     }
     std::swap(keys, spare);
     ranks = ranks.subspan(through);
@@ -90,6 +95,16 @@ void quickselect(Wide* keys, Wide* spare, int64_t count, std::span<const uint32_
     first_rank = first_larger;
     count = sides.larger;
   }
+}
+
+}  // namespace
+
+template <class Wide>
+void quickselect(Wide* keys, Wide* spare, int64_t count, std::span<const uint32_t> ranks,
+                 int64_t first_rank, Wide* found) {
+  // Only keys that were arranged against the samples take more rounds, and those are sorted.
+  const int rounds = 3 * static_cast<int>(std::bit_width(static_cast<uint64_t>(count)));
+  select_within(rounds, keys, spare, count, ranks, first_rank, found);
 }
 
 template void quickselect(int32_t*, int32_t*, int64_t, std::span<const uint32_t>, int64_t,

@@ -25,8 +25,9 @@ __global__ void __launch_bounds__(kThreads, sizeof(Work) == 8 ? 2 : 3)
   const int column = threadIdx.x & (tiling.width - 1);
   const int row = (threadIdx.x >> tiling.log_width()) * kRows;
   const Work* window = tile + row * tiling.pitch + tiling.skip + column;
-  const auto color = static_cast<Work>(problem.color);
-  const auto space_x = static_cast<Work>(problem.space[kX]);
+  const Work color = problem.color<Work>();
+  const Work space_x = problem.space<Work>(kX);
+  const Work space_y = problem.space<Work>(kY);
 
   Work centres[Channels][kRows];
   Work sums[Channels][kRows] = {};
@@ -49,9 +50,10 @@ __global__ void __launch_bounds__(kThreads, sizeof(Work) == 8 ? 2 : 3)
                    along_x.before];
       });
     }
+    const Work space_z = problem.space_exponent<Work>(kZ, plane);
     for (int y = 0; y < along_y.window; ++y) {
-      const Work space_zy =
-          problem.space_exponent<Work>(kZ, plane) + problem.space_exponent<Work>(kY, y);
+      const Work rows_off = y - along_y.before;
+      const Work space_zy = space_z + space_y * rows_off * rows_off;
       Work offset = -along_x.before;
 #pragma unroll 1
       for (int x = 0; x < along_x.window; ++x, ++offset) {
@@ -65,7 +67,8 @@ __global__ void __launch_bounds__(kThreads, sizeof(Work) == 8 ? 2 : 3)
             gaps[c] = window[c * channel_cells + (y + p) * tiling.pitch + x] - centres[c][p];
             distance = c == 0 ? abs(gaps[c]) : distance + abs(gaps[c]);
           }
-          const Work weight = two_to_the(fma(color * distance, distance, space));
+          distance *= color;
+          const Work weight = two_to_the(fma(-distance, distance, space));
           totals[p] += weight;
 #pragma unroll
           for (int c = 0; c < Channels; ++c) sums[c][p] = fma(weight, gaps[c], sums[c][p]);

@@ -33,7 +33,7 @@ __global__ void __launch_bounds__(kWidth* kHeight / kPixels, 4)
       weights[i] = problem.weights_of<Work>(0)[int64_t{plane} * taps + i];
     }
     load_numbers<Work>(0, problem, tiling, origin, origin.z - stencil.axes[kZ].before + plane,
-                       {static_cast<Work>(problem.value)});
+                       {static_cast<Work>(problem.value), problem.hazards});
     __syncthreads();
     for (int x = 0; x < taps_x; ++x) {
       const Work* line = tile + row * tiling.pitch + tiling.skip + column + x;

@@ -1,3 +1,7 @@
+#include <atomic>
+
+#include "core/filter/gaussian.h"
+#include "core/filter/linear_passes.h"
 #include "cuda/filter/pixels.cuh"
 #include "cuda/filter/strategies.h"
 #include "cuda/kernels.h"
@@ -26,7 +30,18 @@ const void* upload(Context& context, const void* memory, int64_t bytes) {
   return uploaded;
 }
 
+__global__ void weigh_taps(const __grid_constant__ GaussianProblem problem, double* heights) {
+  for (int tap = threadIdx.x; tap < problem.size; tap += blockDim.x)
+    heights[tap] = problem.height(tap);
+  __syncthreads();
+  if (threadIdx.x == 0) problem.write_weights(heights);
+}
+
 }  // namespace
+
+void gaussian_weights(Context& context, const GaussianProblem& problem) {
+  launch(context, weigh_taps, {1, 128}, problem, context.scratch<double>(problem.size));
+}
 
 void linear_filter(Context& context, const LinearProblem& given) {
   LinearProblem problem = given;
@@ -34,6 +49,11 @@ void linear_filter(Context& context, const LinearProblem& given) {
     if (!problem.weights_are_on_host || weights.memory == nullptr) continue;
     weights.memory =
         upload(context, weights.memory, weights.count * (problem.works_in_double ? 8 : 4));
+  }
+  if (problem.hazards.kind != Hazards::Kind::None) {
+    static std::atomic<uint32_t> tickets = process_salt();
+    problem.hazards.met = context.scratch<int>(1);
+    problem.hazards.ticket = static_cast<int>(tickets++);
   }
   with_work_type(problem.works_in_double, [&](auto type) {
     using Work = decltype(type);
@@ -43,8 +63,8 @@ void linear_filter(Context& context, const LinearProblem& given) {
           if (part.is_dense) return dense_by_tiles(context, part);
           return separable_by_warps(context, part) || separable_by_tiles(context, part);
         },
-        [&](const auto& functor, const PixelSet& pixels) {
-          for_each_pixel(context, functor, pixels);
+        [&](const auto& functor, const PixelSet& pixels, const int* only_if) {
+          for_each_pixel(context, functor, pixels, only_if, problem.hazards.ticket);
         },
         [&] { return context.scratch<Work>(problem.stencil.pixels()); });
   });

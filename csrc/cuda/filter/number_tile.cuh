@@ -8,16 +8,18 @@ namespace thops::cuda {
 // With `is_weighted`, the tile gets the weighted sum of the planes.
 template <class Work>
 struct NumberFiller {
-  static constexpr bool flag = false;
-
   Work constant;
+  Hazards hazards{};
   Work weight = 1;
   bool is_weighted = false;
   bool is_first_plane = true;
+  bool flag = false;  // whether it met a hazard
 
   template <class Element>
-  __device__ Work convert(Element element) const {
-    return thops::convert<Work>(element);
+  __device__ Work convert(Element element) {
+    const auto number = thops::convert<Work>(element);
+    if constexpr (!std::is_integral_v<Element>) flag |= hazards.include(number);
+    return number;
   }
 
   __device__ void put(Quad<Work>* cell, Quad<Work> values) const {
@@ -40,7 +42,8 @@ __device__ __forceinline__ void load_numbers(int first_cell, const NumberImages&
     using Element = decltype(type);
     const GlobalReader<Element> reader{static_cast<const Element*>(images.input) +
                                        origin.image.input + channel};
-    load_tile(first_cell, images.stencil, tiling, origin, z, reader, filler);
+    if (load_tile(first_cell, images.stencil, tiling, origin, z, reader, filler))
+      filler.hazards.report();
   });
 }
 

@@ -11,8 +11,9 @@ inline constexpr int kPixelThreads = 256;
 template <class Functor>
 __global__ void __launch_bounds__(kPixelThreads)
     visit_pixels(const __grid_constant__ Functor functor, const __grid_constant__ PixelSet set,
-                 int log_width, int64_t blocks_across, int64_t blocks, const int* only_if) {
-  if (only_if != nullptr && *only_if == 0) return;
+                 int log_width, int64_t blocks_across, int64_t blocks, const int* only_if,
+                 int wanted) {
+  if (only_if != nullptr && *only_if != wanted) return;
   for (int64_t block = blockIdx.x; block < blocks; block += gridDim.x) {
     const int64_t down = quotient(block, blocks_across);
     const int64_t x =
@@ -32,10 +33,10 @@ __global__ void __launch_bounds__(kPixelThreads)
   }
 }
 
-// With `only_if`, the kernel returns at once where that flag on the device is 0.
+// With `only_if`, the kernel returns at once unless that word on the device is `wanted`.
 template <class Functor>
 void for_each_pixel(const Context& context, const Functor& functor, const PixelSet& set,
-                    const int* only_if = nullptr) {
+                    const int* only_if = nullptr, int wanted = 1) {
   // Blocks are squarish, so that their windows overlap, unless there are too few rows.
   const int64_t rows = set.rows(functor.stencil);
   const int log_width = lesser(ceil_log2(set.counts[kX]), rows >= 8 ? 5 : ceil_log2(kPixelThreads));
@@ -43,7 +44,7 @@ void for_each_pixel(const Context& context, const Functor& functor, const PixelS
   const int64_t blocks = across * ceil_div(rows, kPixelThreads >> log_width);
   const int64_t most = only_if != nullptr ? 4 * context.limits.multiprocessors : INT32_MAX;
   launch(context, visit_pixels<Functor>, {lesser(blocks, most), kPixelThreads}, functor, set,
-         log_width, across, blocks, only_if);
+         log_width, across, blocks, only_if, wanted);
 }
 
 template <class Functor>

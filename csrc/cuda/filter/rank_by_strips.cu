@@ -43,12 +43,14 @@ struct Values {
   static constexpr bool kIsInteger = std::is_integral_v<Element>;
   using Value = std::conditional_t<kIsInteger, int32_t, Number>;
 
-  int32_t flip;  // the bits that reverse an integer, or the sign of a float
+  int32_t flip;          // the bits that reverse an integer, or the sign of a float
+  int32_t largest_byte;  // 1 for a bool, whose true bytes all order above its false one
   Value constant;
   bool is_lossy;
 
   __device__ Values(const WindowCodec<int32_t>& codec, Element border, bool is_reversed)
       : flip(is_reversed ? -1 : (kIsInteger ? 0 : 1)),
+        largest_byte(codec.canonical(255)),
         constant(convert(border, false)),
         is_lossy(codec.constant_is_lossy()) {}
 
@@ -68,7 +70,8 @@ struct Values {
     Quad<Element> quad;
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      if constexpr (kIsInteger) quad.at[i] = value_at(i) ^ flip;
+      if constexpr (kIsInteger && sizeof(Element) > 1) quad.at[i] = value_at(i) ^ flip;
+      if constexpr (sizeof(Element) == 1) quad.at[i] = min(value_at(i) ^ flip, largest_byte);
       if constexpr (!kIsInteger)
         quad.at[i] = thops::convert<Element>(value_at(i).value * static_cast<float>(flip));
     }
@@ -161,7 +164,8 @@ bool launch_strips(Context& context, const RankProblem& problem, bool is_reverse
            KeyImages<int32_t>(problem, is_reversed, met_lossy), strips, border, is_reversed);
     return true;
   };
-  if (problem.dtype == DType::UInt8) return run(uint8_t{});
+  if (problem.dtype == DType::UInt8 || problem.dtype == DType::Bool) return run(uint8_t{});
+  if (problem.dtype == DType::UInt16) return run(uint16_t{});
   if (problem.dtype == DType::Int16) return run(int16_t{});
   if (problem.dtype == DType::Float16) return run(Float16{});
   if (problem.dtype == DType::BFloat16) return run(BFloat16{});

@@ -1,12 +1,15 @@
+#include "cuda/filter/plain_reader.cuh"
 #include "cuda/filter/quad_finisher.cuh"
-#include "cuda/filter/read_paths.cuh"
 #include "cuda/filter/strategies.h"
 #include "cuda/filter/strips.cuh"
 
 namespace thops::cuda {
 namespace {
 
-constexpr int kMaxThreads = 512;  // as the tuning space allows
+// The tuning space allows 512 threads. The larger bound holds nvcc to 96 registers where it would
+// spend 20 more on watching for hazards, and a fifth fewer warps would fit.
+template <int Side, bool Watches>
+constexpr int kMaxThreads = Watches&& Side == 5 ? 640 : 512;
 
 template <class Element, int Side>
 struct SumFilter {
@@ -17,6 +20,7 @@ struct SumFilter {
   QuadFinisher<Element, Side> finisher;
   float along_x[Side];
   float along_y[Side];
+  uint32_t least_excess = UINT32_MAX;  // for Hazards
 
   __device__ explicit SumFilter(const LinearProblem& problem)
       : constant(problem.constant<float>()), finisher(problem, constant) {
@@ -27,8 +31,11 @@ struct SumFilter {
     }
   }
 
-  __device__ float convert(Element element, bool) const {
-    return thops::convert<float>(element);
+  // A neighbour's pixel is the neighbour's to report.
+  __device__ float convert(Element element, bool is_own) {
+    const auto number = thops::convert<float>(element);
+    if (is_own) least_excess = min(least_excess, Hazards::excess_of(number));
+    return number;
   }
 
   __device__ Row sweep(const float (&values)[Side + 3]) const {
@@ -49,33 +56,33 @@ struct SumFilter {
   }
 };
 
-template <class Element, int Side, int Path>
-__global__ void __launch_bounds__(kMaxThreads, 1)
-    sum_strips(const __grid_constant__ LinearProblem problem, const __grid_constant__ Strips strips,
-               cudaTextureObject_t texture) {
-  const auto* input = static_cast<const Element*>(problem.input);
+template <class Element, int Side, bool Watches, class Reader = GlobalReader<Element>>
+__global__ void __launch_bounds__((kMaxThreads<Side, Watches>), 1)
+    sum_strips(const __grid_constant__ LinearProblem problem,
+               const __grid_constant__ Strips strips) {
   const auto reader_of = [&](int64_t plane) {
-    if constexpr (Path == CudaSeparableTuning::kPlain) return PlainReader{input + plane};
-    if constexpr (Path == CudaSeparableTuning::kReadOnly)
-      return GlobalReader<Element>{input + plane};
-    if constexpr (Path == CudaSeparableTuning::kTexture)
-      return TextureReader{texture, static_cast<int>(plane)};
+    return Reader{static_cast<const Element*>(problem.input) + plane};
   };
   SumFilter<Element, Side> filter(problem);
   filter_strip<Side>(problem.stencil, strips, reader_of, static_cast<Element*>(problem.output),
                      filter);
+  if (Watches && problem.hazards.include_excess<float>(filter.least_excess))
+    problem.hazards.report();
+}
+
+template <class Element, int Side>
+auto float_kernel(bool watches) {
+  return watches ? sum_strips<Element, Side, true> : sum_strips<Element, Side, false>;
 }
 
 template <int Side>
-auto kernel_for(DType dtype, int path) {
-  constexpr int kUsual = CudaSeparableTuning::kReadOnly;
-  if (dtype == DType::UInt8) return sum_strips<uint8_t, Side, kUsual>;
-  if (dtype == DType::Float16) return sum_strips<Float16, Side, kUsual>;
-  if (dtype == DType::BFloat16) return sum_strips<BFloat16, Side, kUsual>;
-  if (path == CudaSeparableTuning::kPlain)
-    return sum_strips<float, Side, CudaSeparableTuning::kPlain>;
-  return path == kUsual ? sum_strips<float, Side, kUsual>
-                        : sum_strips<float, Side, CudaSeparableTuning::kTexture>;
+auto kernel_for(const LinearProblem& problem, const CudaSeparableTuning& tuning) {
+  const bool watches = problem.hazards.kind != Hazards::Kind::None;
+  if (problem.dtype == DType::UInt8) return sum_strips<uint8_t, Side, false>;
+  if (problem.dtype == DType::Float16) return float_kernel<Float16, Side>(watches);
+  if (problem.dtype == DType::BFloat16) return float_kernel<BFloat16, Side>(watches);
+  return reads_plainly(problem, tuning) && !watches ? sum_strips<float, Side, false, PlainReader>
+                                                    : float_kernel<float, Side>(watches);
 }
 
 }  // namespace
@@ -85,10 +92,9 @@ bool separable_by_strips(Context& context, const LinearProblem& problem,
   const int side = strip_window(problem.stencil, problem.input, width_of(problem.dtype));
   if (side == 0 || !has_quad_finisher(problem) || problem.sums_along(kZ)) return false;
   const Strips strips(problem.stencil, tuning.block_x, tuning.block_y, tuning.pixels);
-  const ReadPath path = choose_read_path(context, problem, tuning.read_path);
   with_strip_window(side, [&](auto known) {
-    launch(context, kernel_for<decltype(known)::value>(problem.dtype, path.kind),
-           {strips.blocks, strips.threads}, problem, strips, path.texture);
+    launch(context, kernel_for<decltype(known)::value>(problem, tuning),
+           {strips.blocks, strips.threads}, problem, strips);
   });
   return true;
 }

@@ -1,6 +1,6 @@
 // A separable filter in one pass: planes are summed as they are loaded, then rows, then columns.
 #include "cuda/filter/number_tile.cuh"
-#include "cuda/filter/read_paths.cuh"
+#include "cuda/filter/plain_reader.cuh"
 #include "cuda/filter/strategies.h"
 #include "cuda/filter/sweeps.cuh"
 
@@ -10,7 +10,7 @@ namespace {
 template <class Work, int Pixels>
 __global__ void __launch_bounds__(kMaxBlockThreads)
     sum_tiles(const __grid_constant__ LinearProblem problem, const __grid_constant__ Tiling tiling,
-              Divisor rows, ReadPath path) {
+              Divisor rows, bool reads_plainly) {
   const Stencil& stencil = problem.stencil;
   const TileOrigin& origin = locate_tile(stencil, tiling);
   const int taps_x = stencil.axes[kX].window;
@@ -24,22 +24,16 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
     weights[i] = problem.weight<Work>(i < taps_x ? kX : kY, i < taps_x ? i : i - taps_x);
   }
 
-  NumberFiller<Work> filler{problem.constant<Work>(), 1, problem.sums_along(kZ)};
+  NumberFiller<Work> filler{problem.constant<Work>(), problem.hazards, 1, problem.sums_along(kZ)};
 #pragma unroll 1
   for (int tap = 0; tap < stencil.axes[kZ].window; ++tap, filler.is_first_plane = false) {
     const int64_t z = origin.z - stencil.axes[kZ].before + tap;
     if (filler.is_weighted) filler.weight = problem.weight<Work>(kZ, tap);
-    if (path.kind == CudaSeparableTuning::kReadOnly) {
+    if (!reads_plainly) {
       load_numbers(0, problem, tiling, origin, z, filler);
     } else if constexpr (std::is_same_v<Work, float>) {
-      const int64_t image = origin.image.input;
-      if (path.kind == CudaSeparableTuning::kPlain) {
-        load_tile(0, stencil, tiling, origin, z,
-                  PlainReader{static_cast<const float*>(problem.input) + image}, filler);
-      } else {
-        load_tile(0, stencil, tiling, origin, z,
-                  TextureReader{path.texture, static_cast<int>(image)}, filler);
-      }
+      const PlainReader reader{static_cast<const float*>(problem.input) + origin.image.input};
+      if (load_tile(0, stencil, tiling, origin, z, reader, filler)) problem.hazards.report();
     }
   }
   __syncthreads();
@@ -75,7 +69,7 @@ bool launch_tiles(Context& context, const LinearProblem& problem, CudaSeparableT
     if (shared_bytes <= tile_shared_limit(context)) {
       launch(context, kernel_for<Work>(tuning.pixels),
              {tiling.blocks, tiling.width * tiling.height / tuning.pixels, shared_bytes}, problem,
-             tiling, Divisor(tiling.rows), choose_read_path(context, problem, tuning.read_path));
+             tiling, Divisor(tiling.rows), reads_plainly(problem, tuning));
       return true;
     }
     // The tuned tile is for ordinary windows. A tall one wants a narrow tile, and a wide one a

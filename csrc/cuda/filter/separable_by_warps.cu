@@ -92,6 +92,12 @@ __global__ void __launch_bounds__(kWarps* kWarpSize, kBlocksPerMultiprocessor)
 #pragma unroll
       for (int i = 0; i < 4; ++i)
         own.at[i] = convert<float>(bits_as<Quad<Element>>(quads[slot]).at[i]);
+      if constexpr (!std::is_integral_v<Element>) {
+        const Hazards& hazards = problem.hazards;
+        if (hazards.include(own.at[0]) | hazards.include(own.at[1]) | hazards.include(own.at[2]) |
+            hazards.include(own.at[3]))
+          hazards.report();
+      }
       float halo =
           convert<float>(bits_as<Element>(static_cast<Bits<sizeof(Element)>>(halos[slot])));
       if (stencil.border == Border::Constant) {

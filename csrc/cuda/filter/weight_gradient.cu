@@ -44,7 +44,8 @@ __global__ void __launch_bounds__(kLanes)
 #pragma unroll
         for (int t = 0; t < kTaps; ++t) {
           const int64_t offset = stencil.offset_in_row(row, first + t);
-          if (offset != kNoSource) values[t] = __ldg(image + offset);
+          values[t] =
+              offset != kNoSource ? __ldg(image + offset) : static_cast<Work>(problem.value);
         }
       }
 #pragma unroll

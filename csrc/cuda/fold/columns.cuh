@@ -47,7 +47,7 @@ struct ColumnShares {
 };
 
 // Folds `count` rows, at most kRowsPerRound: position `first` and every 2^log_step after it.
-template <bool Full, class Fold>
+template <bool Full, bool Shrinks, class Fold>
 __device__ __forceinline__ ColumnShares<Fold> fold_round(const Fold& fold, SliceOffsets at,
                                                          int64_t first, int log_step, int count) {
   using Pack = ColumnPack<typename Fold::Element>;
@@ -66,7 +66,8 @@ __device__ __forceinline__ ColumnShares<Fold> fold_round(const Fold& fold, Slice
 #pragma unroll
     for (int i = 0; i < kRowsPerRound; ++i) {
       values[i] = Full || i < count
-                      ? fold.prepare(convert<typename Fold::Value>(packs[i].elements[c]), anchor)
+                      ? shrunk_if<Fold, Shrinks>(fold.prepare(
+                            convert<typename Fold::Value>(packs[i].elements[c]), anchor))
                       : Fold::kPadding;
     }
     const auto peak = peak_of<Fold>(values);
@@ -80,22 +81,17 @@ __device__ __forceinline__ ColumnShares<Fold> fold_round(const Fold& fold, Slice
   return shares;
 }
 
-// A block takes one leaf of some columns. Its rows are dealt to 2^log_warps groups of
-// warps, and each of those folds its rows in 2^log_rounds rounds, at most four.
-template <class Fold>
-__global__ void __launch_bounds__(kWarpSize << kLogMaxColumnWarps)
-    fold_column_tiles(const __grid_constant__ Fold fold, int log_warps, int log_rounds,
-                      uint32_t blocks_per_leaf, typename Fold::State* partials) {
-  const SlicePlan& plan = fold.problem.input.plan;
-  const uint32_t leaf = blockIdx.x / blocks_per_leaf;
+// Folds the leaf from position `start` on. Its rows are dealt to 2^log_warps groups of
+// `row_threads`, and each of those folds its rows in 2^log_rounds rounds, at most four. The first
+// group gets the result.
+template <bool Shrinks, class Fold>
+__device__ __forceinline__ ColumnShares<Fold> fold_leaf(const Fold& fold, SliceOffsets at,
+                                                        int64_t start, int log_warps,
+                                                        int log_rounds) {
   const int row_threads = blockDim.x >> log_warps;
   const int warp = threadIdx.x >> (__ffs(row_threads) - 1);
-  const int64_t slice = (int64_t{blockIdx.x - leaf * blocks_per_leaf} * row_threads +
-                         (threadIdx.x & (row_threads - 1))) *
-                        kColumnsPerThread;
-  const SliceOffsets at = plan.locate(slice < plan.slices ? slice : 0);
-  const int64_t start = int64_t{leaf} * kLeafLength;
-  const auto rows = static_cast<int>(lesser<int64_t>(plan.length - start, kLeafLength));
+  const auto rows =
+      static_cast<int>(lesser<int64_t>(fold.problem.input.plan.length - start, kLeafLength));
 
   // Halving pairs round 0 with 2 and 1 with 3, and then the two pairs.
   const int log_step = log_warps + log_rounds;
@@ -108,9 +104,10 @@ __global__ void __launch_bounds__(kWarpSize << kLogMaxColumnWarps)
     for (int round = pair; round < 1 << log_rounds; round += pairs) {
       const int first = warp + (round << log_warps);
       const int count = (rows - first + (1 << log_step) - 1) >> log_step;
-      const auto shares = count == kRowsPerRound
-                              ? fold_round<true>(fold, at, start + first, log_step, count)
-                              : fold_round<false>(fold, at, start + first, log_step, count);
+      const auto shares =
+          count == kRowsPerRound
+              ? fold_round<true, Shrinks>(fold, at, start + first, log_step, count)
+              : fold_round<false, Shrinks>(fold, at, start + first, log_step, count);
       round == pair ? void(both = shares) : both.join(shares);
     }
     pair == 0 ? void(total = both) : total.join(both);
@@ -123,21 +120,88 @@ __global__ void __launch_bounds__(kWarpSize << kLogMaxColumnWarps)
     __syncthreads();
     if (threadIdx.x < half) total.join(handed[threadIdx.x + half - row_threads]);
   }
-  if (warp != 0 || slice >= plan.slices) return;
+  return total;
+}
 
-#pragma unroll
-  for (int c = 0; c < kColumnsPerThread; ++c) {
-    typename Fold::State state;
-    if constexpr (Fold::kUsesPeak) {
-      state = total.of[c];
-    } else {
-      state = Fold::state(total.of[c], {}, start);
-    }
+// Where a thread's columns are, and where their states go.
+template <class Fold>
+struct ColumnTile {
+  const Fold& fold;
+  uint32_t leaf;
+  int row_threads;
+  int64_t slice;
+  SliceOffsets at;
+
+  __device__ ColumnTile(const Fold& fold, int log_warps, uint32_t blocks_per_leaf)
+      : fold(fold),
+        leaf(blockIdx.x / blocks_per_leaf),
+        row_threads(blockDim.x >> log_warps),
+        slice((int64_t{blockIdx.x - leaf * blocks_per_leaf} * row_threads +
+               (threadIdx.x & (row_threads - 1))) *
+              kColumnsPerThread),
+        at(plan().locate(slice < plan().slices ? slice : 0)) {}
+
+  __device__ const SlicePlan& plan() const { return fold.problem.input.plan; }
+  __device__ int64_t start() const { return int64_t{leaf} * kLeafLength; }
+  __device__ bool has_results() const { return threadIdx.x < row_threads && slice < plan().slices; }
+
+  __device__ void deliver(int c, typename Fold::State state, typename Fold::State* partials) const {
     if (partials == nullptr) {
-      fold.finish(state, {at.input + c, at.output + c * plan.batch[0].output_stride});
+      fold.finish(state, {at.input + c, at.output + c * plan().batch[0].output_stride});
     } else {
       partials[(slice + c) * fold.problem.leaves() + leaf] = state;
     }
+  }
+};
+
+// The second attempt at a sum is rare, and must not cost the first its share of the registers.
+template <class Fold>
+inline constexpr int kMinColumnBlocks = (Fold::kMayOverflow && sizeof(typename Fold::Value) == 4)
+                                            ? 2
+                                            : 0;
+
+template <class Fold>
+__device__ __noinline__ void fold_again_shrunk(const Fold& fold, int log_warps, int log_rounds,
+                                               uint32_t blocks_per_leaf, uint32_t lost_columns,
+                                               typename Fold::State* partials) {
+  const ColumnTile<Fold> tile(fold, log_warps, blocks_per_leaf);
+  const auto shrunk = fold_leaf<true>(fold, tile.at, tile.start(), log_warps, log_rounds);
+#pragma unroll
+  for (int c = 0; c < kColumnsPerThread; ++c) {
+    if ((lost_columns >> c & 1) != 0)
+      tile.deliver(c, Fold::state_after_overflow(shrunk.of[c].part[0]), partials);
+  }
+}
+
+// A block takes one leaf of some columns.
+template <class Fold>
+__global__ void __launch_bounds__(kWarpSize << kLogMaxColumnWarps, kMinColumnBlocks<Fold>)
+    fold_column_tiles(const __grid_constant__ Fold fold, int log_warps, int log_rounds,
+                      uint32_t blocks_per_leaf, typename Fold::State* partials) {
+  const ColumnTile<Fold> tile(fold, log_warps, blocks_per_leaf);
+  const auto total = fold_leaf<false>(fold, tile.at, tile.start(), log_warps, log_rounds);
+  [[maybe_unused]] uint32_t lost_columns = 0;
+  [[maybe_unused]] bool tries_again = false;
+  if constexpr (Fold::kMayOverflow) {
+#pragma unroll
+    for (int c = 0; c < kColumnsPerThread; ++c)
+      lost_columns |= (tile.has_results() && !isfinite(total.of[c].part[0])) << c;
+    // A thread that has all the rows of its columns waits for no other.
+    tries_again = log_warps == 0 ? lost_columns != 0 : __syncthreads_or(lost_columns);
+  }
+  if (tile.has_results()) {
+#pragma unroll
+    for (int c = 0; c < kColumnsPerThread; ++c) {
+      if constexpr (Fold::kUsesPeak) {
+        tile.deliver(c, total.of[c], partials);
+      } else {
+        tile.deliver(c, Fold::state(total.of[c], {}, tile.start()), partials);
+      }
+    }
+  }
+  if constexpr (Fold::kMayOverflow) {
+    if (tries_again)
+      fold_again_shrunk(fold, log_warps, log_rounds, blocks_per_leaf, lost_columns, partials);
   }
 }
 

@@ -142,15 +142,28 @@ __global__ void __launch_bounds__(max_fold_threads(sizeof(typename Fold::Element
 
     typename Fold::Value peak{};
     if constexpr (Fold::kUsesPeak) peak = team.max(seating.to_seat(peak_of<Fold>(values)));
-    auto sum = seating.to_seat(add_terms<Fold>(
-        values, Fold::kUsesPeak ? seating.from_seat(peak) : peak, rank, shape.log_team));
+    const auto add_leaf = [&] {
+      auto sum = seating.to_seat(add_terms<Fold>(
+          values, Fold::kUsesPeak ? seating.from_seat(peak) : peak, rank, shape.log_team));
 #pragma unroll
-    for (int distance = kWarpSize / 2; distance > 0; distance /= 2) {
-      if (distance < team.size) sum = Fold::add(sum, shuffle_xor(sum, distance));
-    }
+      for (int distance = kWarpSize / 2; distance > 0; distance /= 2) {
+        if (distance < team.size) sum = Fold::add(sum, shuffle_xor(sum, distance));
+      }
+      return sum;
+    };
+    const auto sum = add_leaf();
 
     const int leaf = base + (team.number & group_mask);
-    const State state = Fold::state(sum, peak, (first_leaf + leaf) * kLeafLength);
+    State state = Fold::state(sum, peak, (first_leaf + leaf) * kLeafLength);
+    if constexpr (Fold::kMayOverflow) {
+      const bool is_lost = !isfinite(sum.part[0]);
+      if (hands_over ? __syncthreads_or(is_lost) : __any_sync(kAllLanes, is_lost)) {
+#pragma unroll
+        for (auto& value : values) value *= Fold::kShrink;
+        const auto shrunk = add_leaf();
+        if (is_lost) state = Fold::state_after_overflow(shrunk.part[0]);
+      }
+    }
     if (fold.problem.leaves() == 1 && !hands_over) {
       if (team.rank == 0 && slice < plan.slices) fold.finish(state, at);
       return;

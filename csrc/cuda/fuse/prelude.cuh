@@ -12,7 +12,10 @@ struct Plain {
 
 using uint8_format = Plain<unsigned char, int>;
 using int8_format = Plain<signed char, int>;
+using uint16_format = Plain<unsigned short, int>;
 using int16_format = Plain<short, int>;
+using uint32_format = Plain<unsigned, long long>;
+using uint64_format = Plain<unsigned long long>;
 using int32_format = Plain<int>;
 using int64_format = Plain<long long>;
 using float32_format = Plain<float>;
@@ -29,6 +32,11 @@ struct float16_format {
     float value;
     asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
     return value;
+  }
+
+  // The instruction drops the sign of a NaN.
+  static __device__ float load_with_sign(Bits bits) {
+    return __uint_as_float(__float_as_uint(load(bits)) | (bits & 0x8000U) << 16);
   }
 
   static __device__ Bits store(float value) {

@@ -1,4 +1,4 @@
-
+#include <algorithm>
 #include <set>
 #include <sstream>
 #include <utility>
@@ -16,6 +16,7 @@ using fuse::Type;
 const char* c_type(Type type) {
   return type == Type::Int32     ? "int"
          : type == Type::Int64   ? "long long"
+         : type == Type::UInt64  ? "unsigned long long"
          : type == Type::Float32 ? "float"
                                  : "double";
 }
@@ -156,7 +157,9 @@ class Generator {
   void expression(const Node& node) {
     const std::string format = format_of(node.stored);
     if (node.op == Op::Input) {
-      out_ << format << "::load(in" << node.payload << "[pack].at[lane])";
+      const bool keeps_sign = node.stored == Type::Float16 && reads_signs_;
+      out_ << format << (keeps_sign ? "::load_with_sign(in" : "::load(in") << node.payload
+           << "[pack].at[lane])";
     } else if (node.op == Op::Constant) {
       // By its bits, which also spell infinities, NaN and the least integer
       const char* reader = node.type == Type::Float32   ? "__uint_as_float"
@@ -180,6 +183,7 @@ class Generator {
   const fuse::Kernel& kernel_;
   const FusedVariant& variant_;
   FusedWords words_;
+  bool reads_signs_ = std::ranges::count(kernel_.nodes, Op::Copysign, &Node::op) != 0;
   std::ostringstream out_;
 };
 

@@ -10,9 +10,6 @@ template <class Key>
 constexpr int kScatterKeysPerThread = sizeof(Key) == 8 ? 8 : 16;
 constexpr int64_t kMaxHotSlots = 2048;
 
-// A half-full table exceeds this once in 2^48 keys, so doing so means that it is overfull.
-constexpr int kMaxProbes = 48;
-
 // Scratch memory; every array has one stretch per row.
 template <class Key>
 struct Partition {
@@ -197,7 +194,7 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
   Tally<Key> best;
 
   if (size >= part.candidates[part.split.buckets].count) {
-    const Key* keys = part.scattered + (part.bucket_ends[bucket] - size);
+    Key* keys = part.scattered + (part.bucket_ends[bucket] - size);
     SharedArena arena;
     CountTable<Key> table(Team::whole_block(), 1, slots, arena);
     // A bucket with more distinct keys than the table holds is counted in several rounds, each of
@@ -207,15 +204,22 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
       bool fits = true;
       for_each_element(keys, size, [&](Key key, uint32_t) {
         if (fits && (rounds == 1 || scale_hash(hash_key(key, rounds), rounds) == round)) {
-          fits = table.template add<kMaxProbes>(key);
+          fits = table.add(key);
         }
       });
       if (__syncthreads_and(fits)) {
         best = better_tally(best, table.best(task.ignore_nan));
         ++round;
-      } else {
+      } else if (size / rounds > slots * 3 / 4) {
         rounds *= 2;
         round = 0;
+      } else {  // The table had room, so the keys collide in the hash.
+        if (size <= slots) {
+          for (uint32_t i = threadIdx.x; i < size; i += blockDim.x) table.as_keys()[i] = keys[i];
+          keys = table.as_keys();
+        }
+        best = best_by_sorting(Team::whole_block(), keys, int64_t{size}, task.ignore_nan);
+        break;
       }
     }
   }

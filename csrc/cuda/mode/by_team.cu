@@ -1,5 +1,3 @@
-
-
 #include "cuda/mode/count_table.cuh"
 #include "cuda/mode/strategies.h"
 #include "cuda/slices/team_tile.cuh"
@@ -45,8 +43,15 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
       best = count_directly(task, team, row, counts);
     } else {
       table.clear();
-      for (int i = team.rank; i < length; i += team.size) table.add(row[i]);
-      best = table.best(task.ignore_nan);
+      bool fits = true;
+      for (int i = team.rank; fits && i < length; i += team.size) fits = table.add(row[i]);
+      if (team.any_neighbour(!fits)) {
+        team.sync();
+        for (int i = team.rank; i < length; i += team.size) table.as_keys()[i] = row[i];
+        best = best_by_sorting(team, table.as_keys(), length, task.ignore_nan);
+      } else {
+        best = table.best(task.ignore_nan);
+      }
     }
     const int index = first_index_of(team, row, length, best.key);
     if (team.rank == 0 && tile.is_real(number)) task.write(tile.offsets(number), best, index);

@@ -3,13 +3,37 @@
 #include <type_traits>
 
 #include "core/mode.h"
-#include "cuda/team.cuh"
+#include "cuda/slices/team_tile.cuh"
 
 namespace thops::cuda {
 
 template <class Key>
 __device__ Tally<Key> team_best(const Team& team, Tally<Key> mine) {
   return team.reduce(mine, [](Tally<Key> a, Tally<Key> b) { return better_tally(a, b); });
+}
+
+// For keys that collide in the hash: sorts them where they are, and finds the longest run.
+template <class Key, class Index>
+__device__ Tally<Key> best_by_sorting(const Team& team, Key* keys, Index count,
+                                      bool ignore_largest) {
+  team_sort(team, keys, count, [](Key a, Key b) { return a < b; });
+  Tally<Key> mine;
+#pragma unroll 1
+  for (Index first = team.rank; first < count; first += team.size) {
+    const Key key = keys[first];
+    if ((first > 0 && keys[first - 1] == key) || (ignore_largest && key == kMaxKey<Key>)) continue;
+    Index last = first;
+    for (Index end = count; end - last > 1;) {
+      const Index middle = (last + end) / 2;
+      if (keys[middle] == key) {
+        last = middle;
+      } else {
+        end = middle;
+      }
+    }
+    mine = better_tally(mine, {static_cast<uint32_t>(last - first + 1), key});
+  }
+  return team_best(team, mine);
 }
 
 // A hash table in shared memory with which one team finds its most frequent key.
@@ -20,6 +44,8 @@ template <class Key>
 class CountTable {
   using Word = std::conditional_t<sizeof(Key) == 8, unsigned long long, uint32_t>;
   static constexpr Word kEmpty = 0;
+  // Even a table that is four fifths full exceeds this only once in a million keys.
+  static constexpr int kMaxProbes = 64;
 
  public:
   static constexpr int kBytesPerSlot = sizeof(Word) + sizeof(uint32_t);
@@ -41,8 +67,10 @@ class CountTable {
     team_.sync();
   }
 
-  // Returns false if kMaxProbes slots in a row belonged to other keys; 0 means no limit.
-  template <int kMaxProbes = 0>
+  // The table's memory, which has room for a key in each slot.
+  __device__ Key* as_keys() const { return reinterpret_cast<Key*>(words_); }
+
+  // Returns false if kMaxProbes slots in a row belonged to other keys.
   __device__ __forceinline__ bool add(Key key) {
     smallest_ = lesser(smallest_, key);
     // The largest key is what an empty slot would decode to, so it is counted in a register.
@@ -58,7 +86,7 @@ class CountTable {
     }
     last_word_ = word;
     uint32_t hash = hash_key(key, 0);
-    for (int probe = 0; kMaxProbes == 0 || probe < kMaxProbes; ++probe, hash = next_probe(hash)) {
+    for (int probe = 0; probe < kMaxProbes; ++probe, hash = next_probe(hash)) {
       const uint32_t slot = last_slot_ = scale_hash(hash, slots_);
       const Word owner = atomicCAS(words_ + slot, kEmpty, word);
       if (owner == kEmpty) return true;

@@ -95,7 +95,7 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
       if (place < task.k) chosen[place] = static_cast<uint16_t>(i);
     }
 
-    team_sort(team, chosen, task.k, [&](uint16_t a, uint16_t b) {
+    team_sort(team, chosen, static_cast<int>(task.k), [&](uint16_t a, uint16_t b) {
       return row[a] < row[b] || (row[a] == row[b] && a < b);
     });
     for (uint32_t rank = team.rank; rank < task.k && tile.is_real(slice); rank += team.size) {

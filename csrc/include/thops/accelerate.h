@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+
 #include "thops/api.h"
 
 namespace thops {
@@ -10,16 +12,21 @@ namespace thops {
 THOPS_API bool set_accelerated(bool enabled);
 THOPS_API bool is_accelerated();
 
-// Holds the setting while it lives.
+namespace detail {
+THOPS_API uint64_t hold_acceleration(bool enabled);
+THOPS_API void release_acceleration(uint64_t hold);
+}  // namespace detail
+
+// Holds the setting while it lives. Guards may end in any order: the newest that is left counts.
 class AccelerateGuard {
  public:
-  explicit AccelerateGuard(bool enabled = true) : previous_(set_accelerated(enabled)) {}
-  ~AccelerateGuard() { set_accelerated(previous_); }
+  explicit AccelerateGuard(bool enabled = true) : hold_(detail::hold_acceleration(enabled)) {}
+  ~AccelerateGuard() { detail::release_acceleration(hold_); }
   AccelerateGuard(const AccelerateGuard&) = delete;
   AccelerateGuard& operator=(const AccelerateGuard&) = delete;
 
  private:
-  bool previous_;
+  uint64_t hold_;
 };
 
 }  // namespace thops

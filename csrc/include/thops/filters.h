@@ -39,6 +39,9 @@ struct Outside {
 // four sigmas to each side.
 THOPS_API at::Tensor gaussian_filter(const at::Tensor& self, const std::optional<Window>& size,
                                      at::ArrayRef<double> sigma, const Outside& outside = {});
+// A tensor of sigmas gets a gradient. With no `size`, a 0-dim one means two dims.
+THOPS_API at::Tensor gaussian_filter(const at::Tensor& self, const std::optional<Window>& size,
+                                     const at::Tensor& sigma, const Outside& outside = {});
 THOPS_API at::Tensor box_filter(const at::Tensor& self, const Window& size,
                                 const Outside& outside = {});
 THOPS_API at::Tensor correlate(const at::Tensor& self, const at::Tensor& weight,
@@ -67,6 +70,10 @@ THOPS_API at::Tensor max_filter(const at::Tensor& self, const Window& size,
 // The dim before the filtered ones holds the channels. One `sigma_space` serves every dim.
 THOPS_API at::Tensor bilateral_filter(const at::Tensor& self, const Window& size,
                                       double sigma_color, at::ArrayRef<double> sigma_space,
+                                      const Outside& outside = {});
+// Tensors of sigmas get gradients.
+THOPS_API at::Tensor bilateral_filter(const at::Tensor& self, const Window& size,
+                                      const at::Tensor& sigma_color, const at::Tensor& sigma_space,
                                       const Outside& outside = {});
 
 }  // namespace thops

@@ -39,4 +39,19 @@ THOPS_API at::Tensor argmin(const at::Tensor& self, std::optional<int64_t> dim =
 THOPS_API at::Tensor argmax(const at::Tensor& self, std::optional<int64_t> dim = std::nullopt,
                             bool keepdim = false);
 
+// Through several dims, whose index counts through them flattened in ascending order. The templates
+// leave an int or `{}` to the overloads above.
+THOPS_API std::tuple<at::Tensor, at::Tensor> min(const at::Tensor& self, at::IntArrayRef dim,
+                                                 bool keepdim = false);
+THOPS_API std::tuple<at::Tensor, at::Tensor> max(const at::Tensor& self, at::IntArrayRef dim,
+                                                 bool keepdim = false);
+template <class = void>
+THOPS_API at::Tensor argmin(const at::Tensor& self, at::IntArrayRef dim, bool keepdim = false);
+template <class = void>
+THOPS_API at::Tensor argmax(const at::Tensor& self, at::IntArrayRef dim, bool keepdim = false);
+
+// The values alone. As in ATen, elements that tie share the gradient.
+THOPS_API at::Tensor amin(const at::Tensor& self, at::IntArrayRef dim = {}, bool keepdim = false);
+THOPS_API at::Tensor amax(const at::Tensor& self, at::IntArrayRef dim = {}, bool keepdim = false);
+
 }  // namespace thops

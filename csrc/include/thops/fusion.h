@@ -22,4 +22,9 @@ THOPS_API std::vector<at::Tensor> fused(std::string_view program, at::TensorList
                                         at::ArrayRef<at::Scalar> numbers = {},
                                         const FusedOptions& options = {});
 
+// Writes the results into `out`, which may have any strides and may overlap the inputs. One of
+// another shape is resized.
+THOPS_API void fused_out(at::TensorList out, std::string_view program, at::TensorList inputs,
+                         at::ArrayRef<at::Scalar> numbers = {}, const FusedOptions& options = {});
+
 }  // namespace thops

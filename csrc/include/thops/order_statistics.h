@@ -62,4 +62,42 @@ THOPS_API at::Tensor nanquantile(const at::Tensor& self, const at::Tensor& q,
                                  std::optional<int64_t> dim = std::nullopt, bool keepdim = false,
                                  std::string_view interpolation = "linear");
 
+// The same through several dims, or all if there are none. An index counts through them flattened
+// in ascending order, and topk puts its k in place of the first. The templates leave an int or `{}`
+// to the overloads above.
+THOPS_API std::tuple<at::Tensor, at::Tensor> mode(const at::Tensor& self, at::IntArrayRef dim,
+                                                  bool keepdim = false);
+THOPS_API std::tuple<at::Tensor, at::Tensor, at::Tensor> mode_counts(const at::Tensor& self,
+                                                                     at::IntArrayRef dim,
+                                                                     bool keepdim = false,
+                                                                     bool ignore_nan = false);
+THOPS_API std::tuple<at::Tensor, at::Tensor> median(const at::Tensor& self, at::IntArrayRef dim,
+                                                    bool keepdim = false);
+THOPS_API std::tuple<at::Tensor, at::Tensor> nanmedian(const at::Tensor& self, at::IntArrayRef dim,
+                                                       bool keepdim = false);
+THOPS_API std::tuple<at::Tensor, at::Tensor> kthvalue(const at::Tensor& self, int64_t k,
+                                                      at::IntArrayRef dim, bool keepdim = false);
+THOPS_API std::tuple<at::Tensor, at::Tensor> topk(const at::Tensor& self, int64_t k,
+                                                  at::IntArrayRef dim, bool largest = true,
+                                                  bool sorted = true);
+template <class = void>
+THOPS_API at::Tensor quantile(const at::Tensor& self, double q, at::IntArrayRef dim,
+                              bool keepdim = false, std::string_view interpolation = "linear");
+template <class = void>
+THOPS_API at::Tensor quantile(const at::Tensor& self, at::ArrayRef<double> q, at::IntArrayRef dim,
+                              bool keepdim = false, std::string_view interpolation = "linear");
+template <class = void>
+THOPS_API at::Tensor quantile(const at::Tensor& self, const at::Tensor& q, at::IntArrayRef dim,
+                              bool keepdim = false, std::string_view interpolation = "linear");
+template <class = void>
+THOPS_API at::Tensor nanquantile(const at::Tensor& self, double q, at::IntArrayRef dim,
+                                 bool keepdim = false, std::string_view interpolation = "linear");
+template <class = void>
+THOPS_API at::Tensor nanquantile(const at::Tensor& self, at::ArrayRef<double> q,
+                                 at::IntArrayRef dim, bool keepdim = false,
+                                 std::string_view interpolation = "linear");
+template <class = void>
+THOPS_API at::Tensor nanquantile(const at::Tensor& self, const at::Tensor& q, at::IntArrayRef dim,
+                                 bool keepdim = false, std::string_view interpolation = "linear");
+
 }  // namespace thops

@@ -1,11 +1,13 @@
 #include "ops/filter/arguments.h"
 
+#include <ATen/TensorSubclassLikeUtils.h>
 #include <ATen/ops/stack.h>
 
 #include <algorithm>
 #include <cmath>
 #include <deque>
 
+#include "ops/autograd.h"
 #include "ops/checks.h"
 #include "ops/vmap.h"
 
@@ -52,14 +54,43 @@ std::vector<double> checked_sigmas(const char* op, const char* name, at::ArrayRe
 DType number_dtype(const char* op, const at::Tensor& input) {
   const std::optional<DType> dtype = kernel_dtype(input.scalar_type());
   TORCH_CHECK_NOT_IMPLEMENTED(
-      dtype && dtype != DType::Int64 && input.scalar_type() != at::kBool, "thops::", op,
-      "(): input has dtype ", input.scalar_type(),
-      ", but must be uint8, int8, int16, int32, float16, bfloat16, float32 or float64");
+      dtype && dtype != DType::Bool, "thops::", op, "(): input has dtype ", input.scalar_type(),
+      ", but must be an integer of 8 to 64 bits, float16, bfloat16, float32 or float64");
   return *dtype;
 }
 
 at::ScalarType work_dtype(at::ScalarType dtype) {
-  return dtype == at::kDouble || dtype == at::kInt ? at::kDouble : at::kFloat;
+  return dtype != at::kFloat && at::elementSize(dtype) >= 4 ? at::kDouble : at::kFloat;
+}
+
+void check_keeps_gradient(const char* op, const at::Tensor& input, const char* name,
+                          const at::Tensor& parameter) {
+  TORCH_CHECK(input.is_floating_point() || !wants_derivative(parameter), "thops::", op,
+              "(): ", name, " requires a gradient, but the result has the input's dtype, ",
+              input.scalar_type(),
+              ", which cannot have one. Convert the input to a float, or detach it");
+}
+
+at::Tensor sigma_tensor(const char* op, const at::Tensor& input, const char* name,
+                        const at::Tensor& sigma, size_t dims) {
+  real_dtype(op, sigma.scalar_type(), "a sigma has dtype");
+  TORCH_CHECK(sigma.dim() <= 1 &&
+                  (sigma.sym_numel() == 1 || sigma.sym_numel() == static_cast<int64_t>(dims)),
+              "thops::", op, "(): ", name, " has shape ", sigma.sym_sizes(),
+              ", but must hold one number",
+              dims > 1 ? ", or one for each of the window's dims" : "");
+  check_keeps_gradient(op, input, name, sigma);
+  return sigma.to(at::kDouble).reshape(-1).expand({static_cast<int64_t>(dims)});
+}
+
+bool holds_plain_numbers(const at::Tensor& sigma) {
+  return sigma.is_cpu() && !at::isTensorSubclassLike(sigma) && !wants_derivative(sigma);
+}
+
+std::vector<double> numbers_in(const at::Tensor& sigma) {
+  std::vector<double> numbers(sigma.size(0));
+  for (int64_t i = 0; i < sigma.size(0); ++i) numbers[i] = sigma[i].item<double>();
+  return numbers;
 }
 
 double real_value(const char* op, const at::Scalar& value) {

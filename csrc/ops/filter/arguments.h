@@ -37,7 +37,19 @@ Sizes checked_window(const char* op, const at::Tensor& input, c10::SymIntArrayRe
 std::vector<double> checked_sigmas(const char* op, const char* name, at::ArrayRef<double> sigma,
                                    size_t dims, bool may_be_zero);
 
-// Of a filter that computes: a float, or an integer of up to 32 bits.
+// Sigmas that came as a tensor, as float64 with one for each of `dims`. Values are not checked.
+at::Tensor sigma_tensor(const char* op, const at::Tensor& input, const char* name,
+                        const at::Tensor& sigma, size_t dims);
+
+// Whether reading it loses no derivative, and waits for no device.
+bool holds_plain_numbers(const at::Tensor& sigma);
+std::vector<double> numbers_in(const at::Tensor& sigma);
+
+// Raises an error if an integer result would lose the parameter's gradient.
+void check_keeps_gradient(const char* op, const at::Tensor& input, const char* name,
+                          const at::Tensor& parameter);
+
+// Of a filter that computes: any real dtype but bool.
 DType number_dtype(const char* op, const at::Tensor& input);
 at::ScalarType work_dtype(at::ScalarType dtype);
 

@@ -3,8 +3,10 @@
 #include "ops/filter/linear.h"
 
 #include <ATen/TensorOperators.h>
+#include <ATen/ops/zeros_like.h>
 
 #include <algorithm>
+#include <limits>
 
 #include "ops/autograd.h"
 #include "ops/registration.h"
@@ -34,9 +36,9 @@ Tensor with_filter(const Tensor& input, const Weight& first, const Weight& secon
 }
 
 Tensor weight_gradient(const Tensor& input, const Tensor& grad, c10::SymIntArrayRef size,
-                       std::string_view border) {
+                       std::string_view border, double value) {
   static const auto handle = find_operator<decltype(run_weight_gradient)>("_weight_gradient");
-  return handle.call(input, grad, size, border);
+  return handle.call(input, grad, size, border, value);
 }
 
 // The gradient of weight `index` in the sum of `grad` times the filter, not its adjoint, of
@@ -45,23 +47,36 @@ Tensor gradient_of_weight(LinearFilter filter, size_t index, const Tensor& input
                           const Tensor& grad) {
   const Tensor weight = filter.weights[index];
   const at::ScalarType dtype = work_dtype(grad.scalar_type());
-  // A constant border is a border of zeros around the input less the constant.
-  const double level = filter.border == "constant" ? std::exchange(filter.value, 0) : 0;
-  Tensor image = level != 0 ? input.to(dtype) - level : input;
+  const double level = filter.border == "constant" ? filter.value : 0;
+  const bool has_other_dims = filter.weights.size() > 1;
   c10::SymDimVector size(weight.sym_sizes().begin(), weight.sym_sizes().end());
-  if (filter.weights.size() > 1) {
+  if (has_other_dims) {
     size.resize(filter.weights.size() - index, 1);
     filter.weights[index] = weight.new_ones({1});
     filter.is_adjoint = false;
-    image = filter(image, dtype);
   }
-  Tensor gradient = weight_gradient(image, grad, size, filter.border).view_as(weight);
+  // Of the image, after the other dims have filtered it beside this constant.
+  const auto gradient_from = [&](const Tensor& image, double constant) {
+    filter.value = constant;
+    return weight_gradient(has_other_dims ? filter(image, dtype) : image, grad, size, filter.border,
+                           0)
+        .view_as(weight);
+  };
+  Tensor gradient = gradient_from(input, 0);
   if (level == 0) return gradient;
-  Tensor of_constant = level * thops::sum(grad, std::nullopt, false, dtype);
+
+  // The border's share is summed apart, for a constant of 1, so that a large one rounds none of the
+  // image's away.
+  const Tensor zeros = at::zeros_like(grad, dtype);
+  Tensor outside = weight_gradient(zeros, grad, size, filter.border, 1).view_as(weight);
   for (size_t other = 0; other < filter.weights.size(); ++other) {
-    if (other != index) of_constant = of_constant * thops::sum(filter.weights[other]);
+    if (other != index) outside = outside * thops::sum(filter.weights[other]);
   }
-  return gradient + of_constant;
+  if (has_other_dims) outside = outside + gradient_from(zeros, 1);
+  const Tensor of_border = level * outside;
+  // A weight that meets no border with a gradient takes no NaN from it.
+  const bool is_finite = std::abs(level) <= std::numeric_limits<float>::max();
+  return gradient + (is_finite ? of_border : of_border.masked_fill(outside == 0, 0));
 }
 
 Tensor add_if_defined(const Tensor& total, const Tensor& term) {
@@ -109,8 +124,14 @@ Tensor linear_autograd(const LinearFilter& filter, const Tensor& input, at::Scal
     }
     return total;
   };
-  attach_derivatives(result, {"ThopsLinearFilterBackward", inputs,
-                              follows_weights ? inputs : filter.weights, false, backward, tangent});
+  attach_derivatives(result, {"ThopsLinearFilterBackward",
+                              inputs,
+                              follows_weights ? inputs : filter.weights,
+                              false,
+                              backward,
+                              tangent,
+                              {filter.numbers, filter.window, filter.is_dense, filter.divisor,
+                               filter.border, filter.value, filter.is_adjoint}});
   return result;
 }
 
@@ -124,39 +145,54 @@ Tensor linear_vmap(const LinearFilter& filter, const Tensor& input, at::ScalarTy
 }
 
 Tensor weight_gradient_autograd(const Tensor& input, const Tensor& grad, c10::SymIntArrayRef size,
-                                std::string_view border) {
-  Tensor result = below_autograd([&] { return weight_gradient(input, grad, size, border); });
+                                std::string_view border, double value) {
+  Tensor result = below_autograd([&] { return weight_gradient(input, grad, size, border, value); });
   if (!wants_derivative(input) && !wants_derivative(grad)) return result;
-  const auto backward = [border = std::string(border)](const Tensor& weight, const Tensors& saved,
-                                                       const std::vector<bool>& wanted) {
+  const auto backward = [border = std::string(border), value](const Tensor& weight,
+                                                              const Tensors& saved,
+                                                              const std::vector<bool>& wanted) {
     Tensors grads(2);
     for (const int i : {0, 1}) {
-      const LinearFilter filter{
-          .weights = {weight}, .is_dense = true, .border = border, .is_adjoint = i == 0};
+      const LinearFilter filter{.weights = {weight},
+                                .is_dense = true,
+                                .border = border,
+                                .value = i == 0 ? 0 : value,
+                                .is_adjoint = i == 0};
       if (wanted[i]) grads[i] = filter(saved[1 - i].to(weight.scalar_type()), weight.scalar_type());
     }
     return grads;
   };
   const auto tangent = [&](const Tensors& tangents, const Tensors& saved) {
     Tensor total;
-    if (tangents[0].defined()) total = weight_gradient(tangents[0], saved[1], size, border);
+    if (tangents[0].defined()) total = weight_gradient(tangents[0], saved[1], size, border, 0);
     if (!tangents[1].defined()) return total;
-    return add_if_defined(total, weight_gradient(saved[0], tangents[1], size, border));
+    return add_if_defined(total, weight_gradient(saved[0], tangents[1], size, border, value));
   };
-  attach_derivatives(
-      result,
-      {"ThopsWeightGradientBackward", {input, grad}, {input, grad}, false, backward, tangent});
+  attach_derivatives(result, {"ThopsWeightGradientBackward",
+                              {input, grad},
+                              {input, grad},
+                              false,
+                              backward,
+                              tangent,
+                              {border, value}});
   return result;
 }
 
 Tensor weight_gradient_vmap(const Tensor& input, const Tensor& grad, c10::SymIntArrayRef size,
-                            std::string_view border) {
+                            std::string_view border, double value) {
   return vmap_filter({input, grad}, {}, true, [&](const Tensors& images, const Tensors&) {
-    return weight_gradient(images[0], images[1], size, border);
+    return weight_gradient(images[0], images[1], size, border, value);
   });
 }
 
 }  // namespace
+
+LinearFilter filter_for(const char* op, const Tensor& input, std::string_view border,
+                        const at::Scalar& value) {
+  number_dtype(op, input);
+  parse_border(op, border);
+  return {.border = std::string(border), .value = real_value(op, value)};
+}
 
 Tensor LinearFilter::operator()(const Tensor& input, at::ScalarType result_dtype) const {
   static const auto handle =
@@ -177,7 +213,9 @@ TORCH_LIBRARY_FRAGMENT(thops, library) {
       "is_dense, "
       "float divisor, str border, float value, bool is_adjoint, ScalarType dtype) -> Tensor");
   define_operator<run_weight_gradient, weight_gradient_autograd, weight_gradient_vmap>(
-      library, "_weight_gradient(Tensor input, Tensor grad, SymInt[] size, str border) -> Tensor");
+      library,
+      "_weight_gradient(Tensor input, Tensor grad, SymInt[] size, str border, float value=0.) -> "
+      "Tensor");
 }
 
 }  // namespace thops::ops

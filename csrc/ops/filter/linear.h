@@ -19,11 +19,15 @@ struct LinearFilter {
   at::Tensor operator()(const at::Tensor& input, at::ScalarType result_dtype) const;
 };
 
+// A filter with no weights yet, after checking the arguments that all of them take.
+LinearFilter filter_for(const char* op, const at::Tensor& input, std::string_view border,
+                        const at::Scalar& value);
+
 // These serve CPU, CUDA and Meta.
 at::Tensor run_linear_filter(const LinearFilter& filter, const at::Tensor& input,
                              at::ScalarType result_dtype);
 at::Tensor run_weight_gradient(const at::Tensor& input, const at::Tensor& grad,
-                               c10::SymIntArrayRef size, std::string_view border);
+                               c10::SymIntArrayRef size, std::string_view border, double value);
 
 // The shape of the filter's weights, after checking them against the input.
 c10::SymDimVector weight_window(const char* op, const at::Tensor& input, at::TensorList weights,

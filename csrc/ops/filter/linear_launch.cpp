@@ -29,6 +29,18 @@ bool works_in_double(const LinearFilter& filter, const Tensor& input, at::Scalar
          (!input.is_floating_point() && largest_sum > 0x1p23);
 }
 
+Hazards::Kind hazards_of(const LinearFilter& filter, const Tensor& input, const Tensor& result) {
+  if (!result.is_floating_point() || !input.is_floating_point()) return Hazards::Kind::None;
+  if (!filter.weights.empty() && !filter.is_dense) return Hazards::Kind::HugeOrNotFinite;
+  if (input.scalar_type() == at::kHalf) return Hazards::Kind::None;
+  if (!filter.weights.empty()) return Hazards::Kind::Huge;
+  // Weights that average, as a Gaussian's do, keep every sum within the range of the input.
+  const auto add_size = [](double total, double weight) { return total + std::abs(weight); };
+  const double total = std::accumulate(filter.numbers.begin(), filter.numbers.end(), 0.0, add_size);
+  const double lists = filter.is_dense ? 1 : static_cast<double>(filter.window.size());
+  return total < lists + 0.01 ? Hazards::Kind::None : Hazards::Kind::Huge;
+}
+
 // Keeps the weights of a problem alive, in the working type, and flipped for an adjoint.
 class WeightStore {
  public:
@@ -147,6 +159,7 @@ Tensor run_linear_filter(const LinearFilter& filter, const Tensor& input,
   problem.is_dense = filter.is_dense;
   problem.is_adjoint = filter.is_adjoint;
   problem.divisor = filter.divisor;
+  problem.hazards.kind = hazards_of(filter, input, result);
   for (Axis& axis : problem.stencil.axes)
     axis.before = filter.is_adjoint ? axis.after() : axis.before;
   const WeightStore weights(filter, window, problem);
@@ -155,7 +168,7 @@ Tensor run_linear_filter(const LinearFilter& filter, const Tensor& input,
 }
 
 Tensor run_weight_gradient(const Tensor& input, const Tensor& grad, c10::SymIntArrayRef size,
-                           std::string_view border) {
+                           std::string_view border, double value) {
   constexpr char kName[] = "_weight_gradient";
   constexpr int kLanes = WeightGradientProblem::kLanes;
   const at::ScalarType dtype = work_dtype(grad.scalar_type());
@@ -181,7 +194,8 @@ Tensor run_weight_gradient(const Tensor& input, const Tensor& grad, c10::SymIntA
                                       partials.mutable_data_ptr(),
                                       per_row,
                                       per_group,
-                                      groups};
+                                      groups,
+                                      value};
   THOPS_RUN_KERNEL(weight_gradient, input.device(), problem);
   return thops::sum(partials, -1);
 }

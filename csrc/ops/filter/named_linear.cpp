@@ -1,8 +1,6 @@
-// The public linear filters: each is a choice of weights.
+// The public linear filters but the Gaussian: each is a choice of weights.
 #include <c10/core/DefaultDtype.h>
 #include <c10/util/accumulate.h>
-
-#include <cmath>
 
 #include "ops/checks.h"
 #include "ops/filter/linear.h"
@@ -16,16 +14,6 @@ using at::Tensor;
 namespace ops {
 namespace {
 
-// As in SciPy.
-constexpr double kSigmasToEachSide = 4;
-
-LinearFilter filter_for(const char* op, const Tensor& self, std::string_view border,
-                        const at::Scalar& value) {
-  number_dtype(op, self);
-  parse_border(op, border);
-  return {.border = std::string(border), .value = real_value(op, value)};
-}
-
 at::ScalarType float_dtype(const Tensor& self) {
   return self.is_floating_point() ? self.scalar_type() : c10::get_default_dtype_as_scalartype();
 }
@@ -36,35 +24,6 @@ Sizes threes(const char* op, const Tensor& self, int64_t ndim) {
   Sizes window(ndim, 3);
   check_window(op, self, window);
   return window;
-}
-
-void append_gaussian(std::vector<double>& weights, int64_t size, double sigma) {
-  const size_t first = weights.size();
-  double total = 0;
-  for (int64_t offset = -(size / 2); offset < size - size / 2; ++offset) {
-    const double sigmas = static_cast<double>(offset) / sigma;
-    total += weights.emplace_back(offset == 0 ? 1 : std::exp(-0.5 * sigmas * sigmas));
-  }
-  for (size_t i = first; i < weights.size(); ++i) weights[i] /= total;
-}
-
-Tensor gaussian(const Tensor& self, at::OptionalIntArrayRef size, at::ArrayRef<double> sigma,
-                std::string_view border, const at::Scalar& value) {
-  constexpr char kOp[] = "gaussian_filter";
-  LinearFilter filter = filter_for(kOp, self, border, value);
-  if (size) filter.window = checked_window(kOp, self, *size);
-  const std::vector<double> sigmas =
-      checked_sigmas(kOp, "sigma", sigma, size ? size->size() : sigma.size(), true);
-  if (!size) {
-    for (const double each : sigmas) {
-      filter.window.push_back(
-          2 * static_cast<int64_t>(std::min(kSigmasToEachSide * each + 0.5, 1e15)) + 1);
-    }
-    check_window(kOp, self, filter.window);
-  }
-  for (size_t dim = 0; dim < sigmas.size(); ++dim)
-    append_gaussian(filter.numbers, filter.window[dim], sigmas[dim]);
-  return filter(self, self.scalar_type());
 }
 
 // Dividing once, at the end, keeps the sums of integers exact.
@@ -82,8 +41,10 @@ Tensor weighted(const char* op, const Tensor& self, at::TensorList weights, bool
   LinearFilter filter = filter_for(op, self, border, value);
   checked_window(op, self, weight_window(op, self, weights, is_dense));
   filter.is_dense = is_dense;
-  for (const Tensor& weight : weights)
+  for (const Tensor& weight : weights) {
+    check_keeps_gradient(op, self, "a weight", weight);
     filter.weights.push_back(weight.to(work_dtype(self.scalar_type())));
+  }
   return filter(self, self.scalar_type());
 }
 
@@ -128,8 +89,6 @@ Tensor second_derivatives(const Tensor& self, int64_t ndim, std::string_view bor
 
 TORCH_LIBRARY_FRAGMENT(thops, library) {
   const std::string end = std::string(kOutsideSchema) + ") -> Tensor";
-  define_composite<gaussian>(library,
-                             "gaussian_filter(Tensor self, int[2]? size, float[2] sigma, " + end);
   define_composite<box>(library, "box_filter(Tensor self, int[2] size, " + end);
   define_composite<dense>(library, "correlate(Tensor self, Tensor weight, " + end);
   define_composite<separable>(library, "separable_filter(Tensor self, Tensor[] weights, " + end);
@@ -138,13 +97,6 @@ TORCH_LIBRARY_FRAGMENT(thops, library) {
 }
 
 }  // namespace ops
-
-Tensor gaussian_filter(const Tensor& self, const std::optional<Window>& size,
-                       at::ArrayRef<double> sigma, const Outside& outside) {
-  static const auto handle = ops::find_operator<decltype(ops::gaussian)>("gaussian_filter");
-  return handle.call(self, size ? at::OptionalIntArrayRef(size->sizes()) : std::nullopt, sigma,
-                     outside.border, outside.value);
-}
 
 Tensor box_filter(const Tensor& self, const Window& size, const Outside& outside) {
   static const auto handle = ops::find_operator<decltype(ops::box)>("box_filter");

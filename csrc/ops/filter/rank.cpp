@@ -52,15 +52,15 @@ int64_t value_bits(const char* op, at::ScalarType type, const Scalar& value) {
   if (type == at::kHalf) return convert<Float16>(number).bits;
   if (type == at::kBFloat16) return convert<BFloat16>(number).bits;
   const int bits = type == at::kBool ? 1 : 8 * static_cast<int>(at::elementSize(type));
-  const bool is_signed = type != at::kBool && type != at::kByte;
-  const int64_t highest = static_cast<int64_t>((uint64_t{1} << (bits - is_signed)) - 1);
-  const int64_t lowest = is_signed ? -highest - 1 : 0;
-  const bool is_whole =
-      !value.isFloatingPoint() || (number == std::floor(number) && std::abs(number) < 0x1p63);
-  TORCH_CHECK(is_whole && value.toLong() >= lowest && value.toLong() <= highest, "thops::", op,
-              "(): value is ", number, ", but must be a whole number from ", lowest, " to ",
-              highest, " for dtype ", type);
-  return value.toLong();
+  const bool is_signed = !is_unsigned(*kernel_dtype(type));
+  const uint64_t highest = UINT64_MAX >> (64 - bits + is_signed);
+  const int64_t lowest = is_signed ? -static_cast<int64_t>(highest) - 1 : 0;
+  const bool is_whole = !value.isFloatingPoint() ||
+                        (number == std::floor(number) && number >= -0x1p63 && number < 0x1p64);
+  TORCH_CHECK(is_whole && (number < 0 ? value.toLong() >= lowest : value.toUInt64() <= highest),
+              "thops::", op, "(): value is ", number, ", but must be a whole number from ", lowest,
+              " to ", highest, " for dtype ", type);
+  return number < 0 ? value.toLong() : static_cast<int64_t>(value.toUInt64());
 }
 
 WindowRank checked_rule(const char* op, const Tensor& input, at::IntArrayRef window,
@@ -152,7 +152,7 @@ Tensor move_compute(const Tensor& amounts, const Tensor& sources, at::IntArrayRe
 template <class Find>
 void differentiate_move(const Tensor& result, const Tensor& input, const Tensor& saved,
                         bool saves_result, at::IntArrayRef window, std::string_view border,
-                        bool to_sources, Find find) {
+                        bool to_sources, const Scalar& value, Find find) {
   if (!wants_derivative(input)) return;
   const auto move = [find, window = window.vec(), border = std::string(border)](
                         const Tensor& amounts, const Tensors& kept, bool direction) {
@@ -165,15 +165,20 @@ void differentiate_move(const Tensor& result, const Tensor& input, const Tensor&
   const auto tangent = [&](const Tensors& tangents, const Tensors& kept) {
     return move(tangents[0], kept, to_sources);
   };
-  attach_derivatives(
-      result, {"ThopsRankFilterBackward", {input}, {saved}, saves_result, backward, tangent});
+  attach_derivatives(result, {"ThopsRankFilterBackward",
+                              {input},
+                              {saved},
+                              saves_result,
+                              backward,
+                              tangent,
+                              {window, border, to_sources, saves_result, value}});
 }
 
 Tensor rank_autograd(const Tensor& input, at::IntArrayRef window, std::string_view border,
                      const Scalar& value, std::optional<int64_t> rank, bool ignore_nan) {
   Tensor result = below_autograd(
       [&] { return rank_operator().call(input, window, border, value, rank, ignore_nan); });
-  differentiate_move(result, input, input, true, window, border, false,
+  differentiate_move(result, input, input, true, window, border, false, value,
                      [value](const Tensors& saved, at::IntArrayRef sizes, std::string_view name) {
                        return sources_operator().call(saved[0], saved[1], sizes, name, value);
                      });
@@ -191,7 +196,7 @@ Tensor move_autograd(const Tensor& amounts, const Tensor& sources, at::IntArrayR
   Tensor result = below_autograd(
       [&] { return move_operator().call(amounts, sources, window, border, to_sources); });
   differentiate_move(
-      result, amounts, sources, false, window, border, to_sources,
+      result, amounts, sources, false, window, border, to_sources, 0,
       [](const Tensors& saved, at::IntArrayRef, std::string_view) { return saved[0]; });
   return result;
 }

@@ -1,7 +1,6 @@
 // A derivative calls the operator again with another program, so derivatives nest to any depth.
 #include "ops/autograd.h"
 
-#include <ATen/TensorSubclassLikeUtils.h>
 #include <ATen/ops/zeros.h>
 
 #include <algorithm>
@@ -152,21 +151,19 @@ void differentiate(const FusedCall& call, const OutputGroup& group, const Tensor
   const auto forward = [&](const Tensors& tangents, const Tensors&) {
     return rules->forward(tangents, primals, results);
   };
-  attach_joint_derivatives(results,
-                           {"ThopsFusedBackward", inputs, saved, false, backward, forward});
+  Settings settings(rules->numbers.begin(), rules->numbers.end());
+  settings.emplace_back(program.serial_number);
+  settings.emplace_back(contract);
+  settings.insert(settings.end(), rules->outputs.begin(), rules->outputs.end());
+  attach_joint_derivatives(results, {"ThopsFusedBackward", inputs, saved, false, backward, forward,
+                                     std::move(settings)});
 }
 
 }  // namespace
 
 Tensors fused_autograd(std::string_view text, at::TensorList inputs, Numbers numbers,
                        at::IntArrayRef number_positions, bool contract) {
-  // Inductor copies a traced string into a comment of its code, which a line break would end.
-  std::string line;
-  if (at::areAnyTensorSubclassLike(inputs) && text.find_first_of("#\r\n") != std::string::npos) {
-    // Checked first, so that an error points into the text as it was written.
-    const FusedCall checked(text, inputs, numbers, number_positions);
-    line = fuse::on_one_line(text);
-  }
+  const std::string line = text_for_tracing(text, inputs, numbers, number_positions);
   Tensors results = below_autograd([&] {
     return dispatch_fused(line.empty() ? text : line, inputs, numbers, number_positions, contract);
   });

@@ -1,10 +1,13 @@
 #include "ops/fuse/call.h"
 
+#include <ATen/TensorSubclassLikeUtils.h>
 #include <c10/core/DefaultDtype.h>
 
 #include <algorithm>
+#include <atomic>
+#include <bit>
 
-#include "core/fuse/lowering.h"
+#include "core/fuse/range_checks.h"
 #include "ops/checks.h"
 #include "ops/registration.h"
 
@@ -17,10 +20,21 @@ using fuse::Strength;
 using fuse::Type;
 
 constexpr size_t kRememberedPrograms = 1024;
+constexpr size_t kRememberedBytes = 128 << 20;
+
+// About what the remembered programs, and all that was derived from them, hold.
+std::atomic<size_t> remembered_bytes = 0;
+
+const Memo<ParsedProgram> programs(kRememberedPrograms);
+
+fuse::Derivative counted(fuse::Derivative derivative) {
+  remembered_bytes += derivative.program.text.capacity();
+  return derivative;
+}
 
 constexpr at::ScalarType kScalarTypes[fuse::kTypeCount] = {
-    at::kBool, at::kByte, at::kChar,     at::kShort, at::kInt,
-    at::kLong, at::kHalf, at::kBFloat16, at::kFloat, at::kDouble};
+    at::kBool,   at::kByte, at::kChar, at::kUInt16,   at::kShort, at::kUInt32, at::kInt,
+    at::kUInt64, at::kLong, at::kHalf, at::kBFloat16, at::kFloat, at::kDouble};
 
 Type type_of(at::ScalarType dtype) {
   real_dtype("fused", dtype, "an input has dtype");
@@ -98,18 +112,49 @@ void match_arguments(FusedCall& call, at::TensorList inputs, at::ArrayRef<at::Sc
   }
 }
 
+c10::SymDimVector shape_from(const FusedCall& call, const OperandSet& sources) {
+  c10::SymDimVector shape;
+  for (size_t i = 0; i < call.arguments.size(); ++i) {
+    const Tensor& tensor = call.arguments[i].tensor;
+    if (!sources[i] || !tensor.defined()) continue;
+    const c10::SymDimVector before = shape;
+    TORCH_CHECK(broadcast(shape, tensor.sym_sizes()),
+                "thops::fused(): ", call.parsed->syntax.parameters[i], " has shape ",
+                tensor.sym_sizes(), ", but must broadcast with ", c10::SymIntArrayRef(before));
+  }
+  return shape;
+}
+
+void check_assignments(const FusedCall& call) {
+  for (const auto& [target, result, offset] : call.parsed->shape_sources.assignments) {
+    bool is_tensor = false;
+    for (size_t i = 0; i < call.arguments.size(); ++i)
+      is_tensor |= target[i] && call.arguments[i].tensor.defined();
+    const c10::SymDimVector before = shape_from(call, target);
+    const c10::SymDimVector after = shape_from(call, result);
+    if (!is_tensor || before == after) continue;
+    throw fuse::ProgramError(
+        call.parsed->syntax.text, offset,
+        c10::str("an in-place operator cannot store a result of shape ", c10::SymIntArrayRef(after),
+                 " in a tensor of shape ", c10::SymIntArrayRef(before)));
+  }
+}
+
+void check_numbers(const FusedCall& call) {
+  if (call.program->typed.range_checks.empty()) return;
+  c10::SmallVector<int64_t, 8> words;
+  for (const FusedArgument& argument : call.arguments) {
+    // A symbolic number is checked when the graph runs.
+    if (argument.number.isSymbolic()) return;
+    words.push_back(argument.word());
+  }
+  fuse::check_ranges(call.parsed->syntax, call.program->typed, words);
+}
+
 void group_outputs(FusedCall& call) {
-  const std::vector<OperandSet>& all_sources = call.parsed->shape_sources;
+  const std::vector<OperandSet>& all_sources = call.parsed->shape_sources.results;
   for (size_t output = 0; output < all_sources.size(); ++output) {
-    c10::SymDimVector shape;
-    for (size_t i = 0; i < call.arguments.size(); ++i) {
-      const Tensor& tensor = call.arguments[i].tensor;
-      if (!all_sources[output][i] || !tensor.defined()) continue;
-      const c10::SymDimVector before = shape;
-      TORCH_CHECK(broadcast(shape, tensor.sym_sizes()),
-                  "thops::fused(): ", call.parsed->syntax.parameters[i], " has shape ",
-                  tensor.sym_sizes(), ", but must broadcast with ", c10::SymIntArrayRef(before));
-    }
+    c10::SymDimVector shape = shape_from(call, all_sources[output]);
     auto* group = std::ranges::find_if(
         call.groups, [&](const OutputGroup& other) { return are_known_equal(other.shape, shape); });
     if (group == call.groups.end())
@@ -125,23 +170,40 @@ at::ScalarType scalar_type_of(Type type) {
   return kScalarTypes[static_cast<int>(type)];
 }
 
+int64_t FusedArgument::word() const {
+  return number.isFloatingPoint() ? std::bit_cast<int64_t>(number.toDouble()) : number.toLong();
+}
+
+SpecialisedProgram::SpecialisedProgram(fuse::TypedProgram given)
+    : typed(std::move(given)), differentiable(fuse::differentiable_inputs(typed)) {
+  static std::atomic<int64_t> count = 0;
+  serial_number = count++;
+  // A node is in a vector with room to grow, and in a hash table.
+  remembered_bytes += sizeof(*this) + 5 * sizeof(fuse::Node) * typed.graph.size();
+}
+
 std::shared_ptr<const fuse::Kernel> SpecialisedProgram::kernel(const OperandSet& outputs,
                                                                bool contract) const {
-  return kernels_[contract].get(bytes_as_key(&outputs),
-                                [&] { return fuse::Kernel(typed, outputs, contract); });
+  return kernels_[contract].get(bytes_as_key(&outputs), [&] {
+    fuse::Kernel kernel(typed, outputs, contract);
+    remembered_bytes +=
+        kernel.nodes.capacity() * (sizeof(fuse::Node) + sizeof(fuse::Schedule::Step));
+    return kernel;
+  });
 }
 
 std::shared_ptr<const fuse::Derivative> SpecialisedProgram::gradients(
     const OperandSet& outputs, const OperandSet& inputs) const {
   const OperandSet key[] = {outputs, inputs};
   return gradients_.get(bytes_as_key(&key),
-                        [&] { return fuse::gradients(typed, outputs, inputs); });
+                        [&] { return counted(fuse::gradients(typed, outputs, inputs)); });
 }
 
 std::shared_ptr<const fuse::Derivative> SpecialisedProgram::tangents(
     const OperandSet& outputs, const OperandSet& inputs) const {
   const OperandSet key[] = {outputs, inputs};
-  return tangents_.get(bytes_as_key(&key), [&] { return fuse::tangents(typed, outputs, inputs); });
+  return tangents_.get(bytes_as_key(&key),
+                       [&] { return counted(fuse::tangents(typed, outputs, inputs)); });
 }
 
 std::shared_ptr<const fuse::Restated> SpecialisedProgram::restated(
@@ -151,16 +213,22 @@ std::shared_ptr<const fuse::Restated> SpecialisedProgram::restated(
     for (size_t i = 0; i < typed.outputs.size(); ++i) {
       if (outputs[i]) chosen.push_back(typed.outputs[i]);
     }
-    return fuse::restate(typed.graph, chosen, static_cast<int>(typed.inputs.size()));
+    auto program = fuse::restate(typed.graph, chosen, static_cast<int>(typed.inputs.size()));
+    remembered_bytes += program.text.capacity();
+    return program;
   });
 }
 
 std::shared_ptr<const ParsedProgram> parsed_program(std::string_view text) {
-  static const Memo<ParsedProgram> programs(kRememberedPrograms);
+  if (remembered_bytes > kRememberedBytes) {
+    remembered_bytes = 0;
+    programs.clear();
+  }
   return programs.get(text, [&] {
     try {
       fuse::Syntax syntax = fuse::parse(text);
-      std::vector<OperandSet> sources = fuse::shape_sources(syntax);
+      fuse::ShapeSources sources = fuse::shape_sources(syntax);
+      remembered_bytes += 2 * text.size() + syntax.terms.capacity() * sizeof(fuse::Term);
       return ParsedProgram{std::move(syntax), std::move(sources), Memo<SpecialisedProgram>()};
     } catch (const fuse::ProgramError& error) {
       C10_THROW_ERROR(ValueError, c10::str("thops::fused(): ", error.what()));
@@ -176,15 +244,26 @@ FusedCall::FusedCall(std::string_view text, at::TensorList inputs, Numbers numbe
   for (const FusedArgument& argument : arguments) operands.push_back(operand_of(argument));
   const Type default_float = type_of(c10::get_default_dtype_as_scalartype());
   operands.push_back({default_float, Strength::Number});  // for the key alone
-  program = parsed->specialised.get(bytes_as_key(operands.data(), operands.size()), [&] {
-    try {
+  try {
+    program = parsed->specialised.get(bytes_as_key(operands.data(), operands.size()), [&] {
       return SpecialisedProgram(
           fuse::lower(parsed->syntax, {operands.data(), arguments.size()}, default_float));
-    } catch (const fuse::ProgramError& error) {
-      C10_THROW_ERROR(Error, c10::str("thops::fused(): ", error.what()));
-    }
-  });
+    });
+    check_numbers(*this);
+    check_assignments(*this);
+  } catch (const fuse::ProgramError& error) {
+    C10_THROW_ERROR(Error, c10::str("thops::fused(): ", error.what()));
+  }
   group_outputs(*this);
+}
+
+std::string text_for_tracing(std::string_view text, at::TensorList inputs, Numbers numbers,
+                             at::IntArrayRef number_positions) {
+  if (!at::areAnyTensorSubclassLike(inputs) || text.find_first_of("#\r\n") == std::string::npos)
+    return {};
+  // Checked first, so that an error points into the text as it was written.
+  const FusedCall checked(text, inputs, numbers, number_positions);
+  return fuse::on_one_line(text);
 }
 
 std::vector<Tensor> dispatch_fused(std::string_view text, at::TensorList inputs, Numbers numbers,

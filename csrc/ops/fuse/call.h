@@ -4,14 +4,13 @@
 
 #include "core/fuse/derivative.h"
 #include "core/fuse/kernel.h"
-#include "core/fuse/syntax.h"
+#include "core/fuse/lowering.h"
 
 namespace thops::ops {
 
 // A program for one list of operand types, and all that has been derived from it.
 struct SpecialisedProgram {
-  explicit SpecialisedProgram(fuse::TypedProgram given)
-      : typed(std::move(given)), differentiable(fuse::differentiable_inputs(typed)) {}
+  explicit SpecialisedProgram(fuse::TypedProgram given);
 
   std::shared_ptr<const fuse::Kernel> kernel(const fuse::OperandSet& outputs, bool contract) const;
   std::shared_ptr<const fuse::Derivative> gradients(const fuse::OperandSet& outputs,
@@ -23,6 +22,7 @@ struct SpecialisedProgram {
 
   fuse::TypedProgram typed;
   std::vector<fuse::OperandSet> differentiable;
+  int64_t serial_number;  // that no other program of the process has
 
  private:
   Memo<fuse::Kernel> kernels_[2];
@@ -33,7 +33,7 @@ struct SpecialisedProgram {
 
 struct ParsedProgram {
   fuse::Syntax syntax;
-  std::vector<fuse::OperandSet> shape_sources;
+  fuse::ShapeSources shape_sources;
   Memo<SpecialisedProgram> specialised;
 };
 
@@ -47,6 +47,9 @@ using Numbers = std::optional<at::ArrayRef<at::Scalar>>;
 struct FusedArgument {
   at::Tensor tensor;
   at::Scalar number = 0;
+
+  // The number as kernels read it.
+  int64_t word() const;
 };
 
 // Outputs of one shape, which one pass computes.
@@ -69,6 +72,11 @@ struct FusedCall {
 };
 
 at::ScalarType scalar_type_of(fuse::Type type);
+
+// Inductor copies a traced string into a comment of its code, which a line break would end. This is
+// the program on one line where that could happen, and else empty.
+std::string text_for_tracing(std::string_view text, at::TensorList inputs, Numbers numbers,
+                             at::IntArrayRef number_positions);
 
 // Calls the operator, through the dispatcher.
 std::vector<at::Tensor> call_fused(std::string_view text, at::ArrayRef<FusedArgument> arguments,

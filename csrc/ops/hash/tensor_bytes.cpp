@@ -2,6 +2,7 @@
 
 #include <ATen/TensorUtils.h>
 #include <ATen/core/LegacyTypeDispatch.h>
+#include <ATen/ops/clamp_max.h>
 #include <ATen/ops/empty.h>
 #include <c10/util/accumulate.h>
 
@@ -32,10 +33,11 @@ std::byte* mutable_bytes_of(const Tensor& tensor) {
   return static_cast<std::byte*>(tensor.mutable_data_ptr());
 }
 
-// The bytes between rows, if each is contiguous and they are evenly spaced.
+// The bytes between rows, if each is contiguous, they are evenly spaced, and they hold the values
+// that count. A true bool may be any byte but 0.
 std::optional<int64_t> row_stride(const Tensor& input, int64_t rows) {
   if (input.numel() == 0) return 0;
-  if (input.is_conj() || input.is_neg()) return std::nullopt;
+  if (input.is_conj() || input.is_neg() || input.scalar_type() == at::kBool) return std::nullopt;
   const int64_t length = input.numel() / rows;
   if (input.is_contiguous()) return length * input.element_size();
   const auto strides =
@@ -50,6 +52,14 @@ void copy_elements(const Tensor& input, int64_t first, const Tensor& target) {
   const int64_t count = target.numel();
   if (count == 0) return;
   if (count == input.numel()) {
+    if (input.scalar_type() == at::kBool) {
+      const Tensor truths = target.view(input.sizes());
+      // ATen is much the faster where it need not reorder.
+      if (!input.is_contiguous()) copy_elements(input.view(at::kByte), 0, target.view(at::kByte));
+      Tensor bytes = truths.view(at::kByte);
+      at::clamp_max_out(bytes, (input.is_contiguous() ? input : truths).view(at::kByte), 1);
+      return;
+    }
     at::DimVector dims(input.dim());
     std::iota(dims.begin(), dims.end(), 0);
     return copy_permuted(input, dims, target.view(input.sizes()));
