@@ -76,7 +76,9 @@ def _as_weight(weight: Any, input: Tensor) -> Any:
 
 def _converted(op: str, name: str, value: Any, input: Tensor) -> Any:
     if name == "dim" and op in ("min", "max") and isinstance(value, Tensor):
-        raise ArgumentTypeError(f"thops::{op}(): dim must be an int; for two tensors use torch.{op}imum")
+        raise ArgumentTypeError(
+            f"thops::{op}(): dim must be an int; for two tensors use torch.{op}imum"
+        )
     if name not in _TAKE_TENSORS:
         return _as_numbers(op, name, value)
     if name in ("input", "out") or isinstance(value, Tensor):

@@ -72,6 +72,12 @@ Results min_oracle(const Tensor& x, int64_t dim) {
 Results max_oracle(const Tensor& x, int64_t dim) {
   return first_at_rank(x, dim, x.size(dim) - 1);
 }
+Results amin_oracle(const Tensor& x, int64_t dim) {
+  return {min_oracle(x, dim)[0]};
+}
+Results amax_oracle(const Tensor& x, int64_t dim) {
+  return {max_oracle(x, dim)[0]};
+}
 Results argmin_oracle(const Tensor& x, int64_t dim) {
   return {min_oracle(x, dim)[1]};
 }
@@ -138,6 +144,8 @@ constexpr Operation kOperations[] = {
     {THOPS_BOTH(logsumexp, dim), logsumexp_oracle, 4, false},
     {THOPS_BOTH(min, dim), min_oracle},
     {THOPS_BOTH(max, dim), max_oracle},
+    {THOPS_BOTH(amin, dim), amin_oracle},
+    {THOPS_BOTH(amax, dim), amax_oracle},
     {THOPS_BOTH(argmin, dim), argmin_oracle},
     {THOPS_BOTH(argmax, dim), argmax_oracle},
 };
