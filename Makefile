@@ -63,7 +63,7 @@ sanitize:
 fuzz:
 	@mkdir -p "$(BUILD)/fuzz/corpus"
 	clang++ -std=c++20 -O1 -g1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -Icsrc \
-	  csrc/core/fuse/*.cpp tests/fuzz/program_fuzzer.cpp -o "$(BUILD)/fuzz/program_fuzzer"
+	  csrc/core/fusion/*.cpp tests/fuzz/program_fuzzer.cpp -o "$(BUILD)/fuzz/program_fuzzer"
 	"$(BUILD)/fuzz/program_fuzzer" -max_total_time=$(FUZZ_SECONDS) -max_len=1000 -verbosity=0 \
 	  -print_final_stats=1 -artifact_prefix="$(BUILD)/fuzz/" "$(BUILD)/fuzz/corpus" tests/fuzz/seeds
 

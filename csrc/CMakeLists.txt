@@ -1,31 +1,31 @@
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS core/*.cpp)
 file(GLOB_RECURSE ops_sources CONFIGURE_DEPENDS ops/*.cpp)
 file(GLOB_RECURSE cpu_kernel_sources CONFIGURE_DEPENDS cpu/*.cpp)
-list(FILTER cpu_kernel_sources EXCLUDE REGEX "/cpu/runtime\\.cpp$")
+list(FILTER cpu_kernel_sources EXCLUDE REGEX "/cpu/runtime/host\\.cpp$")
 
 # The library hides core/, so the tests link these objects too.
 add_library(thops_core OBJECT ${core_sources})
 target_include_directories(thops_core PUBLIC .)
 
-add_library(thops SHARED ${ops_sources} cpu/runtime.cpp $<TARGET_OBJECTS:thops_core>)
+add_library(thops SHARED ${ops_sources} cpu/runtime/host.cpp $<TARGET_OBJECTS:thops_core>)
 target_include_directories(thops
   PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:include>"
   PRIVATE . compat)
 target_link_libraries(thops PUBLIC thops::torch)
 target_link_options(thops PRIVATE "LINKER:--no-undefined" "LINKER:--exclude-libs,ALL")
 target_compile_definitions(thops PRIVATE AT_PER_OPERATOR_HEADERS)
-set_source_files_properties(ops/config.cpp PROPERTIES COMPILE_DEFINITIONS
+set_source_files_properties(ops/support/config.cpp PROPERTIES COMPILE_DEFINITIONS
   "THOPS_VERSION=\"${PROJECT_VERSION}\";THOPS_CUDA_DESCRIPTION=\"${THOPS_CUDA_DESCRIPTION}\"")
 
 set(builtin_tuning_file "${PROJECT_SOURCE_DIR}/tuning/builtin.txt")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${builtin_tuning_file}")
 file(READ "${builtin_tuning_file}" builtin_tuning)
-configure_file(builtin_tuning.h.in generated/builtin_tuning.h @ONLY)
-set_source_files_properties(ops/tuning_tables.cpp PROPERTIES
+configure_file(ops/tuning/builtin_tuning.h.in generated/builtin_tuning.h @ONLY)
+set_source_files_properties(ops/tuning/tables.cpp PROPERTIES
   INCLUDE_DIRECTORIES "${CMAKE_CURRENT_BINARY_DIR}/generated")
 
 # A second OpenMP runtime would keep its own threads and ignore torch.set_num_threads.
-set_source_files_properties(cpu/runtime.cpp PROPERTIES COMPILE_OPTIONS -fopenmp)
+set_source_files_properties(cpu/runtime/host.cpp PROPERTIES COMPILE_OPTIONS -fopenmp)
 file(GLOB torch_openmp "${THOPS_TORCH_LIB_DIR}/libgomp*.so*")
 if(torch_openmp AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   list(GET torch_openmp 0 torch_openmp)
@@ -35,7 +35,7 @@ else()
 endif()
 
 # Nothing reads errno or the exception flags, and keeping them would stop these loops vectorising.
-set_source_files_properties(cpu/fuse/routines.cpp PROPERTIES
+set_source_files_properties(cpu/fusion/routines.cpp PROPERTIES
   COMPILE_OPTIONS "-fopenmp-simd;-fno-math-errno;-fno-trapping-math")
 target_link_libraries(thops PRIVATE ${CMAKE_DL_LIBS})
 
@@ -73,11 +73,11 @@ if(THOPS_WITH_CUDA)
   file(GLOB_RECURSE cuda_host_sources CONFIGURE_DEPENDS cuda/*.cpp)
   target_sources(thops PRIVATE ${cuda_host_sources})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
-               core/fuse/arithmetic.h cuda/fuse/prelude.cuh)
-  file(READ core/fuse/arithmetic.h fuse_arithmetic)
-  file(READ cuda/fuse/prelude.cuh fuse_prelude)
-  configure_file(fuse_prelude.h.in generated/fuse_prelude.h @ONLY)
-  set_source_files_properties(cuda/fuse/source.cpp PROPERTIES
+               core/fusion/arithmetic.h cuda/fusion/prelude.cuh)
+  file(READ core/fusion/arithmetic.h fuse_arithmetic)
+  file(READ cuda/fusion/prelude.cuh fuse_prelude)
+  configure_file(cuda/fusion/fuse_prelude.h.in generated/fuse_prelude.h @ONLY)
+  set_source_files_properties(cuda/fusion/source.cpp PROPERTIES
     INCLUDE_DIRECTORIES "${CMAKE_CURRENT_BINARY_DIR}/generated")
 
   # The static runtime loads the driver on first use, so the library loads where there is none.

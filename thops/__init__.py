@@ -2,7 +2,9 @@
 
 from thops._accelerate import Acceleration, accelerate, is_accelerated
 from thops._distributed import register_with_dtensor as _register_with_dtensor
-from thops._filters import (
+from thops._fingerprints import Difference, differences, fingerprint, fingerprint_entries
+from thops._library import __version__, cmake_prefix_path, library_path, show_config
+from thops._ops.filters import (
     bilateral_filter,
     box_filter,
     correlate,
@@ -15,13 +17,11 @@ from thops._filters import (
     separable_filter,
     sobel,
 )
-from thops._fingerprint import Difference, differences, fingerprint, fingerprint_entries
-from thops._folds import amax, amin, argmax, argmin, logsumexp, max, mean, min, std, sum, var
-from thops._fusion import Fused, fuse
-from thops._hashing import blake3
-from thops._layout import permute, transpose
-from thops._library import __version__, cmake_prefix_path, library_path, show_config
-from thops._order_statistics import (
+from thops._ops.folds import amax, amin, argmax, argmin, logsumexp, max, mean, min, std, sum, var
+from thops._ops.fusion import Fused, fuse
+from thops._ops.hashing import blake3
+from thops._ops.layout import permute, transpose
+from thops._ops.selection import (
     ModeCounts,
     kthvalue,
     median,

@@ -1,7 +1,7 @@
 // What tuning adds to an ordinary call.
 #include <benchmark/benchmark.h>
 
-#include "ops/tuning_tables.h"
+#include "ops/tuning/tables.h"
 
 namespace thops::bench {
 namespace {

@@ -9,11 +9,11 @@
 #include <random>
 #include <vector>
 
-#include "core/exponential.h"
-#include "core/float_formats.h"
-#include "core/ordered_key.h"
-#include "core/plan_slices.h"
-#include "core/sorting_network.h"
+#include "core/base/exponential.h"
+#include "core/base/float_formats.h"
+#include "core/primitives/ordered_key.h"
+#include "core/primitives/sorting_network.h"
+#include "core/strides/plan_slices.h"
 
 namespace thops {
 namespace {

@@ -6,7 +6,7 @@
 #include "common/inputs.h"
 #include "common/operations.h"
 #include "common/timing.h"
-#include "core/filter/border.h"
+#include "core/filters/border.h"
 
 namespace thops::bench {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "common/inputs.h"
 #include "common/timing.h"
-#include "core/index_map.h"
+#include "core/strides/index_map.h"
 
 namespace thops::bench {
 namespace {

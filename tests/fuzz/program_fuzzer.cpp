@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "core/fuse/derivative.h"
-#include "core/fuse/kernel.h"
-#include "core/fuse/lowering.h"
+#include "core/fusion/derivative.h"
+#include "core/fusion/kernel.h"
+#include "core/fusion/lowering.h"
 
 namespace thops::fuse {
 namespace {

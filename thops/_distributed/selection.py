@@ -2,7 +2,7 @@
 
 Elements become integer keys in the library's order. The key at a rank is then found a digit at a
 time, from all-reduced counts of the keys that share the digits found so far. The rules for ranks
-and interpolation repeat those of csrc/core/select.h, operation by operation, to give its bits.
+and interpolation repeat those of csrc/core/selection/select.h, operation by operation, to give its bits.
 """
 
 import math
@@ -13,9 +13,9 @@ from torch import Tensor
 from torch.distributed.tensor import DTensor, Replicate, Shard
 
 from thops._distributed import shards
-from thops._folds import min as first_least
-from thops._folds import sum as count
-from thops._fusion import fuse
+from thops._ops.folds import min as first_least
+from thops._ops.folds import sum as count
+from thops._ops.fusion import fuse
 
 _WORDS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 # With more searches than this at once, narrower digits keep the counts small.

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.distributed.tensor import DTensor
 
-from thops._dims import Dims, checked_dims
 from thops._distributed import rules, selection, shards
+from thops._ops.support.dims import Dims, checked_dims
 
 
 def _wants_gradient(*values: object) -> bool:

@@ -1,5 +1,5 @@
 #include "cpu/mode/strategies.h"
-#include "cpu/slices/key_counts.h"
+#include "cpu/primitives/slices/key_counts.h"
 
 namespace thops::cpu::THOPS_ISA {
 namespace {

@@ -1,5 +1,5 @@
 #include "cpu/mode/strategies.h"
-#include "cpu/slices/lane_sorter.h"
+#include "cpu/primitives/slices/lane_sorter.h"
 
 namespace thops::cpu::THOPS_ISA {
 namespace {

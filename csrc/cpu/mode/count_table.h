@@ -4,8 +4,8 @@
 #include <bit>
 #include <cstring>
 
-#include "core/mode.h"
-#include "cpu/slices/rows.h"
+#include "core/mode/problem.h"
+#include "cpu/primitives/slices/rows.h"
 
 namespace thops::cpu::THOPS_ISA {
 

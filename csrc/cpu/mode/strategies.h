@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/mode.h"
-#include "cpu/slices/rows.h"
+#include "core/mode/problem.h"
+#include "cpu/primitives/slices/rows.h"
 
 namespace thops::cpu::THOPS_ISA {
 

@@ -1,6 +1,6 @@
 #include "cuda/mode/count_table.cuh"
 #include "cuda/mode/strategies.h"
-#include "cuda/slices/team_tile.cuh"
+#include "cuda/primitives/slices/team_tile.cuh"
 
 namespace thops::cuda {
 namespace {

@@ -1,5 +1,5 @@
 #include "cuda/mode/strategies.h"
-#include "cuda/slices/thread_slice.cuh"
+#include "cuda/primitives/slices/thread_slice.cuh"
 
 namespace thops::cuda {
 namespace {

@@ -1,6 +1,6 @@
 #include "cuda/mode/strategies.h"
-#include "cuda/slices/team_tile.cuh"
-#include "cuda/slices/thread_slice.cuh"
+#include "cuda/primitives/slices/team_tile.cuh"
+#include "cuda/primitives/slices/thread_slice.cuh"
 
 namespace thops::cuda {
 namespace {

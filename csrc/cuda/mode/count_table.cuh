@@ -2,8 +2,8 @@
 
 #include <type_traits>
 
-#include "core/mode.h"
-#include "cuda/slices/team_tile.cuh"
+#include "core/mode/problem.h"
+#include "cuda/primitives/slices/team_tile.cuh"
 
 namespace thops::cuda {
 

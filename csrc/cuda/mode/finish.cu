@@ -1,6 +1,6 @@
 #include "cuda/mode/count_table.cuh"
 #include "cuda/mode/strategies.h"
-#include "cuda/slices/rows.cuh"
+#include "cuda/primitives/slices/rows.cuh"
 
 namespace thops::cuda {
 namespace {

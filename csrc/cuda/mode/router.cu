@@ -1,7 +1,7 @@
-#include "cuda/kernels.h"
 #include "cuda/mode/strategies.h"
-#include "cuda/slices/rows.cuh"
-#include "cuda/slices/thread_slice.cuh"
+#include "cuda/primitives/slices/rows.cuh"
+#include "cuda/primitives/slices/thread_slice.cuh"
+#include "cuda/runtime/kernels.h"
 
 namespace thops::cuda {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/mode.h"
-#include "cuda/context.h"
+#include "core/mode/problem.h"
+#include "cuda/runtime/context.h"
 
 namespace thops::cuda {
 

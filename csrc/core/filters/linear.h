@@ -1,0 +1,143 @@
+#pragma once
+
+#include <cmath>
+#include <cstddef>
+
+#include "core/filters/numbers.h"
+#include "core/tuning/table.h"
+
+// Every strategy gives the same bits, because each sum is one chain of fused multiply-adds that
+// starts at -0. A separable filter sums along z, then x, then y. A dense one runs through z, x and
+// y, with y innermost, and skips weights of zero. A result that this loses to an overflow, or to a
+// zero times an infinity, is then repaired.
+namespace thops {
+
+struct LinearProblem : NumberImages {
+  static constexpr int kInlineBytes = 512;
+
+  const TuningTable* tuning;
+  bool is_dense;
+  // The transpose of the filter: the weights come flipped, the stencil's windows mirrored, and the
+  // output in the working type.
+  bool is_adjoint;
+  double divisor;  // of the final sum
+  Hazards hazards;
+
+  // In the working type: one list per axis, or a dense array in the first. A few travel in the
+  // problem itself, which spares a GPU the upload.
+  struct Weights {
+    const void* memory;  // or null
+    int inline_start;
+    int64_t count;
+  } weights[kAxes];
+  bool weights_are_on_host;
+  alignas(8) std::byte inline_weights[kInlineBytes];
+
+  AxisSet summed = 0;   // by earlier passes
+  AxisSet summing = 0;  // by this one: all that the filter has, unless it is split
+  bool has_z_as_y = false;
+
+  template <class Work>
+  THOPS_INLINE const Work* weights_of(int axis) const {
+    const void* memory = weights[axis].memory;
+    return static_cast<const Work*>(
+        memory != nullptr ? memory : inline_weights + weights[axis].inline_start);
+  }
+
+  // The filter's axis that the stencil's stands for.
+  THOPS_INLINE int own_axis(int axis) const { return has_z_as_y && axis != kX ? kY - axis : axis; }
+  THOPS_INLINE bool sums_along(int axis) const { return (summing >> own_axis(axis) & 1) != 0; }
+
+  template <class Work>
+  THOPS_INLINE Work weight(int axis, int tap) const {
+    return sums_along(axis) ? weights_of<Work>(own_axis(axis))[tap] : 1;
+  }
+
+  // What the earlier passes would have made of the constant border.
+  template <class Work>
+  THOPS_INLINE Work constant() const {
+    auto level = static_cast<Work>(value);
+    if (summed == 0 || stencil.border != Border::Constant) return level;
+    for (int axis = kZ; axis <= kX; ++axis) {  // y is never an earlier pass
+      if ((summed >> axis & 1) == 0) continue;
+      Work sum = -0.0;
+      for (int tap = 0; tap < weights[axis].count; ++tap) {
+        sum = std::fma(weights_of<Work>(axis)[tap], level, sum);
+      }
+      level = sum;
+    }
+    return level;
+  }
+
+  template <class Work>
+  THOPS_INLINE Work finish(Work sum) const {
+    return divisor == 1 ? sum : sum / static_cast<Work>(divisor);
+  }
+
+  template <class Work, int N>
+  THOPS_INLINE void finish(Work (&sums)[N]) const {
+    if (divisor == 1) return;
+    unroll<N>([&](auto i) THOPS_INLINE_LAMBDA { sums[i] /= static_cast<Work>(divisor); });
+  }
+
+  // A pass along z alone is one along y, which the tiles do better.
+  LinearProblem with_z_as_y() const {
+    LinearProblem turned = *this;
+    std::swap(turned.stencil.axes[kZ], turned.stencil.axes[kY]);
+    turned.has_z_as_y = true;
+    return turned;
+  }
+
+  // The part of a separable filter along `axes`, between two images in the working type. Null
+  // stands for the filter's own input or output.
+  template <class Work>
+  LinearProblem pass(AxisSet before, AxisSet axes, const Work* from, Work* to) const {
+    LinearProblem part = *this;
+    part.stencil = stencil.pass(axes, from == nullptr);
+    part.summed = before;
+    part.summing = axes;
+    if (from != nullptr) part.input = from, part.dtype = kWorkDType<Work>;
+    if (to != nullptr) part.output = to, part.output_dtype = kWorkDType<Work>, part.divisor = 1;
+    return part;
+  }
+
+  // The part of an adjoint that no border takes part in.
+  LinearProblem with_zero_border() const {
+    LinearProblem inner = *this;
+    inner.stencil.border = Border::Constant;
+    inner.value = 0;
+    return inner;
+  }
+};
+
+// The gradient of a dense filter's weights. Rows are cut into
+// segments of kLanes pixels. Each lane sums its pixel of `segments_per_group` consecutive segments,
+// which leaves `partials` of shape (window, groups, kLanes).
+struct WeightGradientProblem {
+  static constexpr int kLanes = 64;
+
+  Stencil stencil;
+  bool works_in_double;  // which is the type of all three arrays
+  const void* input;
+  const void* grad;  // laid out like an output
+  void* partials;
+  int64_t segments_per_row;
+  int64_t segments_per_group;
+  int64_t groups;
+  double value;  // of a constant border
+
+  // Calls visit(first pixel of a row, its columns) for the rows that a group has a piece of.
+  template <class Visit>
+  THOPS_INLINE void for_each_piece(const PixelSet& all, int64_t group, Visit visit) const {
+    int64_t row = quotient(group * segments_per_group, segments_per_row);
+    int64_t first = group * segments_per_group - row * segments_per_row;
+    for (int64_t left = segments_per_group; left > 0 && row < all.rows(stencil); ++row, first = 0) {
+      const int64_t end = lesser(first + left, segments_per_row);
+      visit(all.row_start(stencil, row),
+            Range{first * kLanes, lesser(end * kLanes, all.counts[kX])});
+      left -= end - first;
+    }
+  }
+};
+
+}  // namespace thops

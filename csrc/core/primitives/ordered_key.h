@@ -1,0 +1,105 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <type_traits>
+
+#include "core/base/dtype.h"
+#include "core/base/portability.h"
+
+namespace thops {
+
+template <class Key>
+inline constexpr Key kMinKey = std::numeric_limits<Key>::min();
+template <class Key>
+inline constexpr Key kMaxKey = std::numeric_limits<Key>::max();
+
+// For kernels that gain nothing from narrow keys: a GPU's registers are 32 bits wide, and a CPU
+// packs only 32- and 64-bit lanes cheaply.
+template <class Key>
+using WideKey = std::conditional_t<sizeof(Key) == 8, int64_t, int32_t>;
+
+// Maps an element's bits to a signed integer, its key, whose order is the library's order: -0 and
+// +0 share a key, and every NaN has the largest. Keys are signed because SSE2 and AVX2 compare
+// only signed lanes. The dtype is data, not a template argument, so one kernel serves each width.
+template <class Key>
+struct KeyCodec {
+  Key float_sign = 0;           // the sign bit of a float; 0 for integers
+  Key infinity = kMaxKey<Key>;  // larger magnitudes are NaN
+  Key flip = 0;                 // bits inverted last: the top one if unsigned, all if descending
+  Key truth_bits = 0;           // all the bits of a bool; 0 for other dtypes
+
+  // A Key wider than the dtype takes the element's bits at its top.
+  constexpr explicit KeyCodec(DType dtype) {
+    if (is_unsigned(dtype)) flip = kMinKey<Key>;
+    if (dtype == DType::Bool) truth_bits = -1;
+    if (is_floating(dtype)) {
+      float_sign = kMinKey<Key>;
+      infinity = static_cast<Key>(infinity_bits(dtype) << 8 * (sizeof(Key) - width_of(dtype)));
+    }
+  }
+
+  // Makes the largest element have the smallest key.
+  void reverse() { flip = static_cast<Key>(~flip); }
+
+  // A 1-byte element, with every true bool as 1. `Bits` is an integer or a compiler vector.
+  template <class Bits>
+  THOPS_INLINE Bits canonical(Bits byte) const {
+    return (byte & truth_bits) != 0 ? Bits(Bits{} + 1) : byte;
+  }
+
+  // `Bits` is Key or a compiler vector of Key.
+  template <class Bits>
+  THOPS_INLINE Bits encode(Bits bits, Key nan_as) const {
+    if constexpr (sizeof(Key) == 1) return Bits(canonical(bits) ^ flip);
+    const Bits magnitude = bits & kMaxKey<Key>;
+    const Bits number = (bits & float_sign) != 0 ? Bits(-magnitude) : bits;
+    return magnitude > infinity ? Bits(Bits{} + nan_as) : Bits(number ^ flip);
+  }
+
+  template <class Bits>
+  THOPS_INLINE Bits encode(Bits bits) const {
+    return encode(bits, nan_key());
+  }
+
+  // Gives +0 for either zero and one fixed NaN for any NaN.
+  THOPS_INLINE Key decode(Key key) const {
+    const Key number = key ^ flip;
+    return (number & float_sign) != 0 ? Key(-number | float_sign) : number;
+  }
+
+  THOPS_INLINE Key nan_key() const { return kMaxKey<Key> ^ flip; }
+  THOPS_INLINE bool is_nan(Key key) const { return float_sign != 0 && key == nan_key(); }
+
+  // The bits of `*element`, whose key is `key`. Memory is read only if the key lost some of them.
+  THOPS_INLINE Key bits_of(Key key, const Key* element) const {
+    return float_sign != 0 && (key == flip || key == nan_key()) ? *element : decode(key);
+  }
+
+ private:
+  static constexpr int64_t infinity_bits(DType dtype) {
+    switch (dtype) {
+      case DType::Float16:
+        return 0x7c00;
+      case DType::BFloat16:
+        return 0x7f80;
+      case DType::Float32:
+        return 0x7f800000;
+      default:
+        return 0x7ff0000000000000;
+    }
+  }
+};
+
+// A key's position among all keys of its width: 0 for the smallest.
+template <class Key>
+THOPS_INLINE std::make_unsigned_t<Key> key_ordinal(Key key) {
+  return static_cast<std::make_unsigned_t<Key>>(key ^ kMinKey<Key>);
+}
+
+template <class Key>
+THOPS_INLINE Key key_at_ordinal(uint64_t ordinal) {
+  return static_cast<Key>(static_cast<Key>(ordinal) ^ kMinKey<Key>);
+}
+
+}  // namespace thops

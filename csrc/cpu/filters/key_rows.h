@@ -1,0 +1,26 @@
+#pragma once
+
+#include "core/filters/rank.h"
+#include "cpu/filters/bands.h"
+
+// Keys are as wide as their elements, so a vector holds 64 pixels of uint8.
+namespace thops::cpu::THOPS_ISA {
+
+// Between a float's bits and a signed integer of the same order, either way. That is all that a
+// codec does, apart from its flip, to anything but the bits of a NaN.
+template <class Key, class Bits>
+THOPS_INLINE Bits mirror_negative_floats(const WindowCodec<Key>& codec, Bits bits) {
+  if constexpr (sizeof(Key) == 1) return bits;
+  const Key sign = codec.is_floating() ? kMinKey<Key> : 0;
+  return (bits & sign) != 0 ? Bits(-(bits & kMaxKey<Key>)) : bits;
+}
+
+// As load_row. Returns whether the row has a -0 or a NaN.
+template <class Key>
+bool load_keys(Key* row, const RankProblem& problem, const WindowCodec<Key>& codec,
+               const Band& band, int64_t z, int64_t y);
+
+template <class Key>
+void store_keys(Key* target, WindowCodec<Key> codec, const Key* row, int count);
+
+}  // namespace thops::cpu::THOPS_ISA

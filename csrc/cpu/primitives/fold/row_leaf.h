@@ -1,0 +1,139 @@
+#pragma once
+
+#include <bit>
+
+#include "core/folds/rules.h"
+#include "cpu/primitives/widen.h"
+
+// Folds one leaf of one slice, with the vector lanes along the slice.
+namespace thops::cpu::THOPS_ISA {
+
+template <int Distance, class V, int... Lane>
+THOPS_INLINE V swap_lanes(V vector, std::integer_sequence<int, Lane...>) {
+  return __builtin_shufflevector(vector, vector, (Lane ^ Distance)...);
+}
+
+// Folds the lanes in halves; `combine(x, swap)` merges x with swap(x).
+template <int Lanes, int Distance = Lanes / 2, class T, class Combine>
+THOPS_INLINE T fold_lanes(T value, Combine combine) {
+  value = combine(value, [](auto vector) THOPS_INLINE_LAMBDA {
+    return swap_lanes<Distance>(vector, std::make_integer_sequence<int, Lanes>{});
+  });
+  if constexpr (Distance == 1) {
+    return value;
+  } else {
+    return fold_lanes<Lanes, Distance / 2>(value, combine);
+  }
+}
+
+template <class Fold>
+class RowLeaf {
+  using Element = typename Fold::Element;
+  using Value = typename Fold::Value;
+  using V = Vector<Value>;
+  using Sums = Terms<V, Fold::kTerms>;
+  static constexpr int kWidth = kLanes<Value>;
+  static constexpr int kMaxVectors = kLeafLength / kWidth;
+
+ public:
+  // `elements` are the leaf's `count`, at unit stride; it starts at position `start` of its slice.
+  THOPS_INLINE static typename Fold::State state(const Fold& fold, const Element* elements,
+                                                 int count, int64_t start, AnchorOf<Value> anchor) {
+    const auto [sums, peak] = add_leaf<false>(fold, elements, count, anchor);
+    if constexpr (Fold::kMayOverflow) {
+      if (!std::isfinite(sums.part[0])) [[unlikely]]
+        return Fold::state_after_overflow(shrunk_sum(fold, elements, count));
+    }
+    return Fold::state(sums, peak, start);
+  }
+
+ private:
+  struct Leaf {
+    Terms<Value, Fold::kTerms> sums;
+    Value peak;
+  };
+
+  __attribute__((noinline)) static Value shrunk_sum(const Fold& fold, const Element* elements,
+                                                    int count) {
+    return add_leaf<true>(fold, elements, count, {}).sums.part[0];
+  }
+
+  template <bool Shrinks>
+  THOPS_INLINE static Leaf add_leaf(const Fold& fold, const Element* elements, int count,
+                                    AnchorOf<Value> anchor) {
+    const AnchorOf<V> anchors{broadcast(anchor.scale), broadcast(anchor.center)};
+    const V padding = broadcast(Fold::kPadding);
+    V lane_numbers;
+    for (int lane = 0; lane < kWidth; ++lane) lane_numbers[lane] = lane;
+
+    const int whole = count / kWidth;
+    const int vectors = static_cast<int>(ceil_div(count, kWidth));
+    V tail = padding;
+    if (whole < vectors) {
+      const int rest = count % kWidth;
+      tail = lane_numbers < Value(rest)
+                 ? shrunk_if<Fold, Shrinks>(
+                       fold.prepare(load_widened<Value>(elements + whole * kWidth, rest), anchors))
+                 : padding;
+    }
+    const auto prepared = [&](int i) THOPS_INLINE_LAMBDA {
+      // With more than an addition per vector, the core no longer runs far enough ahead by itself.
+      if (Fold::kUsesPeak || Fold::kUsesAnchor) {
+        __builtin_prefetch(reinterpret_cast<const char*>(elements + i * kWidth) + 4096);
+      }
+      return shrunk_if<Fold, Shrinks>(
+          fold.prepare(load_widened<Value>(elements + i * kWidth), anchors));
+    };
+
+    V peak = padding;
+    Sums sums;
+    if constexpr (Fold::kUsesPeak) {
+      V kept[kMaxVectors];
+      peak = tail;
+      for (int i = 0; i < whole; ++i) peak = greater(peak, kept[i] = prepared(i));
+      peak = fold_lanes<kWidth>(
+          peak, [](V x, auto swap) THOPS_INLINE_LAMBDA { return greater(x, swap(x)); });
+      sums = Fold::term(tail, peak, lane_numbers + Value(whole * kWidth));
+      for (int i = 0; i < whole; ++i, lane_numbers += kWidth) {
+        sums = Fold::add(sums, Fold::term(kept[i], peak, lane_numbers));
+      }
+    } else if (whole >= 8 && std::has_single_bit(static_cast<unsigned>(count))) {
+      sums = add_vectors(
+          whole, [&](int i) THOPS_INLINE_LAMBDA { return Fold::term(prepared(i), V{}, V{}); });
+    } else {
+      sums = add_vectors(vectors, [&](int i) THOPS_INLINE_LAMBDA {
+        return Fold::term(i < whole ? prepared(i) : i == whole ? tail : padding, V{}, V{});
+      });
+    }
+
+    sums = fold_lanes<kWidth>(sums, [](Sums x, auto swap) THOPS_INLINE_LAMBDA {
+      Sums other;
+      for (int i = 0; i < Fold::kTerms; ++i) other.part[i] = swap(x.part[i]);
+      return Fold::add(x, other);
+    });
+    Terms<Value, Fold::kTerms> total;
+    for (int i = 0; i < Fold::kTerms; ++i) total.part[i] = sums.part[i][0];
+    return {total, peak[0]};
+  }
+
+  // `terms` must give padding from `count` up to the next power of two, 8 at least.
+  template <class TermAt>
+  THOPS_INLINE static Sums add_vectors(int count, TermAt terms) {
+    if (count <= 2) return add_in_halves<Fold, 2>(terms);
+    // Three levels of halving per pass over memory
+    const int groups =
+        static_cast<int>(std::bit_ceil(static_cast<unsigned>(greater(count, 8)))) / 8;
+    Sums partial[kMaxVectors / 8];
+    int group = 0;
+    do {
+      partial[group] = add_in_halves<Fold, 8>(
+          [&](int i) THOPS_INLINE_LAMBDA { return terms(group + i * groups); });
+    } while (++group < groups);
+    for (int half = groups / 2; half > 0; half /= 2) {
+      for (int i = 0; i < half; ++i) partial[i] = Fold::add(partial[i], partial[i + half]);
+    }
+    return partial[0];
+  }
+};
+
+}  // namespace thops::cpu::THOPS_ISA

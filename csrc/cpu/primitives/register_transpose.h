@@ -1,0 +1,63 @@
+#pragma once
+
+#include "core/base/arithmetic.h"
+#include "cpu/primitives/simd.h"
+
+// x86 shuffles are cheap within 16-byte cells of a vector and dear across them. So the loads place
+// whole cells, and the shuffles only transpose within each cell.
+namespace thops::cpu::THOPS_ISA {
+
+template <class T>
+inline constexpr int kCellLanes = 16 / sizeof(T);
+
+// A vector whose cell c is the 16 bytes at source(c).
+template <class T, class Source>
+THOPS_INLINE Vector<T> load_cells(Source source) {
+#ifdef __AVX2__
+  const auto cell = [&](int c) THOPS_INLINE_LAMBDA { return __m128i(load<T, 16>(source(c))); };
+#endif
+#if defined(__AVX512F__)
+  __m512i cells = _mm512_inserti32x4(_mm512_zextsi128_si512(cell(0)), cell(1), 1);
+  cells = _mm512_inserti32x4(cells, cell(2), 2);
+  return Vector<T>(_mm512_inserti32x4(cells, cell(3), 3));
+#elif defined(__AVX2__)
+  return Vector<T>(_mm256_set_m128i(cell(1), cell(0)));
+#else
+  return load<T>(source(0));
+#endif
+}
+
+// In each cell, interleaves the low (Half = 0) or high (1) halves of a and b: one unpack.
+template <class T, int Half, int... Lane>
+THOPS_INLINE Vector<T> unpack(Vector<T> a, Vector<T> b, std::integer_sequence<int, Lane...>) {
+  constexpr int kCell = kCellLanes<T>;
+  return __builtin_shufflevector(
+      a, b, (Lane / kCell * kCell + Half * kCell / 2 + Lane % kCell / 2 + Lane % 2 * kLanes<T>)...);
+}
+
+// Transposes the square that the same cell of all the vectors forms, for every cell.
+template <class T>
+THOPS_INLINE void transpose_cells(Vector<T> (&rows)[kCellLanes<T>]) {
+  constexpr int kCell = kCellLanes<T>;
+  constexpr auto kAll = std::make_integer_sequence<int, kLanes<T>>{};
+  unroll<ceil_log2(kCell)>([&](auto) THOPS_INLINE_LAMBDA {
+    Vector<T> mixed[kCell];
+    unroll<kCell / 2>([&](auto i) THOPS_INLINE_LAMBDA {
+      mixed[2 * i] = unpack<T, 0>(rows[i], rows[i + kCell / 2], kAll);
+      mixed[2 * i + 1] = unpack<T, 1>(rows[i], rows[i + kCell / 2], kAll);
+    });
+    unroll<kCell>([&](auto i) THOPS_INLINE_LAMBDA { rows[i] = mixed[i]; });
+  });
+}
+
+// Reads kCellLanes elements from each of kLanes rows, so that lane r of columns[c] is row(r)[c].
+template <class T, class Row>
+THOPS_INLINE void load_transposed(Row row, Vector<T> (&columns)[kCellLanes<T>]) {
+  unroll<kCellLanes<T>>([&](auto i) THOPS_INLINE_LAMBDA {
+    columns[i] =
+        load_cells<T>([&](int c) THOPS_INLINE_LAMBDA { return row(c * kCellLanes<T> + i); });
+  });
+  transpose_cells<T>(columns);
+}
+
+}  // namespace thops::cpu::THOPS_ISA

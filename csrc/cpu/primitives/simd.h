@@ -1,0 +1,114 @@
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <utility>
+
+#ifdef __SSE2__
+// GCC 12 warns about the deliberately undefined operands inside its own AVX-512 intrinsics.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+#include <immintrin.h>
+#pragma GCC diagnostic pop
+#endif
+
+#include "core/base/portability.h"
+#include "core/base/unroll.h"
+
+// Compiler vectors of the widest size that this file's instruction set has. Unlike at::vec they
+// cover every integer width on every instruction set, the baseline included, and they work with
+// the operators that the scalar code in core/ uses.
+namespace thops::cpu::THOPS_ISA {
+
+#if defined(__AVX512F__)
+inline constexpr int kVectorBytes = 64;
+inline constexpr int kVectorRegisters = 32;
+#elif defined(__AVX2__)
+inline constexpr int kVectorBytes = 32;
+inline constexpr int kVectorRegisters = 16;
+#else
+inline constexpr int kVectorBytes = 16;
+inline constexpr int kVectorRegisters = 16;
+#endif
+
+template <class T, int Bytes>
+struct VectorOf {
+  typedef T type __attribute__((vector_size(Bytes)));  // NOLINT(modernize-use-using): GCC needs it
+};
+
+template <class T, int Bytes = kVectorBytes>
+using Vector = typename VectorOf<T, Bytes>::type;
+
+template <class T>
+inline constexpr int kLanes = kVectorBytes / sizeof(T);
+
+template <class T, int Bytes = kVectorBytes>
+THOPS_INLINE Vector<T, Bytes> load(const T* source) {
+  Vector<T, Bytes> vector;
+  std::memcpy(&vector, source, Bytes);
+  return vector;
+}
+
+template <class V>
+THOPS_INLINE void store(void* target, V vector) {
+  std::memcpy(target, &vector, sizeof(V));
+}
+
+template <class T>
+THOPS_INLINE Vector<T> broadcast(T value) {
+  return value - Vector<T>{};  // subtracting keeps the sign of -0.0
+}
+
+// Whether any lane of a comparison's result is set.
+template <class V>
+THOPS_INLINE bool any_lane(V mask) {
+#if defined(__AVX512F__)
+  return _mm512_test_epi64_mask(__m512i(mask), __m512i(mask)) != 0;
+#elif defined(__AVX2__)
+  return _mm256_movemask_epi8(__m256i(mask)) != 0;
+#elif defined(__SSE2__)
+  return _mm_movemask_epi8(__m128i(mask)) != 0;
+#else
+  const auto halves = Vector<uint64_t>(mask);
+  return (halves[0] | halves[1]) != 0;
+#endif
+}
+
+// Bit i is set if lane i of a comparison's result is.
+template <class V>
+THOPS_INLINE uint64_t lane_bits(V mask) {
+  constexpr size_t kWidth = sizeof(mask[0]);
+  static_assert(kWidth == 4 || kWidth == 8);
+#if defined(__AVX512F__)
+  return kWidth == 4 ? _mm512_movepi32_mask(__m512i(mask)) : _mm512_movepi64_mask(__m512i(mask));
+#elif defined(__AVX2__)
+  return kWidth == 4 ? _mm256_movemask_ps(__m256(mask)) : _mm256_movemask_pd(__m256d(mask));
+#elif defined(__SSE2__)
+  return kWidth == 4 ? _mm_movemask_ps(__m128(mask)) : _mm_movemask_pd(__m128d(mask));
+#else
+  uint64_t bits = 0;
+  for (size_t lane = 0; lane < sizeof(V) / kWidth; ++lane)
+    bits |= uint64_t{mask[lane] != 0} << lane;
+  return bits;
+#endif
+}
+
+// Calls visit(i, addresses[i]) for i below `count`, for loops that store to those addresses.
+// Virtual machines often forbid a load to pass a store whose address is still unknown. Loading the
+// addresses in batches keeps each from waiting for the one before.
+template <class Address, class Count, class Visit>
+THOPS_INLINE void for_each_address(const Address* addresses, Count count, Visit visit) {
+  constexpr int kBatch = 8;
+  Count i = 0;
+  for (; i + kBatch <= count; i += kBatch) {
+    Address batch[kBatch];
+    unroll<kBatch>([&](auto k) THOPS_INLINE_LAMBDA { batch[k] = addresses[i + k]; });
+    unroll<kBatch>([&](auto k) THOPS_INLINE_LAMBDA { visit(i + k, batch[k]); });
+  }
+  for (; i < count; ++i) visit(i, addresses[i]);
+}
+
+}  // namespace thops::cpu::THOPS_ISA

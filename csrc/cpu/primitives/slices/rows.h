@@ -1,0 +1,114 @@
+#pragma once
+
+#include "core/base/arithmetic.h"
+#include "core/strides/slice_input.h"
+#include "cpu/primitives/simd.h"
+#include "cpu/primitives/slices/slice_cursor.h"
+#include "cpu/runtime/host.h"
+
+// For kernels that take one slice at a time, as a row: its elements at unit stride.
+namespace thops::cpu::THOPS_ISA {
+
+template <class Key>
+struct Row {
+  const Key* bits = nullptr;
+  int64_t length = 0;
+  SliceOffsets at{};
+
+  explicit operator bool() const { return bits != nullptr; }
+};
+
+// Yields slices [begin, end) as rows. Interleaved ones are copied out a cache line's worth at a
+// time, so that each line is read once.
+template <class Key>
+class RowReader {
+ public:
+  RowReader(const KeyedSlices<Key>& input, int64_t begin, int64_t end)
+      : input_(input), cursor_(input.plan, begin), unread_(end - begin) {}
+
+  // False after the last.
+  Row<Key> next();
+
+ private:
+  static constexpr int kMaxBatch = 64 / sizeof(Key);
+
+  void copy_batch();
+
+  const KeyedSlices<Key>& input_;
+  SliceCursor cursor_;
+  int64_t unread_;
+  int batch_size_ = 0;
+  int batch_used_ = 0;
+  int64_t pitch_ = 0;
+  SliceOffsets batch_[kMaxBatch];
+  Buffer<Key> copies_;
+};
+
+// Rows this long are worth splitting between threads.
+inline constexpr int64_t kMinSplitRowLength = 1 << 15;
+
+// Calls body(reader) on each thread, with that thread's share of the slices. Where long slices
+// cannot keep the threads evenly busy there is one call, and the body's own parallel loops get
+// them.
+template <class Key, class Body>
+void parallel_rows(const KeyedSlices<Key>& input, int64_t elements_per_thread, const Body& body) {
+  const SlicePlan& plan = input.plan;
+  int64_t grain = grain_for(plan.length, elements_per_thread);
+  if (plan.length >= 2 * kMinSplitRowLength) {
+    const int64_t threads = available_threads();
+    const int64_t helpers = lesser(threads, plan.length / kMinSplitRowLength);
+    // In rows' worth of time, with a third added for the forks and merges of splitting.
+    if (4 * plan.slices < 3 * helpers * ceil_div(plan.slices, threads)) grain = plan.slices;
+  }
+  parallel_for(plan.slices, grain, [&](int64_t begin, int64_t end) {
+    RowReader<Key> reader(input, begin, end);
+    body(reader);
+  });
+}
+
+// Equal parts of a row, one for each thread that is free to help.
+struct RowParts {
+  int64_t row_length;
+  int64_t count;
+
+  explicit RowParts(int64_t length)
+      : row_length(length),
+        count(length < 2 * kMinSplitRowLength
+                  ? 1
+                  : lesser<int64_t>(available_threads(), length / kMinSplitRowLength)) {}
+
+  // Calls body(part, begin, end) for every part, in parallel.
+  template <class Body>
+  void for_each(const Body& body) const {
+    parallel_for(count, 1, [&](int64_t first, int64_t last) {
+      for (int64_t part = first; part < last; ++part) {
+        body(part, part * row_length / count, (part + 1) * row_length / count);
+      }
+    });
+  }
+};
+
+// Elements handled per call of a batch visitor: few enough to stay in L1 beside its tables.
+inline constexpr int kKeyBatch = 512;
+
+// Calls visit(keys, count) on consecutive batches of bits[begin, end), encoded.
+template <class Key, class Visit>
+THOPS_INLINE void for_each_key_batch(KeyCodec<Key> codec, const Key* bits, int64_t begin,
+                                     int64_t end, Visit visit) {
+  alignas(64) Key keys[kKeyBatch];
+  for (int64_t start = begin; start < end; start += kKeyBatch) {
+    const int count = static_cast<int>(lesser<int64_t>(kKeyBatch, end - start));
+    int i = 0;
+    for (; i + kLanes<Key> <= count; i += kLanes<Key>) {
+      store(keys + i, codec.encode(load(bits + start + i)));
+    }
+    for (; i < count; ++i) keys[i] = codec.encode(bits[start + i]);
+    visit(static_cast<const Key*>(keys), count);
+  }
+}
+
+// The first position of `key` in a row that holds it.
+template <class Key>
+int64_t first_index_of(KeyCodec<Key> codec, const Row<Key>& row, Key key);
+
+}  // namespace thops::cpu::THOPS_ISA

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "core/selection/select.h"
+#include "core/selection/topk.h"
+
+// Each strategy serves selection by rank and top-k.
+namespace thops::cpu::THOPS_ISA {
+
+void select(const SelectProblem& problem);
+void topk(const TopKProblem& problem);
+
+// One slice in each vector lane.
+template <class Key>
+void select_by_lanes(const SelectTask<Key>& task);
+template <class Key>
+void select_by_lanes(const TopKTask<Key>& task);
+
+inline constexpr int kMaxLaneTopKLength = 64;
+
+// Lanes make a pass over their slices for each result, or else rank all keys, at the cost of this
+// many passes. Bytes have so many lanes that passes are always cheaper than placing their ranks.
+template <class Key>
+constexpr int64_t passes_worth_ranking(int64_t length) {
+  return sizeof(Key) == 1 ? length : length / 4 + 3;
+}
+
+// One slice at a time, with the lanes along it.
+template <class Key>
+void select_by_rows(const SelectTask<Key>& task);
+template <class Key>
+void select_by_rows(const TopKTask<Key>& task);
+
+}  // namespace thops::cpu::THOPS_ISA

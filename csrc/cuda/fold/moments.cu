@@ -1,9 +1,0 @@
-#include "cuda/fold/engine.cuh"
-
-namespace thops::cuda {
-
-void fold_moments(Context& context, const FoldProblem& problem) {
-  with_moment_functor(problem, [&](const auto& fold) { run_fold(context, fold); });
-}
-
-}  // namespace thops::cuda

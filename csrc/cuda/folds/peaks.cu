@@ -1,0 +1,9 @@
+#include "cuda/primitives/fold/engine.cuh"
+
+namespace thops::cuda {
+
+void fold_peaks(Context& context, const FoldProblem& problem) {
+  with_peak_functor(problem, [&](const auto& fold) { run_fold(context, fold); });
+}
+
+}  // namespace thops::cuda

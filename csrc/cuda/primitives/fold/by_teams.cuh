@@ -1,0 +1,199 @@
+#pragma once
+
+#include "cuda/primitives/fold/tree.cuh"
+
+// Folds any layout. A team of up to 32 threads takes a leaf, thread r the positions r, r + team
+// size, and so on; that is the order of core/folds/problem.h for any team size. The loads are
+// scalar, 16 in flight per thread, which fills the memory pipeline at any alignment and stride.
+namespace thops::cuda {
+
+inline constexpr int kFoldLoads = kLeafLength / kWarpSize;
+inline constexpr int kMaxBlockLeaves = 512;
+
+// Sixteen 8-byte elements need more registers than the threads of a full block get.
+constexpr int max_fold_threads(int element_bytes) {
+  return element_bytes == 8 ? 512 : kMaxBlockThreads;
+}
+
+// A block has 2^log_slices x 2^log_groups teams. It folds 2^log_leaves neighbouring leaves of each
+// of its slices, 2^log_groups at a time.
+struct FoldShape {
+  int log_team;
+  int log_slices;
+  int log_groups;
+  int log_leaves;
+  bool across;  // whether neighbouring threads read neighbouring slices
+  uint32_t slice_tiles;
+  uint32_t parts;  // blocks per slice
+
+  static FoldShape of(const Context& context, const FoldProblem& problem);
+
+  int log_threads() const { return log_team + log_slices + log_groups; }
+};
+
+// Loads and prepares `count` elements of a slice: position `first` and every 2^log_step after it.
+template <class Fold>
+__device__ __forceinline__ void load_share(const Fold& fold, SliceOffsets at, int64_t first,
+                                           int log_step, int count,
+                                           typename Fold::Value (&values)[kFoldLoads]) {
+  using Element = typename Fold::Element;
+  const FoldProblem& problem = fold.problem;
+  const int64_t stride = problem.input.plan.stride;
+  const Element* slice = fold.data() + at.input;
+  const auto anchor = fold.anchor(at);
+  const auto prepared = [&](Element x) {
+    return fold.prepare(convert<typename Fold::Value>(x), anchor);
+  };
+
+  Element elements[kFoldLoads];
+  const Element* source = slice + problem.offset_of(first);
+  const int64_t run = problem.positions.batch[0].size;
+  if (!problem.has_one_stride() && first % run + ((count - 1) << log_step) >= run) {
+    // The share crosses from one run of the innermost dim into the next.
+#pragma unroll 1
+    for (int i = 0; i < count; ++i) {
+      const Element element = slice[problem.offset_of(first + (i << log_step))];
+#pragma unroll
+      for (int k = 0; k < kFoldLoads; ++k) elements[k] = k == i ? element : elements[k];
+    }
+  } else if (count == kFoldLoads && stride < 1 << 24) {
+    // The common case, with no test and one instruction per address
+    const int step = static_cast<int>(stride) << log_step;
+#pragma unroll
+    for (int i = 0; i < kFoldLoads; ++i) elements[i] = source[int64_t{i} * step];
+#pragma unroll
+    for (int i = 0; i < kFoldLoads; ++i) values[i] = prepared(elements[i]);
+    return;
+  } else {
+#pragma unroll
+    for (int i = 0; i < kFoldLoads; ++i, source += stride << log_step) {
+      if (i < count) elements[i] = *source;
+    }
+  }
+#pragma unroll
+  for (int i = 0; i < kFoldLoads; ++i)
+    values[i] = i < count ? prepared(elements[i]) : Fold::kPadding;
+}
+
+// Shuffles need a team's threads side by side. Where loads are better arranged across slices, a
+// thread works for the `seat` that it would have in that order, and hands values over to it.
+struct Seating {
+  int seat;
+  bool hands_over;
+  void* memory;
+
+  template <class T>
+  __device__ T pass(T value, int to, int from) const {
+    if (!hands_over) return value;
+    T* places = static_cast<T*>(memory);
+    __syncthreads();
+    places[to + to / kWarpSize] = value;
+    __syncthreads();
+    return places[from + from / kWarpSize];
+  }
+
+  template <class T>
+  __device__ T to_seat(T value) const {
+    return pass(value, seat, threadIdx.x);
+  }
+
+  template <class T>
+  __device__ T from_seat(T value) const {
+    return pass(value, threadIdx.x, seat);
+  }
+};
+
+template <class Fold>
+__global__ void __launch_bounds__(max_fold_threads(sizeof(typename Fold::Element)))
+    fold_leaves(const __grid_constant__ Fold fold, FoldShape shape,
+                typename Fold::State* partials) {
+  using State = typename Fold::State;
+  __builtin_assume(shape.log_team <= 5);
+  const SlicePlan& plan = fold.problem.input.plan;
+  const Team team(shape.log_team);
+  const uint32_t part = shape.parts == 1 ? 0 : blockIdx.x / shape.slice_tiles;
+  const int64_t first_slice = int64_t{blockIdx.x - part * shape.slice_tiles} << shape.log_slices;
+  const int64_t first_leaf = int64_t{part} << shape.log_leaves;
+  const auto leaves =
+      static_cast<int>(lesser<int64_t>(fold.problem.leaves() - first_leaf, 1 << shape.log_leaves));
+  const int state_count = 1 << (shape.log_slices + shape.log_leaves);
+  const int group_mask = (1 << shape.log_groups) - 1;
+
+  SharedArena arena;
+  State* states = arena.take<State>(state_count);
+  const int tid = threadIdx.x;
+  const int across_seat =
+      ((tid & ((1 << shape.log_slices) - 1)) << (shape.log_groups + shape.log_team)) +
+      (tid >> shape.log_slices);
+  const bool hands_over = shape.across && team.size > 1;
+  const Seating seating{hands_over ? across_seat : tid, hands_over, arena.take<State>(0)};
+  const int rank = seating.seat & (team.size - 1);
+  const int group = seating.seat >> shape.log_team & group_mask;
+  const int64_t slice = first_slice + (seating.seat >> (shape.log_team + shape.log_groups));
+  const SliceOffsets at = plan.locate(lesser(slice, plan.slices - 1));
+
+  for (int base = 0; base < leaves; base += group_mask + 1) {
+    const int64_t start = (first_leaf + base + group) * kLeafLength;
+    const auto left =
+        static_cast<int>(greater<int64_t>(lesser<int64_t>(plan.length - start, kLeafLength), 0));
+    typename Fold::Value values[kFoldLoads];
+    load_share(fold, at, start + rank, shape.log_team,
+               (left - rank + team.size - 1) >> shape.log_team, values);
+
+    typename Fold::Value peak{};
+    if constexpr (Fold::kUsesPeak) peak = team.max(seating.to_seat(peak_of<Fold>(values)));
+    const auto add_leaf = [&] {
+      auto sum = seating.to_seat(add_terms<Fold>(
+          values, Fold::kUsesPeak ? seating.from_seat(peak) : peak, rank, shape.log_team));
+#pragma unroll
+      for (int distance = kWarpSize / 2; distance > 0; distance /= 2) {
+        if (distance < team.size) sum = Fold::add(sum, shuffle_xor(sum, distance));
+      }
+      return sum;
+    };
+    const auto sum = add_leaf();
+
+    const int leaf = base + (team.number & group_mask);
+    State state = Fold::state(sum, peak, (first_leaf + leaf) * kLeafLength);
+    if constexpr (Fold::kMayOverflow) {
+      const bool is_lost = !isfinite(sum.part[0]);
+      if (hands_over ? __syncthreads_or(is_lost) : __any_sync(kAllLanes, is_lost)) {
+#pragma unroll
+        for (auto& value : values) value *= Fold::kShrink;
+        const auto shrunk = add_leaf();
+        if (is_lost) state = Fold::state_after_overflow(shrunk.part[0]);
+      }
+    }
+    if (fold.problem.leaves() == 1 && !hands_over) {
+      if (team.rank == 0 && slice < plan.slices) fold.finish(state, at);
+      return;
+    }
+    if (team.rank == 0)
+      states[(team.number >> shape.log_groups << shape.log_leaves) + leaf] = state;
+  }
+
+  merge_neighbours<Fold>(states, state_count, shape.log_leaves, leaves);
+  if (tid >= 1 << shape.log_slices || first_slice + tid >= plan.slices) return;
+  const State state = states[tid << shape.log_leaves];
+  if (shape.parts == 1) {
+    fold.finish(state, plan.locate(first_slice + tid));
+  } else {
+    partials[(first_slice + tid) * shape.parts + part] = state;
+  }
+}
+
+template <class Fold>
+void fold_by_teams(Context& context, const Fold& fold) {
+  using State = typename Fold::State;
+  const FoldShape shape = FoldShape::of(context, fold.problem);
+  const int threads = 1 << shape.log_threads();
+  // Nothing that is handed over is larger than a State.
+  const int64_t shared_bytes = shared_bytes_for<State>(1 << (shape.log_slices + shape.log_leaves)) +
+                               shared_bytes_for<State>(shape.across ? threads + kWarpSize : 0);
+  State* partials = room_for_parts(context, fold, shape.parts);
+  launch(context, fold_leaves<Fold>,
+         {int64_t{shape.slice_tiles} * shape.parts, threads, shared_bytes}, fold, shape, partials);
+  merge_parts(context, fold, partials, shape.parts);
+}
+
+}  // namespace thops::cuda

@@ -1,0 +1,97 @@
+#pragma once
+
+#include "core/folds/rules.h"
+#include "cuda/primitives/team.cuh"
+
+// The two ends of the tree of core/folds/problem.h: a thread's own elements, and the merging of
+// leaves.
+namespace thops::cuda {
+
+template <class Fold, int Count>
+__device__ __forceinline__ typename Fold::Value peak_of(
+    const typename Fold::Value (&values)[Count]) {
+  typename Fold::Value peak = values[0];
+#pragma unroll
+  for (int i = 1; i < Count; ++i) peak = greater(peak, values[i]);
+  return peak;
+}
+
+// Adds the terms of prepared values, the i-th from position first + (i << log_step) of its leaf.
+template <class Fold, int Count>
+__device__ __forceinline__ auto add_terms(const typename Fold::Value (&values)[Count],
+                                          typename Fold::Value peak, int first, int log_step) {
+  using Value = typename Fold::Value;
+  return Fold::place(
+      add_in_halves<Fold, Count>([&](int i) { return Fold::term(values[i], peak, Value(i)); }),
+      first, log_step);
+}
+
+// Merges each aligned run of 2^log_run states into its first, as a tree of neighbours. Only the
+// first `valid` of a run exist.
+template <class Fold>
+__device__ void merge_neighbours(typename Fold::State* states, int total, int log_run, int valid) {
+  for (int level = 0; (1 << level) < valid; ++level) {
+    __syncthreads();
+    for (int left = threadIdx.x << (level + 1); left < total; left += blockDim.x << (level + 1)) {
+      const int right = left + (1 << level);
+      if ((right & ((1 << log_run) - 1)) < valid)
+        states[left] = Fold::merge(states[left], states[right]);
+    }
+  }
+  __syncthreads();
+}
+
+// Each slice has `parts` states. A block merges one run of 2^log_run of them for each of
+// 2^log_slices slices, into `merged`, or finishes the slices if there is only one run.
+template <class Fold>
+__global__ void __launch_bounds__(kMaxBlockThreads)
+    merge_runs(const __grid_constant__ Fold fold, const typename Fold::State* partials,
+               uint32_t parts, int log_run, int log_slices, typename Fold::State* merged) {
+  const SlicePlan& plan = fold.problem.input.plan;
+  const uint32_t runs = ((parts - 1) >> log_run) + 1;
+  const int64_t first_slice = int64_t{blockIdx.x / runs} << log_slices;
+  const uint32_t first = blockIdx.x % runs << log_run;
+  const int valid = lesser(parts - first, 1U << log_run);
+  const int slices = lesser<int64_t>(plan.slices - first_slice, 1 << log_slices);
+  auto* states = SharedArena().take<typename Fold::State>(0);
+  for (int i = threadIdx.x; i < slices << log_run; i += blockDim.x) {
+    const int part = i & ((1 << log_run) - 1);
+    if (part < valid) states[i] = partials[(first_slice + (i >> log_run)) * parts + first + part];
+  }
+  merge_neighbours<Fold>(states, slices << log_run, log_run, valid);
+  if (threadIdx.x >= slices) return;
+  if (runs == 1) {
+    fold.finish(states[threadIdx.x << log_run], plan.locate(first_slice + threadIdx.x));
+  } else {
+    merged[blockIdx.x] = states[0];
+  }
+}
+
+// Null for one part, whose kernel finishes the slices itself.
+template <class Fold>
+typename Fold::State* room_for_parts(Context& context, const Fold& fold, int64_t parts) {
+  return parts == 1 ? nullptr
+                    : context.scratch<typename Fold::State>(fold.problem.input.plan.slices * parts);
+}
+
+template <class Fold>
+void merge_parts(Context& context, const Fold& fold, typename Fold::State* partials,
+                 int64_t parts) {
+  constexpr int kLogMaxRun = 11;
+  constexpr int kLogMinBlockStates = 8;
+  while (parts > 1) {
+    const int log_run = lesser(ceil_log2(parts), kLogMaxRun);
+    const int log_slices = greater(kLogMinBlockStates - log_run, 0);
+    const int64_t runs = ceil_div(parts, 1 << log_run);
+    const int states = 1 << (log_run + log_slices);
+    auto* merged = room_for_parts(context, fold, runs);
+    launch(context, merge_runs<Fold>,
+           {ceil_div(fold.problem.input.plan.slices, 1 << log_slices) * runs, states / 2,
+            shared_bytes_for<typename Fold::State>(states)},
+           fold, partials, static_cast<uint32_t>(parts), log_run, log_slices, merged);
+    partials = merged;
+    parts = runs;
+  }
+}
+
+}  // namespace thops::cuda

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <stdexcept>
+#include <type_traits>
+
+#include "core/base/arithmetic.h"
+#include "cuda/runtime/context.h"
+
+namespace thops::cuda {
+
+inline constexpr int kWarpSize = 32;
+inline constexpr unsigned kAllLanes = 0xffffffffU;
+inline constexpr int kMaxBlockThreads = 1024;
+
+// Set aside for a kernel's __shared__ variables, which count against the same limit.
+inline constexpr int kStaticSharedBytes = 2048;
+
+inline int dynamic_shared_limit(const Context& context) {
+  return context.limits.shared_bytes_per_block - kStaticSharedBytes;
+}
+
+// Grids are one-dimensional: only x goes past 65,535 blocks.
+struct Grid {
+  int64_t blocks;
+  int threads;
+  int64_t shared_bytes = 0;
+};
+
+template <class... Parameters>
+void launch(const Context& context, void (*kernel)(Parameters...), Grid grid,
+            std::type_identity_t<Parameters>... arguments) {
+  if (grid.blocks > INT32_MAX) throw std::runtime_error("thops: too many slices for one CUDA grid");
+  if (grid.shared_bytes > 48 * 1024 - kStaticSharedBytes) {
+    // Always the maximum, so that a call on another thread never lowers it before this launch.
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                               dynamic_shared_limit(context)));
+  }
+  void* pointers[] = {&arguments...};
+  check(cudaLaunchKernel(kernel, dim3(static_cast<unsigned>(grid.blocks)), dim3(grid.threads),
+                         pointers, grid.shared_bytes, context.stream));
+}
+
+// `grid.blocks`, or fewer if the device cannot run that many at once. The grid needs at most 48 KiB
+// of shared memory.
+template <class Kernel>
+int64_t blocks_that_fit(const Context& context, Kernel kernel, Grid grid) {
+  if (grid.blocks <= context.limits.multiprocessors) return grid.blocks;
+  int resident = 0;
+  check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, kernel, grid.threads,
+                                                      grid.shared_bytes));
+  return std::min<int64_t>(grid.blocks, int64_t{resident} * context.limits.multiprocessors);
+}
+
+template <class T>
+T* zeroed_scratch(Context& context, int64_t count) {
+  T* memory = context.scratch<T>(count);
+  check(cudaMemsetAsync(memory, 0, count * sizeof(T), context.stream));
+  return memory;
+}
+
+// Bytes that SharedArena::take<T>(count) uses.
+template <class T>
+THOPS_INLINE constexpr int64_t shared_bytes_for(int64_t count) {
+  return (count * static_cast<int64_t>(sizeof(T)) + 15) & ~int64_t{15};
+}
+
+// Carves 16-byte aligned arrays out of a block's dynamic shared memory.
+class SharedArena {
+ public:
+  template <class T>
+  __device__ T* take(int count) {
+    extern __shared__ __align__(16) unsigned char dynamic_shared[];
+    T* array = reinterpret_cast<T*>(dynamic_shared + used_);
+    used_ += (count * static_cast<int>(sizeof(T)) + 15) & ~15;
+    return array;
+  }
+
+ private:
+  int used_ = 0;
+};
+
+}  // namespace thops::cuda

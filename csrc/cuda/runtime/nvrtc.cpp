@@ -1,0 +1,138 @@
+#include "cuda/runtime/nvrtc.h"
+
+#include <cuda_runtime_api.h>
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cstdlib>
+#include <cstring>
+#include <memory>
+#include <stdexcept>
+#include <vector>
+
+#include "core/cache/disk_cache.h"
+#include "core/cache/files.h"
+
+namespace thops::cuda {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr uintmax_t kDefaultCacheMegabytes = 256;
+
+// The few functions that are used, declared here because a toolkit need not have NVRTC's header.
+struct Nvrtc {
+  using Program = void*;
+
+  void* library = open_library();
+  fs::path path;
+  std::string identity;
+
+  template <class... Arguments>
+  int call(const char* name, Arguments... arguments) const {
+    return reinterpret_cast<int (*)(Arguments...)>(symbol_of(library, name))(arguments...);
+  }
+
+  Nvrtc() {
+    int major = 0;
+    int minor = 0;
+    call("nvrtcVersion", &major, &minor);
+    const std::string version = std::to_string(major) + '.' + std::to_string(minor);
+    Dl_info found{};
+    dladdr(symbol_of(library, "nvrtcVersion"), &found);
+    path = found.dli_fname;
+    // The size tells patch releases apart.
+    std::error_code ignored;
+    identity = "NVRTC " + version + ' ' + std::to_string(fs::file_size(path, ignored));
+    // NVRTC opens this by name alone, which fails where pip installed the two.
+    dlopen((path.parent_path() / ("libnvrtc-builtins.so." + version)).c_str(), RTLD_LAZY);
+  }
+
+  // The second is torch's own, which knows where pip, conda or LibTorch put the first.
+  static void* open_library() {
+    const std::string name = "libnvrtc.so." + std::to_string(CUDART_VERSION / 1000);
+    const char* home = std::getenv("CUDA_HOME");
+    for (const std::string& candidate :
+         {name, std::string("libcaffe2_nvrtc.so"),
+          std::string(home != nullptr ? home : "/usr/local/cuda") + "/lib64/" + name}) {
+      if (void* library = dlopen(candidate.c_str(), RTLD_LAZY)) return library;
+    }
+    throw std::runtime_error("thops::fused(): cannot load " + name +
+                             ", which compiles programs for the GPU. "
+                             "Put its folder on LD_LIBRARY_PATH, or set CUDA_HOME");
+  }
+
+  // The newest that this NVRTC knows and the GPU runs.
+  int nearest_architecture(int wanted) const {
+    int count = 0;
+    call("nvrtcGetNumSupportedArchs", &count);
+    std::vector<int> known(count);
+    call("nvrtcGetSupportedArchs", known.data());
+    const auto after = std::ranges::upper_bound(known, wanted);
+    return after == known.begin() ? wanted : *(after - 1);
+  }
+
+  std::string fetch(Program program, const std::string& what) const {
+    size_t size = 0;
+    call(("nvrtcGet" + what + "Size").c_str(), program, &size);
+    std::string bytes(size, '\0');
+    call(("nvrtcGet" + what).c_str(), program, bytes.data());
+    return bytes;
+  }
+};
+
+DiskCache kernel_cache() {
+  uintmax_t megabytes = kDefaultCacheMegabytes;
+  if (const char* text = std::getenv("THOPS_KERNEL_CACHE_MB"); text != nullptr && text[0] != '\0') {
+    const char* end = text + std::strlen(text);
+    const auto [stop, error] = std::from_chars(text, end, megabytes);
+    if (stop != end || error != std::errc() || megabytes > UINT32_MAX)
+      throw std::runtime_error(
+          "thops::fused(): THOPS_KERNEL_CACHE_MB must be a whole number of megabytes");
+  }
+  const fs::path folder = cache_folder();
+  return {folder.empty() ? folder : folder / "kernels", megabytes << 20};
+}
+
+}  // namespace
+
+void* symbol_of(void* library, const char* name) {
+  void* symbol = library == nullptr ? nullptr : dlsym(library, name);
+  if (symbol == nullptr)
+    throw std::runtime_error(std::string("thops::fused(): cannot find ") + name +
+                             "; CUDA 12 or newer is needed");
+  return symbol;
+}
+
+Compiled compile(const std::string& source, int architecture) {
+  static const Nvrtc nvrtc;
+  // For a GPU newer than NVRTC, the driver finishes the job from PTX.
+  const int nearest = nvrtc.nearest_architecture(architecture);
+  const bool is_native = nearest == architecture;
+  const std::string target = (is_native ? "-arch=sm_" : "-arch=compute_") + std::to_string(nearest);
+  const char* const options[] = {target.c_str(), "-std=c++17", "-fmad=false", "-w"};
+  std::string key = nvrtc.identity;
+  for (const char* option : options) key.append(" ").append(option);
+  key.append("\n").append(source);
+
+  const DiskCache cache = kernel_cache();
+  if (std::optional<std::string> image = cache.find(key)) return {std::move(*image), true};
+
+  Nvrtc::Program program = nullptr;
+  const char* const* const no_headers = nullptr;
+  if (nvrtc.call("nvrtcCreateProgram", &program, source.c_str(), "fused.cu", 0, no_headers,
+                 no_headers) != 0)
+    throw std::bad_alloc();
+  const auto destroy = [](Nvrtc::Program* made) { nvrtc.call("nvrtcDestroyProgram", made); };
+  const std::unique_ptr<Nvrtc::Program, decltype(destroy)> owner(&program, destroy);
+  if (nvrtc.call("nvrtcCompileProgram", program, static_cast<int>(std::size(options)), options) !=
+      0)
+    throw std::runtime_error("thops::fused(): NVRTC failed:\n" +
+                             nvrtc.fetch(program, "ProgramLog"));
+  std::string image = nvrtc.fetch(program, is_native ? "CUBIN" : "PTX");
+  cache.store(key, image);
+  return {std::move(image), false};
+}
+
+}  // namespace thops::cuda

@@ -1,0 +1,146 @@
+#include "ops/filters/arguments.h"
+
+#include <ATen/TensorSubclassLikeUtils.h>
+#include <ATen/ops/stack.h>
+
+#include <algorithm>
+#include <cmath>
+#include <deque>
+
+#include "ops/support/autograd.h"
+#include "ops/support/checks.h"
+#include "ops/support/vmap.h"
+
+namespace thops::ops {
+
+Border parse_border(const char* op, std::string_view border) {
+  constexpr std::string_view kNames[] = {"reflect", "symmetric", "replicate", "circular",
+                                         "constant"};
+  const auto* found = std::ranges::find(kNames, border);
+  TORCH_CHECK_VALUE(found != std::end(kNames), "thops::", op, "(): border is '", border,
+                    "', but must be reflect, symmetric, replicate, circular or constant");
+  return static_cast<Border>(found - kNames);
+}
+
+void check_window(const char* op, const at::Tensor& input, at::IntArrayRef window, int other_dims) {
+  const auto is_allowed = [](int64_t size) { return size >= 1 && size <= kMaxWindow; };
+  TORCH_CHECK(!window.empty() && window.size() <= kAxes && std::ranges::all_of(window, is_allowed),
+              "thops::", op, "(): the window has size ", window,
+              ", but must have 1 to 3 dims, each of 1 to ", kMaxWindow, " elements");
+  TORCH_CHECK(input.dim() >= std::ssize(window) + other_dims, "thops::", op, "(): input has ",
+              input.dim(), " dims, but must have at least ", window.size() + other_dims, " for a ",
+              window.size(), "-dim window", other_dims > 0 ? " and channels" : "");
+}
+
+Sizes checked_window(const char* op, const at::Tensor& input, c10::SymIntArrayRef size) {
+  Sizes window;
+  for (const c10::SymInt& each : size) window.push_back(each.guard_int(__FILE__, __LINE__));
+  check_window(op, input, window);
+  return window;
+}
+
+std::vector<double> checked_sigmas(const char* op, const char* name, at::ArrayRef<double> sigma,
+                                   size_t dims, bool may_be_zero) {
+  const auto is_allowed = [&](double each) {
+    return std::isfinite(each) && (each > 0 || (may_be_zero && each == 0));
+  };
+  TORCH_CHECK((sigma.size() == 1 || sigma.size() == dims) && std::ranges::all_of(sigma, is_allowed),
+              "thops::", op, "(): ", name, " is ", sigma, ", but must be one finite number ",
+              may_be_zero ? "of 0 or more" : "above 0", ", or one for each of the window's ", dims,
+              " dims");
+  return sigma.size() == dims ? sigma.vec() : std::vector<double>(dims, sigma[0]);
+}
+
+DType number_dtype(const char* op, const at::Tensor& input) {
+  const std::optional<DType> dtype = kernel_dtype(input.scalar_type());
+  TORCH_CHECK_NOT_IMPLEMENTED(
+      dtype && dtype != DType::Bool, "thops::", op, "(): input has dtype ", input.scalar_type(),
+      ", but must be an integer of 8 to 64 bits, float16, bfloat16, float32 or float64");
+  return *dtype;
+}
+
+at::ScalarType work_dtype(at::ScalarType dtype) {
+  return dtype != at::kFloat && at::elementSize(dtype) >= 4 ? at::kDouble : at::kFloat;
+}
+
+void check_keeps_gradient(const char* op, const at::Tensor& input, const char* name,
+                          const at::Tensor& parameter) {
+  TORCH_CHECK(input.is_floating_point() || !wants_derivative(parameter), "thops::", op,
+              "(): ", name, " requires a gradient, but the result has the input's dtype, ",
+              input.scalar_type(),
+              ", which cannot have one. Convert the input to a float, or detach it");
+}
+
+at::Tensor sigma_tensor(const char* op, const at::Tensor& input, const char* name,
+                        const at::Tensor& sigma, size_t dims) {
+  real_dtype(op, sigma.scalar_type(), "a sigma has dtype");
+  TORCH_CHECK(sigma.dim() <= 1 &&
+                  (sigma.sym_numel() == 1 || sigma.sym_numel() == static_cast<int64_t>(dims)),
+              "thops::", op, "(): ", name, " has shape ", sigma.sym_sizes(),
+              ", but must hold one number",
+              dims > 1 ? ", or one for each of the window's dims" : "");
+  check_keeps_gradient(op, input, name, sigma);
+  return sigma.to(at::kDouble).reshape(-1).expand({static_cast<int64_t>(dims)});
+}
+
+bool holds_plain_numbers(const at::Tensor& sigma) {
+  return sigma.is_cpu() && !at::isTensorSubclassLike(sigma) && !wants_derivative(sigma);
+}
+
+std::vector<double> numbers_in(const at::Tensor& sigma) {
+  std::vector<double> numbers(sigma.size(0));
+  for (int64_t i = 0; i < sigma.size(0); ++i) numbers[i] = sigma[i].item<double>();
+  return numbers;
+}
+
+double real_value(const char* op, const at::Scalar& value) {
+  TORCH_CHECK(!value.isComplex(), "thops::", op, "(): value is ", value.toComplexDouble(),
+              ", but must be real");
+  return value.toDouble();
+}
+
+PlannedFilter plan_filter(const at::Tensor& input, at::IntArrayRef window, Border border,
+                          bool has_channels) {
+  const auto stencil = plan_stencil({input.sizes(), input.strides()}, window, border, has_channels);
+  return stencil ? PlannedFilter{input, *stencil}
+                 : plan_filter(input.contiguous(), window, border, has_channels);
+}
+
+at::Tensor vmap_filter(const Tensors& images, const Tensors& parameters, bool is_per_sample,
+                       c10::function_ref<at::Tensor(const Tensors&, const Tensors&)> call) {
+  const c10::impl::ExcludeDispatchKeyGuard outlives_the_others(c10::DispatchKey::FuncTorchBatched);
+  std::deque<VmapInput> inputs;
+  std::optional<c10::SymInt> samples;
+  for (const Tensors* group : {&images, &parameters}) {
+    for (const at::Tensor& tensor : *group) {
+      if (!inputs.emplace_back(tensor).is_batched()) continue;
+      samples = inputs.back().physical().sym_size(0);
+      is_per_sample |= group == &parameters;
+    }
+  }
+  if (!samples) return call(images, parameters);
+
+  const auto call_with = [&](auto pick) {
+    Tensors groups[2];
+    for (size_t i = 0; i < inputs.size(); ++i)
+      groups[i >= images.size()].push_back(pick(inputs[i], i < images.size()));
+    return call(groups[0], groups[1]);
+  };
+  if (!is_per_sample) {
+    return inputs[0].wrap(call_with([&](const VmapInput& input, bool is_image) {
+      if (input.is_batched() || !is_image) return input.physical();
+      c10::SymDimVector sizes = {*samples};
+      sizes.append(input.physical().sym_sizes().begin(), input.physical().sym_sizes().end());
+      return input.physical().expand_symint(sizes);
+    }));
+  }
+  Tensors results;
+  for (int64_t sample = 0; sample < samples->guard_int(__FILE__, __LINE__); ++sample) {
+    results.push_back(call_with([&](const VmapInput& input, bool) {
+      return input.is_batched() ? input.physical()[sample] : input.physical();
+    }));
+  }
+  return inputs[0].wrap(at::stack(results));
+}
+
+}  // namespace thops::ops

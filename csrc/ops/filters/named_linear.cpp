@@ -1,0 +1,126 @@
+// The public linear filters but the Gaussian: each is a choice of weights.
+#include <c10/core/DefaultDtype.h>
+#include <c10/util/accumulate.h>
+
+#include "ops/filters/linear.h"
+#include "ops/support/checks.h"
+#include "ops/support/registration.h"
+#include "thops/filters.h"
+
+namespace thops {
+
+using at::Tensor;
+
+namespace ops {
+namespace {
+
+at::ScalarType float_dtype(const Tensor& self) {
+  return self.is_floating_point() ? self.scalar_type() : c10::get_default_dtype_as_scalartype();
+}
+
+Sizes threes(const char* op, const Tensor& self, int64_t ndim) {
+  TORCH_CHECK(ndim >= 1 && ndim <= kAxes, "thops::", op, "(): ndim is ", ndim,
+              ", but must be 1, 2 or 3");
+  Sizes window(ndim, 3);
+  check_window(op, self, window);
+  return window;
+}
+
+// Dividing once, at the end, keeps the sums of integers exact.
+Tensor box(const Tensor& self, at::IntArrayRef size, std::string_view border,
+           const at::Scalar& value) {
+  LinearFilter filter = filter_for("box_filter", self, border, value);
+  filter.window = checked_window("box_filter", self, size);
+  filter.numbers.assign(c10::sum_integers(filter.window), 1);
+  filter.divisor = static_cast<double>(c10::multiply_integers(filter.window));
+  return filter(self, self.scalar_type());
+}
+
+Tensor weighted(const char* op, const Tensor& self, at::TensorList weights, bool is_dense,
+                std::string_view border, const at::Scalar& value) {
+  LinearFilter filter = filter_for(op, self, border, value);
+  checked_window(op, self, weight_window(op, self, weights, is_dense));
+  filter.is_dense = is_dense;
+  for (const Tensor& weight : weights) {
+    check_keeps_gradient(op, self, "a weight", weight);
+    filter.weights.push_back(weight.to(work_dtype(self.scalar_type())));
+  }
+  return filter(self, self.scalar_type());
+}
+
+Tensor dense(const Tensor& self, const Tensor& weight, std::string_view border,
+             const at::Scalar& value) {
+  return weighted("correlate", self, weight, true, border, value);
+}
+
+Tensor separable(const Tensor& self, at::TensorList weights, std::string_view border,
+                 const at::Scalar& value) {
+  return weighted("separable_filter", self, weights, false, border, value);
+}
+
+Tensor derivative(const Tensor& self, int64_t dim, int64_t ndim, std::string_view border,
+                  const at::Scalar& value) {
+  LinearFilter filter = filter_for("sobel", self, border, value);
+  filter.window = threes("sobel", self, ndim);
+  const int64_t along = wrap_dim("sobel", dim, self.dim()) - (self.dim() - ndim);
+  TORCH_CHECK_INDEX(along >= 0, "thops::sobel(): dim is ", dim,
+                    ", but must be one of the input's last ", ndim, " dims");
+  for (int64_t axis = 0; axis < ndim; ++axis) {
+    filter.numbers.insert(filter.numbers.end(),
+                          {axis == along ? -1.0 : 1.0, axis == along ? 0.0 : 2.0, 1.0});
+  }
+  return filter(self, float_dtype(self));
+}
+
+Tensor second_derivatives(const Tensor& self, int64_t ndim, std::string_view border,
+                          const at::Scalar& value) {
+  LinearFilter filter = filter_for("laplacian", self, border, value);
+  filter.window = threes("laplacian", self, ndim);
+  filter.is_dense = true;
+  filter.numbers.resize(c10::multiply_integers(filter.window));
+  const size_t centre = filter.numbers.size() / 2;
+  filter.numbers[centre] = -2.0 * static_cast<double>(ndim);
+  for (size_t step = 1; step <= centre; step *= 3)
+    filter.numbers[centre - step] = filter.numbers[centre + step] = 1;
+  return filter(self, float_dtype(self));
+}
+
+}  // namespace
+
+TORCH_LIBRARY_FRAGMENT(thops, library) {
+  const std::string end = std::string(kOutsideSchema) + ") -> Tensor";
+  define_composite<box>(library, "box_filter(Tensor self, int[2] size, " + end);
+  define_composite<dense>(library, "correlate(Tensor self, Tensor weight, " + end);
+  define_composite<separable>(library, "separable_filter(Tensor self, Tensor[] weights, " + end);
+  define_composite<derivative>(library, "sobel(Tensor self, int dim, int ndim=2, " + end);
+  define_composite<second_derivatives>(library, "laplacian(Tensor self, int ndim=2, " + end);
+}
+
+}  // namespace ops
+
+Tensor box_filter(const Tensor& self, const Window& size, const Outside& outside) {
+  static const auto handle = ops::find_operator<decltype(ops::box)>("box_filter");
+  return handle.call(self, size.sizes(), outside.border, outside.value);
+}
+
+Tensor correlate(const Tensor& self, const Tensor& weight, const Outside& outside) {
+  static const auto handle = ops::find_operator<decltype(ops::dense)>("correlate");
+  return handle.call(self, weight, outside.border, outside.value);
+}
+
+Tensor separable_filter(const Tensor& self, at::TensorList weights, const Outside& outside) {
+  static const auto handle = ops::find_operator<decltype(ops::separable)>("separable_filter");
+  return handle.call(self, weights, outside.border, outside.value);
+}
+
+Tensor sobel(const Tensor& self, int64_t dim, int64_t ndim, const Outside& outside) {
+  static const auto handle = ops::find_operator<decltype(ops::derivative)>("sobel");
+  return handle.call(self, dim, ndim, outside.border, outside.value);
+}
+
+Tensor laplacian(const Tensor& self, int64_t ndim, const Outside& outside) {
+  static const auto handle = ops::find_operator<decltype(ops::second_derivatives)>("laplacian");
+  return handle.call(self, ndim, outside.border, outside.value);
+}
+
+}  // namespace thops

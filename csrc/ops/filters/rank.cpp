@@ -1,0 +1,304 @@
+// median_filter, rank_filter, min_filter and max_filter.
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/arange.h>
+#include <c10/util/accumulate.h>
+
+#include <cmath>
+
+#include "core/filters/rank_gradient.h"
+#include "ops/filters/arguments.h"
+#include "ops/support/autograd.h"
+#include "ops/support/checks.h"
+#include "ops/support/device.h"
+#include "ops/support/registration.h"
+#include "thops/filters.h"
+
+namespace thops {
+
+using at::Scalar;
+using at::Tensor;
+
+namespace ops {
+namespace {
+
+// No rank is the median.
+using RankSignature = Tensor(const Tensor& input, at::IntArrayRef window, std::string_view border,
+                             const Scalar& value, std::optional<int64_t> rank, bool ignore_nan);
+using SourcesSignature = Tensor(const Tensor& input, const Tensor& result, at::IntArrayRef window,
+                                std::string_view border, const Scalar& value);
+using MoveSignature = Tensor(const Tensor& amounts, const Tensor& sources, at::IntArrayRef window,
+                             std::string_view border, bool to_sources);
+
+const auto& rank_operator() {
+  static const auto handle = find_operator<RankSignature>("_rank_filter");
+  return handle;
+}
+
+const auto& sources_operator() {
+  static const auto handle = find_operator<SourcesSignature>("_window_sources");
+  return handle;
+}
+
+const auto& move_operator() {
+  static const auto handle = find_operator<MoveSignature>("_move_along_sources");
+  return handle;
+}
+
+// A float is rounded to the dtype. An integer must be one of the dtype's.
+int64_t value_bits(const char* op, at::ScalarType type, const Scalar& value) {
+  const double number = real_value(op, value);
+  if (type == at::kDouble) return bits_as<int64_t>(number);
+  if (type == at::kFloat) return bits_as<int32_t>(static_cast<float>(number));
+  if (type == at::kHalf) return convert<Float16>(number).bits;
+  if (type == at::kBFloat16) return convert<BFloat16>(number).bits;
+  const int bits = type == at::kBool ? 1 : 8 * static_cast<int>(at::elementSize(type));
+  const bool is_signed = !is_unsigned(*kernel_dtype(type));
+  const uint64_t highest = UINT64_MAX >> (64 - bits + is_signed);
+  const int64_t lowest = is_signed ? -static_cast<int64_t>(highest) - 1 : 0;
+  const bool is_whole = !value.isFloatingPoint() ||
+                        (number == std::floor(number) && number >= -0x1p63 && number < 0x1p64);
+  TORCH_CHECK(is_whole && (number < 0 ? value.toLong() >= lowest : value.toUInt64() <= highest),
+              "thops::", op, "(): value is ", number, ", but must be a whole number from ", lowest,
+              " to ", highest, " for dtype ", type);
+  return number < 0 ? value.toLong() : static_cast<int64_t>(value.toUInt64());
+}
+
+WindowRank checked_rule(const char* op, const Tensor& input, at::IntArrayRef window,
+                        std::optional<int64_t> rank, bool ignore_nan) {
+  const int64_t count = c10::multiply_integers(window);
+  TORCH_CHECK_INDEX(rank.value_or(0) >= -count && rank.value_or(0) < count, "thops::", op,
+                    "(): rank is ", rank.value_or(0), ", but must be in [", -count, ", ", count - 1,
+                    "] for a window of size ", window);
+  return {count, rank.value_or(0), !rank, ignore_nan && input.is_floating_point()};
+}
+
+// `planned` keeps the problem's input alive.
+RankProblem problem_for(const char* op, const PlannedFilter& planned, void* output,
+                        const Scalar& value) {
+  const Tensor& input = planned.input;
+  return {
+      planned.stencil,
+      input.const_data_ptr(),
+      output,
+      real_dtype(op, input),
+      planned.stencil.border == Border::Constant ? value_bits(op, input.scalar_type(), value) : 0,
+      {}};
+}
+
+Tensor rank_compute(const Tensor& input, at::IntArrayRef window, std::string_view border,
+                    const Scalar& value, std::optional<int64_t> rank, bool ignore_nan) {
+  constexpr char kOp[] = "_rank_filter";
+  check_window(kOp, input, window);
+  Tensor result = empty_on_device_of(input, input.sym_sizes(), input.scalar_type());
+  if (input.is_meta() || input.numel() == 0) return result;
+  const PlannedFilter planned = plan_filter(input, window, parse_border(kOp, border));
+  RankProblem problem = problem_for(kOp, planned, result.mutable_data_ptr(), value);
+  problem.rule = checked_rule(kOp, input, window, rank, ignore_nan);
+  THOPS_RUN_KERNEL(rank_filter, input.device(), problem);
+  return result;
+}
+
+void check_twin(const char* op, const Tensor& image, const Tensor& twin, at::ScalarType dtype) {
+  TORCH_CHECK(twin.sizes() == image.sizes() && twin.device() == image.device() &&
+                  twin.scalar_type() == dtype,
+              "thops::", op,
+              "(): the second tensor must have the shape and device of the first, and dtype ",
+              dtype);
+}
+
+Tensor sources_compute(const Tensor& input, const Tensor& result, at::IntArrayRef window,
+                       std::string_view border, const Scalar& value) {
+  constexpr char kOp[] = "_window_sources";
+  check_window(kOp, input, window);
+  Tensor sources = empty_on_device_of(input, input.sym_sizes(), at::kLong);
+  if (input.is_meta() || input.numel() == 0) return sources;
+  check_twin(kOp, input, result, input.scalar_type());
+  const PlannedFilter planned = plan_filter(input, window, parse_border(kOp, border));
+  const Tensor results = result.contiguous();
+  const SourcesProblem problem{
+      problem_for(kOp, planned, const_cast<void*>(results.const_data_ptr()), value),
+      sources.mutable_data_ptr<int64_t>()};
+  THOPS_RUN_KERNEL(find_sources, input.device(), problem);
+  return sources;
+}
+
+// Each pixel sends its amount to its source, or takes its source's.
+Tensor move_compute(const Tensor& amounts, const Tensor& sources, at::IntArrayRef window,
+                    std::string_view border, bool to_sources) {
+  constexpr char kOp[] = "_move_along_sources";
+  check_window(kOp, amounts, window);
+  if (amounts.is_meta() || amounts.numel() == 0)
+    return empty_on_device_of(amounts, amounts.sym_sizes(), amounts.scalar_type());
+  check_twin(kOp, amounts, sources, at::kLong);
+  if (!to_sources) {
+    const Tensor own = at::arange(sources.numel(), sources.options());
+    const Tensor distances = sources.flatten();
+    return amounts.take((own + distances).clamp(0, sources.numel() - 1))
+        .masked_fill(distances == kFromConstant, 0)
+        .view(amounts.sizes());
+  }
+  const at::ScalarType dtype = work_dtype(amounts.scalar_type());
+  const auto [dense, stencil] =
+      plan_filter(amounts.to(dtype).contiguous(), window, parse_border(kOp, border));
+  const Tensor distances = sources.contiguous();
+  const Tensor totals = empty_on_device_of(amounts, amounts.sym_sizes(), dtype);
+  const ScatterProblem problem{stencil, dtype == at::kDouble, dense.const_data_ptr(),
+                               distances.const_data_ptr<int64_t>(), totals.mutable_data_ptr()};
+  THOPS_RUN_KERNEL(scatter_to_sources, amounts.device(), problem);
+  return totals.to(amounts.scalar_type());
+}
+
+// For a `result` that is `input` moved along the sources that `find(saved)` gives.
+template <class Find>
+void differentiate_move(const Tensor& result, const Tensor& input, const Tensor& saved,
+                        bool saves_result, at::IntArrayRef window, std::string_view border,
+                        bool to_sources, const Scalar& value, Find find) {
+  if (!wants_derivative(input)) return;
+  const auto move = [find, window = window.vec(), border = std::string(border)](
+                        const Tensor& amounts, const Tensors& kept, bool direction) {
+    return move_operator().call(amounts, find(kept, window, border), window, border, direction);
+  };
+  const auto backward = [move, to_sources](const Tensor& grad, const Tensors& kept,
+                                           const std::vector<bool>&) {
+    return Tensors{move(grad, kept, !to_sources)};
+  };
+  const auto tangent = [&](const Tensors& tangents, const Tensors& kept) {
+    return move(tangents[0], kept, to_sources);
+  };
+  attach_derivatives(result, {"ThopsRankFilterBackward",
+                              {input},
+                              {saved},
+                              saves_result,
+                              backward,
+                              tangent,
+                              {window, border, to_sources, saves_result, value}});
+}
+
+Tensor rank_autograd(const Tensor& input, at::IntArrayRef window, std::string_view border,
+                     const Scalar& value, std::optional<int64_t> rank, bool ignore_nan) {
+  Tensor result = below_autograd(
+      [&] { return rank_operator().call(input, window, border, value, rank, ignore_nan); });
+  differentiate_move(result, input, input, true, window, border, false, value,
+                     [value](const Tensors& saved, at::IntArrayRef sizes, std::string_view name) {
+                       return sources_operator().call(saved[0], saved[1], sizes, name, value);
+                     });
+  return result;
+}
+
+Tensor sources_autograd(const Tensor& input, const Tensor& result, at::IntArrayRef window,
+                        std::string_view border, const Scalar& value) {
+  return below_autograd(
+      [&] { return sources_operator().call(input, result, window, border, value); });
+}
+
+Tensor move_autograd(const Tensor& amounts, const Tensor& sources, at::IntArrayRef window,
+                     std::string_view border, bool to_sources) {
+  Tensor result = below_autograd(
+      [&] { return move_operator().call(amounts, sources, window, border, to_sources); });
+  differentiate_move(
+      result, amounts, sources, false, window, border, to_sources, 0,
+      [](const Tensors& saved, at::IntArrayRef, std::string_view) { return saved[0]; });
+  return result;
+}
+
+Tensor rank_vmap(const Tensor& input, at::IntArrayRef window, std::string_view border,
+                 const Scalar& value, std::optional<int64_t> rank, bool ignore_nan) {
+  return vmap_filter({input}, {}, false, [&](const Tensors& images, const Tensors&) {
+    return rank_operator().call(images[0], window, border, value, rank, ignore_nan);
+  });
+}
+
+Tensor sources_vmap(const Tensor& input, const Tensor& result, at::IntArrayRef window,
+                    std::string_view border, const Scalar& value) {
+  return vmap_filter({input, result}, {}, false, [&](const Tensors& images, const Tensors&) {
+    return sources_operator().call(images[0], images[1], window, border, value);
+  });
+}
+
+Tensor move_vmap(const Tensor& amounts, const Tensor& sources, at::IntArrayRef window,
+                 std::string_view border, bool to_sources) {
+  return vmap_filter({amounts, sources}, {}, false, [&](const Tensors& images, const Tensors&) {
+    return move_operator().call(images[0], images[1], window, border, to_sources);
+  });
+}
+
+Tensor choose(const char* op, const Tensor& self, at::IntArrayRef size, std::string_view border,
+              const Scalar& value, std::optional<int64_t> rank, bool ignore_nan) {
+  real_dtype(op, self);
+  const Sizes window = checked_window(op, self, size);
+  checked_rule(op, self, window, rank, ignore_nan);
+  if (parse_border(op, border) == Border::Constant) value_bits(op, self.scalar_type(), value);
+  return rank_operator().call(self, window, border, value, rank, ignore_nan);
+}
+
+Tensor middle(const Tensor& self, at::IntArrayRef size, std::string_view border,
+              const Scalar& value, bool ignore_nan) {
+  return choose("median_filter", self, size, border, value, std::nullopt, ignore_nan);
+}
+
+Tensor ranked(const Tensor& self, at::IntArrayRef size, int64_t rank, std::string_view border,
+              const Scalar& value, bool ignore_nan) {
+  return choose("rank_filter", self, size, border, value, rank, ignore_nan);
+}
+
+Tensor smallest(const Tensor& self, at::IntArrayRef size, std::string_view border,
+                const Scalar& value) {
+  return choose("min_filter", self, size, border, value, 0, false);
+}
+
+Tensor largest(const Tensor& self, at::IntArrayRef size, std::string_view border,
+               const Scalar& value) {
+  return choose("max_filter", self, size, border, value, -1, false);
+}
+
+}  // namespace
+
+TORCH_LIBRARY_FRAGMENT(thops, library) {
+  define_operator<rank_compute, rank_autograd, rank_vmap>(
+      library,
+      "_rank_filter(Tensor input, int[] window, str border, Scalar value, int? rank, bool "
+      "ignore_nan) -> Tensor");
+  define_operator<sources_compute, sources_autograd, sources_vmap>(
+      library,
+      "_window_sources(Tensor input, Tensor result, int[] window, str border, Scalar value) -> "
+      "Tensor");
+  define_operator<move_compute, move_autograd, move_vmap>(
+      library,
+      "_move_along_sources(Tensor amounts, Tensor sources, int[] window, str border, bool "
+      "to_sources) -> Tensor");
+
+  const std::string start = "_filter(Tensor self, int[2] size, ";
+  const std::string end = std::string(kOutsideSchema) + ") -> Tensor";
+  const std::string end_with_nan =
+      std::string(kOutsideSchema) + ", bool ignore_nan=False) -> Tensor";
+  define_composite<middle>(library, "median" + start + end_with_nan);
+  define_composite<ranked>(library, "rank" + start + "int rank, " + end_with_nan);
+  define_composite<smallest>(library, "min" + start + end);
+  define_composite<largest>(library, "max" + start + end);
+}
+
+}  // namespace ops
+
+Tensor median_filter(const Tensor& self, const Window& size, const Outside& outside,
+                     bool ignore_nan) {
+  static const auto handle = ops::find_operator<decltype(ops::middle)>("median_filter");
+  return handle.call(self, size.sizes(), outside.border, outside.value, ignore_nan);
+}
+
+Tensor rank_filter(const Tensor& self, const Window& size, int64_t rank, const Outside& outside,
+                   bool ignore_nan) {
+  static const auto handle = ops::find_operator<decltype(ops::ranked)>("rank_filter");
+  return handle.call(self, size.sizes(), rank, outside.border, outside.value, ignore_nan);
+}
+
+Tensor min_filter(const Tensor& self, const Window& size, const Outside& outside) {
+  static const auto handle = ops::find_operator<decltype(ops::smallest)>("min_filter");
+  return handle.call(self, size.sizes(), outside.border, outside.value);
+}
+
+Tensor max_filter(const Tensor& self, const Window& size, const Outside& outside) {
+  static const auto handle = ops::find_operator<decltype(ops::largest)>("max_filter");
+  return handle.call(self, size.sizes(), outside.border, outside.value);
+}
+
+}  // namespace thops

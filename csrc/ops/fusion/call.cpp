@@ -1,0 +1,292 @@
+#include "ops/fusion/call.h"
+
+#include <ATen/TensorSubclassLikeUtils.h>
+#include <c10/core/DefaultDtype.h>
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+
+#include "core/fusion/range_checks.h"
+#include "ops/support/checks.h"
+#include "ops/support/registration.h"
+
+namespace thops::ops {
+namespace {
+
+using at::Tensor;
+using fuse::OperandSet;
+using fuse::Strength;
+using fuse::Type;
+
+constexpr size_t kRememberedPrograms = 1024;
+constexpr size_t kRememberedBytes = 128 << 20;
+
+// About what the remembered programs, and all that was derived from them, hold.
+std::atomic<size_t> remembered_bytes = 0;
+
+const Memo<ParsedProgram> programs(kRememberedPrograms);
+
+fuse::Derivative counted(fuse::Derivative derivative) {
+  remembered_bytes += derivative.program.text.capacity();
+  return derivative;
+}
+
+constexpr at::ScalarType kScalarTypes[fuse::kTypeCount] = {
+    at::kBool,   at::kByte, at::kChar, at::kUInt16,   at::kShort, at::kUInt32, at::kInt,
+    at::kUInt64, at::kLong, at::kHalf, at::kBFloat16, at::kFloat, at::kDouble};
+
+Type type_of(at::ScalarType dtype) {
+  real_dtype("fused", dtype, "an input has dtype");
+  return static_cast<Type>(std::ranges::find(kScalarTypes, dtype) - kScalarTypes);
+}
+
+fuse::Operand operand_of(const FusedArgument& argument) {
+  if (argument.tensor.defined())
+    return {type_of(argument.tensor.scalar_type()),
+            argument.tensor.dim() == 0 ? Strength::ZeroDim : Strength::Dimensioned};
+  const at::ScalarType dtype = argument.number.type();
+  TORCH_CHECK_NOT_IMPLEMENTED(dtype == at::kBool || dtype == at::kLong || dtype == at::kDouble,
+                              "thops::fused(): a number is of type ", dtype,
+                              ", but must be a bool, an int64 or a float");
+  return {type_of(dtype), Strength::Number};
+}
+
+// Appends to `shape`'s front as needed. Returns false if the two do not broadcast.
+bool broadcast(c10::SymDimVector& shape, c10::SymIntArrayRef sizes) {
+  if (sizes.size() > shape.size())
+    shape.insert(shape.begin(), sizes.size() - shape.size(), c10::SymInt(1));
+  c10::SymInt* own = shape.end() - sizes.size();
+  for (const c10::SymInt& size : sizes) {
+    if (TORCH_GUARD_OR_FALSE(own->sym_eq(1))) {
+      *own = size;
+    } else if (!TORCH_GUARD_OR_FALSE(size.sym_eq(1)) &&
+               !own->sym_eq(size).expect_true(__FILE__, __LINE__)) {
+      return false;
+    }
+    ++own;
+  }
+  return true;
+}
+
+// Symbolic shapes that only happen to be equal stay apart, which costs a pass but adds no guard.
+bool are_known_equal(c10::SymIntArrayRef a, c10::SymIntArrayRef b) {
+  return std::ranges::equal(
+      a, b, [](const auto& x, const auto& y) { return TORCH_STATICALLY_KNOWN_TRUE(x.sym_eq(y)); });
+}
+
+void match_arguments(FusedCall& call, at::TensorList inputs, at::ArrayRef<at::Scalar> numbers,
+                     at::IntArrayRef positions) {
+  const std::vector<std::string>& names = call.parsed->syntax.parameters;
+  TORCH_CHECK_TYPE(inputs.size() + numbers.size() == names.size(),
+                   "thops::fused(): the program takes ", names.size(), " arguments, but got ",
+                   inputs.size() + numbers.size());
+  const bool are_ordered =
+      std::ranges::adjacent_find(positions, std::greater_equal()) == positions.end();
+  TORCH_CHECK_VALUE(
+      positions.empty() || (positions.size() == numbers.size() && are_ordered &&
+                            positions.front() >= 0 && positions.back() < std::ssize(names)),
+      "thops::fused(): number_positions is ", positions,
+      ", but must be empty or give a parameter's position for each of the ", numbers.size(),
+      " numbers, in ascending order");
+  size_t taken = 0;  // of the numbers
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (positions.empty()
+            ? i >= inputs.size()
+            : taken < positions.size() && positions[taken] == static_cast<int64_t>(i)) {
+      call.arguments.push_back({{}, numbers[taken++]});
+      continue;
+    }
+    const Tensor& tensor = inputs[i - taken];
+    TORCH_CHECK_VALUE(tensor.defined(), "thops::fused(): ", names[i], " is an undefined tensor");
+    call.arguments.push_back({tensor});
+    if (!call.on_device.defined() || (call.on_device.is_cpu() && !tensor.is_cpu()))
+      call.on_device = tensor;
+  }
+  for (size_t i = 0; i < names.size(); ++i) {
+    const Tensor& tensor = call.arguments[i].tensor;
+    TORCH_CHECK(!tensor.defined() || tensor.device() == call.on_device.device() ||
+                    (tensor.is_cpu() && tensor.dim() == 0),
+                "thops::fused(): ", names[i], " is on ", tensor.device(), ", but must be on ",
+                call.on_device.device(), " like the other tensors, or be a 0-dim CPU tensor");
+  }
+}
+
+c10::SymDimVector shape_from(const FusedCall& call, const OperandSet& sources) {
+  c10::SymDimVector shape;
+  for (size_t i = 0; i < call.arguments.size(); ++i) {
+    const Tensor& tensor = call.arguments[i].tensor;
+    if (!sources[i] || !tensor.defined()) continue;
+    const c10::SymDimVector before = shape;
+    TORCH_CHECK(broadcast(shape, tensor.sym_sizes()),
+                "thops::fused(): ", call.parsed->syntax.parameters[i], " has shape ",
+                tensor.sym_sizes(), ", but must broadcast with ", c10::SymIntArrayRef(before));
+  }
+  return shape;
+}
+
+void check_assignments(const FusedCall& call) {
+  for (const auto& [target, result, offset] : call.parsed->shape_sources.assignments) {
+    bool is_tensor = false;
+    for (size_t i = 0; i < call.arguments.size(); ++i)
+      is_tensor |= target[i] && call.arguments[i].tensor.defined();
+    const c10::SymDimVector before = shape_from(call, target);
+    const c10::SymDimVector after = shape_from(call, result);
+    if (!is_tensor || before == after) continue;
+    throw fuse::ProgramError(
+        call.parsed->syntax.text, offset,
+        c10::str("an in-place operator cannot store a result of shape ", c10::SymIntArrayRef(after),
+                 " in a tensor of shape ", c10::SymIntArrayRef(before)));
+  }
+}
+
+void check_numbers(const FusedCall& call) {
+  if (call.program->typed.range_checks.empty()) return;
+  c10::SmallVector<int64_t, 8> words;
+  for (const FusedArgument& argument : call.arguments) {
+    // A symbolic number is checked when the graph runs.
+    if (argument.number.isSymbolic()) return;
+    words.push_back(argument.word());
+  }
+  fuse::check_ranges(call.parsed->syntax, call.program->typed, words);
+}
+
+void group_outputs(FusedCall& call) {
+  const std::vector<OperandSet>& all_sources = call.parsed->shape_sources.results;
+  for (size_t output = 0; output < all_sources.size(); ++output) {
+    c10::SymDimVector shape = shape_from(call, all_sources[output]);
+    auto* group = std::ranges::find_if(
+        call.groups, [&](const OutputGroup& other) { return are_known_equal(other.shape, shape); });
+    if (group == call.groups.end())
+      group = &call.groups.emplace_back(OutputGroup{{}, {}, std::move(shape)});
+    group->outputs.set(output);
+    group->sources |= all_sources[output];
+  }
+}
+
+}  // namespace
+
+at::ScalarType scalar_type_of(Type type) {
+  return kScalarTypes[static_cast<int>(type)];
+}
+
+int64_t FusedArgument::word() const {
+  return number.isFloatingPoint() ? std::bit_cast<int64_t>(number.toDouble()) : number.toLong();
+}
+
+SpecialisedProgram::SpecialisedProgram(fuse::TypedProgram given)
+    : typed(std::move(given)), differentiable(fuse::differentiable_inputs(typed)) {
+  static std::atomic<int64_t> count = 0;
+  serial_number = count++;
+  // A node is in a vector with room to grow, and in a hash table.
+  remembered_bytes += sizeof(*this) + 5 * sizeof(fuse::Node) * typed.graph.size();
+}
+
+std::shared_ptr<const fuse::Kernel> SpecialisedProgram::kernel(const OperandSet& outputs,
+                                                               bool contract) const {
+  return kernels_[contract].get(bytes_as_key(&outputs), [&] {
+    fuse::Kernel kernel(typed, outputs, contract);
+    remembered_bytes +=
+        kernel.nodes.capacity() * (sizeof(fuse::Node) + sizeof(fuse::Schedule::Step));
+    return kernel;
+  });
+}
+
+std::shared_ptr<const fuse::Derivative> SpecialisedProgram::gradients(
+    const OperandSet& outputs, const OperandSet& inputs) const {
+  const OperandSet key[] = {outputs, inputs};
+  return gradients_.get(bytes_as_key(&key),
+                        [&] { return counted(fuse::gradients(typed, outputs, inputs)); });
+}
+
+std::shared_ptr<const fuse::Derivative> SpecialisedProgram::tangents(
+    const OperandSet& outputs, const OperandSet& inputs) const {
+  const OperandSet key[] = {outputs, inputs};
+  return tangents_.get(bytes_as_key(&key),
+                       [&] { return counted(fuse::tangents(typed, outputs, inputs)); });
+}
+
+std::shared_ptr<const fuse::Restated> SpecialisedProgram::restated(
+    const OperandSet& outputs) const {
+  return restated_.get(bytes_as_key(&outputs), [&] {
+    std::vector<fuse::Output> chosen;
+    for (size_t i = 0; i < typed.outputs.size(); ++i) {
+      if (outputs[i]) chosen.push_back(typed.outputs[i]);
+    }
+    auto program = fuse::restate(typed.graph, chosen, static_cast<int>(typed.inputs.size()));
+    remembered_bytes += program.text.capacity();
+    return program;
+  });
+}
+
+std::shared_ptr<const ParsedProgram> parsed_program(std::string_view text) {
+  if (remembered_bytes > kRememberedBytes) {
+    remembered_bytes = 0;
+    programs.clear();
+  }
+  return programs.get(text, [&] {
+    try {
+      fuse::Syntax syntax = fuse::parse(text);
+      fuse::ShapeSources sources = fuse::shape_sources(syntax);
+      remembered_bytes += 2 * text.size() + syntax.terms.capacity() * sizeof(fuse::Term);
+      return ParsedProgram{std::move(syntax), std::move(sources), Memo<SpecialisedProgram>()};
+    } catch (const fuse::ProgramError& error) {
+      C10_THROW_ERROR(ValueError, c10::str("thops::fused(): ", error.what()));
+    }
+  });
+}
+
+FusedCall::FusedCall(std::string_view text, at::TensorList inputs, Numbers numbers,
+                     at::IntArrayRef number_positions)
+    : parsed(parsed_program(text)) {
+  match_arguments(*this, inputs, numbers.value_or(at::ArrayRef<at::Scalar>()), number_positions);
+  c10::SmallVector<fuse::Operand, 16> operands;
+  for (const FusedArgument& argument : arguments) operands.push_back(operand_of(argument));
+  const Type default_float = type_of(c10::get_default_dtype_as_scalartype());
+  operands.push_back({default_float, Strength::Number});  // for the key alone
+  try {
+    program = parsed->specialised.get(bytes_as_key(operands.data(), operands.size()), [&] {
+      return SpecialisedProgram(
+          fuse::lower(parsed->syntax, {operands.data(), arguments.size()}, default_float));
+    });
+    check_numbers(*this);
+    check_assignments(*this);
+  } catch (const fuse::ProgramError& error) {
+    C10_THROW_ERROR(Error, c10::str("thops::fused(): ", error.what()));
+  }
+  group_outputs(*this);
+}
+
+std::string text_for_tracing(std::string_view text, at::TensorList inputs, Numbers numbers,
+                             at::IntArrayRef number_positions) {
+  if (!at::areAnyTensorSubclassLike(inputs) || text.find_first_of("#\r\n") == std::string::npos)
+    return {};
+  // Checked first, so that an error points into the text as it was written.
+  const FusedCall checked(text, inputs, numbers, number_positions);
+  return fuse::on_one_line(text);
+}
+
+std::vector<Tensor> dispatch_fused(std::string_view text, at::TensorList inputs, Numbers numbers,
+                                   at::IntArrayRef number_positions, bool contract) {
+  static const auto handle = find_operator<FusedKernel>("fused");
+  TORCH_CHECK_TYPE(!inputs.empty(), "thops::fused(): got no tensor, but needs at least one");
+  return handle.call(text, inputs, numbers, number_positions, contract);
+}
+
+std::vector<Tensor> call_fused(std::string_view text, at::ArrayRef<FusedArgument> arguments,
+                               bool contract) {
+  std::vector<Tensor> inputs;
+  std::vector<at::Scalar> numbers;
+  std::vector<int64_t> positions;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (arguments[i].tensor.defined()) {
+      inputs.push_back(arguments[i].tensor);
+    } else {
+      numbers.push_back(arguments[i].number);
+      positions.push_back(static_cast<int64_t>(i));
+    }
+  }
+  return dispatch_fused(text, inputs, at::ArrayRef(numbers), positions, contract);
+}
+
+}  // namespace thops::ops

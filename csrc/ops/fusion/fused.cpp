@@ -1,0 +1,306 @@
+#include <ATen/native/Resize.h>
+#include <ATen/ops/empty_strided.h>
+#include <c10/util/accumulate.h>
+
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+
+#include "ops/fusion/call.h"
+#include "ops/support/autograd.h"
+#include "ops/support/device.h"
+#include "ops/support/overlap.h"
+#include "ops/support/registration.h"
+#include "thops/fusion.h"
+
+#ifdef THOPS_WITH_CUDA
+#include "cuda/fusion/variant.h"
+#include "cuda/runtime/nvrtc.h"
+#endif
+
+namespace thops {
+
+using at::Tensor;
+
+namespace ops {
+namespace {
+
+using Launch = c10::function_ref<void(FusedProblem&)>;
+
+// As in eager torch, outputs lie like the first input of their shape, so that channels stay last.
+// Null if that means contiguous.
+const Tensor* layout_model(const FusedCall& call, const OutputGroup& group) {
+  const auto is_permuted = [](const FusedArgument& argument) {
+    return argument.tensor.defined() && argument.tensor.dim() > 1 &&
+           !argument.tensor.is_contiguous_or_false();
+  };
+  if (std::ranges::none_of(call.arguments, is_permuted)) return nullptr;
+  for (size_t i = 0; i < call.arguments.size(); ++i) {
+    const Tensor& tensor = call.arguments[i].tensor;
+    if (group.sources[i] && tensor.defined() &&
+        tensor.sym_sizes() == c10::SymIntArrayRef(group.shape) &&
+        tensor.is_non_overlapping_and_dense()) {
+      return is_permuted(call.arguments[i]) ? &tensor : nullptr;
+    }
+  }
+  return nullptr;
+}
+
+Tensor new_output(const FusedCall& call, const OutputGroup& group, const Tensor* model,
+                  at::ScalarType dtype) {
+  if (model == nullptr) return empty_on_device_of(call.on_device, group.shape, dtype);
+  if (model->is_meta())
+    return at::empty_strided_symint(group.shape, model->sym_strides(),
+                                    model->options().dtype(dtype));
+  Tensor output = empty_on_device_of(*model, group.shape, dtype);
+  output.unsafeGetTensorImpl()->set_sizes_and_strides(model->sizes(), model->strides());
+  return output;
+}
+
+int64_t broadcast_stride(const Tensor& tensor, int64_t dims_after) {
+  const int64_t dim = tensor.defined() ? tensor.dim() - 1 - dims_after : -1;
+  return dim < 0 || tensor.sizes()[dim] == 1 ? 0 : tensor.strides()[dim];
+}
+
+void run_kernel(const FusedCall& call, const fuse::Kernel& kernel, const Tensor& first_output,
+                std::span<std::byte* const> outputs, Launch launch) {
+  const at::IntArrayRef shape = first_output.sizes();
+  const int64_t rank = std::ssize(shape);
+  at::DimVector order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](int64_t dim) { return first_output.strides()[dim]; });
+
+  const size_t count = kernel.inputs.size();
+  const auto argument = [&](size_t i) -> const FusedArgument& {
+    return call.arguments[kernel.inputs[i].parameter];
+  };
+  const int64_t pitch = std::max<int64_t>(rank, 1);
+  c10::SmallVector<int64_t, 32> strides(count * pitch, 0);
+  at::DimVector sizes;
+  for (const int64_t dim : order) {
+    if (shape[dim] == 1) continue;
+    const size_t next = sizes.size();
+    bool merges = next > 0;
+    for (size_t i = 0; i < count; ++i) {
+      int64_t* own = &strides[i * pitch];
+      own[next] = broadcast_stride(argument(i).tensor, rank - 1 - dim);
+      merges = merges && own[next] == own[next - 1] * sizes.back();
+    }
+    if (merges) {
+      sizes.back() *= shape[dim];
+    } else {
+      sizes.push_back(shape[dim]);
+    }
+  }
+  if (sizes.empty()) sizes.push_back(1);
+
+  c10::SmallVector<int64_t, 8> words(count);
+  c10::SmallVector<FusedProblem::Input, 8> inputs;
+  for (size_t i = 0; i < count; ++i) {
+    const Tensor& tensor = argument(i).tensor;
+    if (!tensor.defined()) words[i] = argument(i).word();
+    const void* data = tensor.defined() ? tensor.const_data_ptr() : &words[i];
+    inputs.push_back({static_cast<const std::byte*>(data), &strides[i * pitch],
+                      !tensor.defined() || (tensor.is_cpu() && tensor.dim() == 0)});
+    // One element then needs no kernel of its own.
+    if (first_output.numel() == 1 && !kernel.inputs[i].is_uniform) strides[i * pitch] = 1;
+  }
+  FusedProblem problem{kernel, sizes, first_output.numel(), inputs, outputs, false};
+  launch(problem);
+}
+
+// The results are new tensors, unless `out` has them.
+std::vector<Tensor> evaluate(const FusedCall& call, bool contract, Launch launch,
+                             at::TensorList out = {}) {
+  const std::vector<fuse::Output>& types = call.program->typed.outputs;
+  std::vector<Tensor> results(types.size());
+  for (const OutputGroup& group : call.groups) {
+    const Tensor* model = layout_model(call, group);
+    const Tensor* last = nullptr;
+    c10::SmallVector<std::byte*, 4> outputs;
+    for (size_t i = 0; i < types.size(); ++i) {
+      if (!group.outputs[i]) continue;
+      last =
+          &(results[i] = out.empty() ? new_output(call, group, model, scalar_type_of(types[i].type))
+                                     : out[i]);
+      if (!last->is_meta()) outputs.push_back(static_cast<std::byte*>(last->mutable_data_ptr()));
+    }
+    if (!outputs.empty() && last->numel() > 0)
+      run_kernel(call, *call.program->kernel(group.outputs, contract), *last, outputs, launch);
+  }
+  return results;
+}
+
+template <bool ForcesWideIndex>
+std::vector<Tensor> fused_compute(std::string_view text, at::TensorList inputs, Numbers numbers,
+                                  at::IntArrayRef number_positions, bool contract) {
+  const FusedCall call(text, inputs, numbers, number_positions);
+  return evaluate(call, contract, [&](FusedProblem& problem) {
+    problem.forces_wide_index = ForcesWideIndex;
+    THOPS_RUN_KERNEL(fused, call.on_device.device(), problem);
+  });
+}
+
+// Calls visit(target, the shape that it must have) for each of `out`, after checking all but that.
+template <class Visit>
+void for_each_target(const FusedCall& call, at::TensorList inputs, at::TensorList out,
+                     Visit visit) {
+  const std::vector<fuse::Output>& types = call.program->typed.outputs;
+  TORCH_CHECK_TYPE(out.size() == types.size(), "thops::fused(): out has ", out.size(),
+                   " tensors, but the program has ", types.size(), " results");
+  TORCH_CHECK(
+      std::ranges::none_of(inputs, wants_derivative) && std::ranges::none_of(out, wants_derivative),
+      "thops::fused(): out= does not support automatic differentiation");
+  for (size_t i = 0; i < out.size(); ++i) {
+    const at::ScalarType dtype = scalar_type_of(types[i].type);
+    TORCH_CHECK(out[i].scalar_type() == dtype && out[i].device() == call.on_device.device(),
+                "thops::fused(): out has dtype ", out[i].scalar_type(), " on ", out[i].device(),
+                ", but must have dtype ", dtype, " on ", call.on_device.device());
+  }
+  for (const OutputGroup& group : call.groups) {
+    for (size_t i = 0; i < out.size(); ++i) {
+      if (group.outputs[i]) visit(out[i], c10::SymIntArrayRef(group.shape));
+    }
+  }
+}
+
+bool share_memory(const Tensor& a, const Tensor& b) {
+  return a.numel() > 0 && b.numel() > 0 && a.device() == b.device() &&
+         may_overlap(footprint_of(a), footprint_of(b));
+}
+
+// Kernels write dense, aligned results that all lie alike. They read an element before they write
+// it, so a lone result may be an input.
+bool can_write_directly(at::TensorList inputs, at::TensorList out) {
+  constexpr uintptr_t kAlignment = 64;
+  return std::ranges::all_of(out, [&](const Tensor& target) {
+    const auto is_safe = [&](const Tensor& input) {
+      const bool is_target = input.const_data_ptr() == target.const_data_ptr() &&
+                             input.element_size() == target.element_size() && input.dim() > 0 &&
+                             input.sizes() == target.sizes() && input.strides() == target.strides();
+      return (is_target && out.size() == 1) || !share_memory(input, target);
+    };
+    return target.is_non_overlapping_and_dense() && target.strides() == out[0].strides() &&
+           reinterpret_cast<uintptr_t>(target.const_data_ptr()) % kAlignment == 0 &&
+           std::ranges::all_of(inputs, is_safe);
+  });
+}
+
+// The work of the out= form. torch.compile can trace a mutating operator only if it resizes
+// nothing.
+void fused_into(std::string_view text, at::TensorList inputs, at::TensorList out, Numbers numbers,
+                at::IntArrayRef number_positions, bool contract) {
+  const FusedCall call(text, inputs, numbers, number_positions);
+  for_each_target(call, inputs, out, [](const Tensor& target, c10::SymIntArrayRef shape) {
+    TORCH_CHECK(target.sym_sizes() == shape, "thops::fused(): out has shape ", target.sym_sizes(),
+                ", but must have shape ", shape);
+  });
+  if (call.on_device.is_meta()) return;
+  for (const Tensor& target : out) {
+    const auto meets_target = [&](const Tensor& other) { return share_memory(other, target); };
+    TORCH_CHECK((target.numel() == 0 || target.is_non_overlapping_and_dense() ||
+                 !may_overlap_itself(footprint_of(target).layout)) &&
+                    std::none_of(out.begin(), &target, meets_target),
+                "thops::fused(): elements of out share memory, but each must have its own");
+  }
+  for (const Tensor& target : out) target.unsafeGetTensorImpl()->bump_version();
+  const at::AutoDispatchBelowADInplaceOrView guard;
+  const bool is_direct = can_write_directly(inputs, out);
+  const auto launch = [&](FusedProblem& problem) {
+    THOPS_RUN_KERNEL(fused, call.on_device.device(), problem);
+  };
+  const std::vector<Tensor> results =
+      evaluate(call, contract, launch, is_direct ? out : at::TensorList());
+  for (size_t i = 0; !is_direct && i < out.size(); ++i) out[i].copy_(results[i]);
+}
+
+void fused_with_out(std::string_view text, at::TensorList inputs, Numbers numbers,
+                    at::IntArrayRef number_positions, bool contract, at::TensorList out) {
+  static const auto handle = find_operator<decltype(fused_into)>("_fused_into");
+  TORCH_CHECK_TYPE(!inputs.empty(), "thops::fused(): got no tensor, but needs at least one");
+  const FusedCall call(text, inputs, numbers, number_positions);
+  for_each_target(call, inputs, out, [&](const Tensor& target, c10::SymIntArrayRef shape) {
+    const auto is_in_target = [&](const Tensor& input) { return target.is_alias_of(input); };
+    TORCH_CHECK(target.sym_sizes() == shape || std::ranges::none_of(inputs, is_in_target),
+                "thops::fused(): out has shape ", target.sym_sizes(), ", but must have shape ",
+                shape, ": it shares the storage of an input, and cannot be resized");
+  });
+  for_each_target(call, inputs, out, [](const Tensor& target, c10::SymIntArrayRef shape) {
+    if (target.sym_sizes() != shape) at::native::resize_output_symint(target, shape);
+  });
+  const std::string line = text_for_tracing(text, inputs, numbers, number_positions);
+  handle.call(line.empty() ? text : line, inputs, out, numbers, number_positions, contract);
+}
+
+// The parameters, and for each result the positions of those that give it its shape.
+std::tuple<std::vector<std::string>, std::vector<std::vector<int64_t>>> describe_program(
+    std::string_view text) {
+  const auto parsed = parsed_program(text);
+  std::vector<std::vector<int64_t>> results;
+  for (const fuse::OperandSet& sources : parsed->shape_sources.results) {
+    results.emplace_back();
+    for (int64_t i = 0; i < fuse::kMaxOperands; ++i) {
+      if (sources[i]) results.back().push_back(i);
+    }
+  }
+  return {parsed->syntax.parameters, results};
+}
+
+// Compiles the kernels that these CPU tensors would need on a GPU, so that a machine without one
+// can test that. Returns their sources, and how many came from the disk.
+std::tuple<std::vector<std::string>, int64_t> compile_for_gpu(
+    [[maybe_unused]] std::string_view text, [[maybe_unused]] at::TensorList inputs,
+    [[maybe_unused]] int64_t architecture) {
+#ifdef THOPS_WITH_CUDA
+  std::vector<std::string> sources;
+  int64_t from_disk = 0;
+  TORCH_CHECK_TYPE(!inputs.empty(), "thops::fused(): got no tensor, but needs at least one");
+  evaluate(FusedCall(text, inputs, {}, {}), false, [&](FusedProblem& problem) {
+    const cuda::FusedVariant variant =
+        cuda::choose_variant(problem, static_cast<int>(architecture));
+    sources.push_back(cuda::generate_source(problem.kernel, variant));
+    from_disk += cuda::compile(sources.back(), variant.architecture).was_on_disk;
+  });
+  return {sources, from_disk};
+#else
+  TORCH_CHECK_NOT_IMPLEMENTED(false, "thops was built without CUDA");
+#endif
+}
+
+}  // namespace
+
+TORCH_LIBRARY_FRAGMENT(thops, library) {
+  const std::string signature =
+      "(str program, Tensor[] inputs, Scalar[]? numbers=None, int[] number_positions=[], *, bool "
+      "contract=False) -> Tensor[]";
+  define_operator<fused_compute<false>, fused_autograd, fused_vmap>(library, "fused" + signature);
+  library.impl("fused", torch::dispatch(c10::DispatchKey::Batched, TORCH_FN(fused_legacy_vmap)));
+  define_kernel<fused_compute<true>>(library, "_fused_with_wide_index" + signature);
+  define_composite<fused_with_out>(library,
+                                   "fused.out(str program, Tensor[] inputs, Scalar[]? "
+                                   "numbers=None, int[] number_positions=[], *, "
+                                   "bool contract=False, Tensor(a!)[] out) -> ()");
+  define_kernel<fused_into>(
+      library,
+      "_fused_into(str program, Tensor[] inputs, Tensor(a!)[] out, Scalar[]? numbers, "
+      "int[] number_positions, bool contract) -> ()");
+  skip_autograd(library, "_fused_into");
+  library.def("_describe_program(str program) -> (str[] parameters, int[][] results)",
+              describe_program);
+  library.def("_compile_for_gpu(str program, Tensor[] inputs, int architecture) -> (str[], int)",
+              compile_for_gpu);
+}
+
+}  // namespace ops
+
+std::vector<Tensor> fused(std::string_view program, at::TensorList inputs,
+                          at::ArrayRef<at::Scalar> numbers, const FusedOptions& options) {
+  return ops::dispatch_fused(program, inputs, numbers, options.number_positions, options.contract);
+}
+
+void fused_out(at::TensorList out, std::string_view program, at::TensorList inputs,
+               at::ArrayRef<at::Scalar> numbers, const FusedOptions& options) {
+  ops::fused_with_out(program, inputs, numbers, options.number_positions, options.contract, out);
+}
+
+}  // namespace thops

@@ -1,0 +1,35 @@
+#include "thops/config.h"
+
+#include <torch/library.h>
+#include <torch/version.h>
+
+#include <sstream>
+
+#include "cpu/runtime/host.h"
+#include "cpu/runtime/kernels.h"
+
+namespace thops {
+
+bool has_cuda() {
+#ifdef THOPS_WITH_CUDA
+  return true;
+#else
+  return false;
+#endif
+}
+
+std::string show_config() {
+  std::ostringstream text;
+  text << "thops: " << THOPS_VERSION << "\nbuilt for torch: " << TORCH_VERSION
+       << "\nCPU instruction set: " << cpu::kernels().instruction_set
+       << "\nCPU threads: " << cpu::available_threads() << "\nCUDA: " << THOPS_CUDA_DESCRIPTION
+       << '\n';
+  return text.str();
+}
+
+TORCH_LIBRARY_FRAGMENT(thops, library) {
+  library.def("has_cuda() -> bool", has_cuda);
+  library.def("show_config() -> str", show_config);
+}
+
+}  // namespace thops

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <c10/core/impl/LocalDispatchKeySet.h>
+
+#include <tuple>
+
+#include "ops/support/reduction.h"
+
+namespace thops::ops {
+
+int64_t current_vmap_level();
+
+// The input of a batching rule, unwrapped at the current vmap level. While this lives, operators
+// see the physical tensors.
+class VmapInput {
+ public:
+  explicit VmapInput(const at::Tensor& input);
+
+  // With the batch dim first, if the input has one at this level.
+  const at::Tensor& physical() const { return physical_; }
+  // With all logical dims in one.
+  at::Tensor flat() const { return physical_.unsqueeze(-1).flatten(1); }
+  bool is_batched() const { return is_batched_; }
+
+  // Wraps results that have the batch dim at `batch_dim`.
+  at::Tensor wrap(const at::Tensor& result, int64_t batch_dim = 0) const;
+
+  template <class... Tensors>
+  std::tuple<Tensors...> wrap(const std::tuple<Tensors...>& results, int64_t batch_dim = 0) const {
+    return std::apply([&](const auto&... each) { return std::tuple(wrap(each, batch_dim)...); },
+                      results);
+  }
+
+ private:
+  c10::impl::ExcludeDispatchKeyGuard guard_{c10::DispatchKey::FuncTorchBatched};
+  at::Tensor physical_;
+  int64_t level_;
+  bool is_batched_;
+};
+
+// A logical `dim` as the physical tensor numbers it; checks it first.
+int64_t physical_dim(const char* op, const at::Tensor& logical, int64_t dim);
+
+// The batching rule of a reduction. `call(input, dim, keepdim)` calls the operator again.
+template <class Call>
+auto vmap_reduction(const char* op, const at::Tensor& input, int64_t dim, bool keepdim, Call call) {
+  const VmapInput batch(input);
+  if (!batch.is_batched()) return call(input, dim, keepdim);
+  const int64_t shifted = physical_dim(op, input, dim);
+  if (input.dim() == 0) return batch.wrap(call(batch.physical().unsqueeze(1), shifted, false));
+  return batch.wrap(call(batch.physical(), shifted, keepdim));
+}
+
+// The same through any dims. `call(input, dims, keepdim)` calls the operator again.
+template <class Call>
+auto vmap_fold(const char* op, const at::Tensor& input, at::OptionalIntArrayRef dim, bool keepdim,
+               Call call) {
+  const VmapInput batch(input);
+  at::DimVector dims = dim_list(reduced_dims(op, dim, input.dim()));
+  if (!batch.is_batched()) return call(input, dims, keepdim);
+  if (input.dim() == 0) return batch.wrap(call(batch.physical().unsqueeze(1), 1, false));
+  for (int64_t& each : dims) ++each;
+  return batch.wrap(call(batch.physical(), dims, keepdim));
+}
+
+}  // namespace thops::ops

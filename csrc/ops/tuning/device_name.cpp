@@ -1,0 +1,63 @@
+#include "ops/tuning/device_name.h"
+
+#include <c10/util/StringUtil.h>
+
+#include <cstring>
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+#ifdef THOPS_WITH_CUDA
+#include <c10/cuda/CUDAFunctions.h>
+
+#include "cuda/runtime/context.h"
+#endif
+
+#include "core/tuning/database.h"
+#include "cpu/runtime/kernels.h"
+
+namespace thops::ops {
+namespace {
+
+// By number, because virtual machines give many models one brand string.
+std::string cpu_name() {
+  std::string vendor = "unknown";
+  std::string model = "unknown";
+#ifdef __x86_64__
+  unsigned signature = 0;
+  unsigned words[3] = {};
+  __get_cpuid(0, &signature, &words[0], &words[2], &words[1]);
+  const std::string id(reinterpret_cast<const char*>(words), sizeof words);
+  vendor = id == "GenuineIntel" ? "intel" : (id == "AuthenticAMD" ? "amd" : device_name_part(id));
+  __get_cpuid(1, &signature, &words[0], &words[1], &words[2]);
+  model = c10::str("family-", (signature >> 8 & 0xf) + (signature >> 20 & 0xff), "-model-",
+                   (signature >> 4 & 0xf) | (signature >> 12 & 0xf0));
+#endif
+  return c10::str("cpu/", vendor, "/", cpu::kernels().instruction_set, "/", model);
+}
+
+}  // namespace
+
+std::string tuning_name([[maybe_unused]] c10::Device device) {
+#ifdef THOPS_WITH_CUDA
+  if (device.is_cuda()) {
+    const cuda::DeviceModel model = cuda::query_model(device.index());
+    std::string name = device_name_part(model.name);
+    if (name.starts_with("nvidia-")) name.erase(0, std::strlen("nvidia-"));
+    return c10::str("cuda/nvidia/sm_", model.architecture, "/", name);
+  }
+#endif
+  return cpu_name();
+}
+
+std::vector<c10::Device> usable_devices() {
+  std::vector<c10::Device> devices = {c10::kCPU};
+#ifdef THOPS_WITH_CUDA
+  for (c10::DeviceIndex index = 0; index < c10::cuda::device_count(); ++index) {
+    devices.emplace_back(c10::kCUDA, index);
+  }
+#endif
+  return devices;
+}
+
+}  // namespace thops::ops

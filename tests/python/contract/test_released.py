@@ -1,0 +1,82 @@
+"""Released calls keep working, and frozen bits stay. released_test.cpp covers the headers."""
+
+import json
+
+import pytest
+import torch
+from support import each, interface, output_of, run_python
+from support.operators import OPERATORS
+
+from thops import _selftest
+from thops._selftest.cases import all_cases
+
+RELEASED = json.loads(interface.RECORD.read_text())
+COMMAND = "from thops._command import main; main()"
+
+
+def test_schemas_take_what_they_took():
+    current = [torch._C.parse_schema(text) for text in interface.schemas()]
+    for text in RELEASED["schemas"]:
+        old = torch._C.parse_schema(text)
+        (new,) = (s for s in current if (s.name, s.overload_name) == (old.name, old.overload_name))
+        assert new.is_backward_compatible_with(old), text
+        defaults = {argument.name: argument.default_value for argument in new.arguments}
+        for argument in old.arguments:
+            assert not argument.has_default_value() or (
+                defaults[argument.name] == argument.default_value
+            ), text
+        assert [result.name for result in new.returns] == [result.name for result in old.returns]
+
+
+def test_python_signatures_take_what_they_took():
+    current = interface.python_names()
+    for name, released in RELEASED["python"].items():
+        assert name in current
+        now = {parameter[0]: parameter for parameter in current[name] or []}
+        for position, old in enumerate(released or []):
+            assert now.pop(old[0])[: len(old)] == old, name
+            assert old[1] in ("KEYWORD_ONLY", "VAR_KEYWORD") or current[name][position][0] == old[0]
+        assert all(len(added) == 3 for added in now.values()), f"{name} needs new arguments"
+
+
+@each("section", ["flags", "c++"])
+def test_flags_and_symbols_are_still_there(section):
+    current = interface.flags() if section == "flags" else interface.symbols()
+    assert set(RELEASED[section]) - set(current) == set()
+
+
+def test_every_operator_is_in_the_self_test_and_every_digest_has_its_case():
+    cases = all_cases()
+    assert {row.name for row in OPERATORS} <= {case.operator for case in cases}
+    assert sorted(case.name for case in cases) == sorted(_selftest.read_digests())
+
+
+def test_frozen_bits(device):
+    assert _selftest.failures_on(torch.device(device)) == []
+
+
+def test_the_command_passes_with_the_oldest_instruction_set():
+    process = run_python(COMMAND, "selftest", "--device", "cpu", ATEN_CPU_CAPABILITY="default")
+    assert f"all {len(all_cases())} cases ok" in output_of(process)
+
+
+@each("operator", ["sum", "logsumexp"])
+def test_the_self_test_names_a_wrong_result(operator, monkeypatch, capsys):
+    cases = [c for c in all_cases() if (c.operator, c.dtype) == (operator, torch.float32)]
+    right = getattr(_selftest.cases.thops, operator)
+
+    def wrong(x, dim):
+        result = right(x, dim)
+        return result.nextafter(result + 1) if operator == "sum" else result * 1.0001
+
+    monkeypatch.setattr(_selftest, "all_cases", lambda: cases)
+    monkeypatch.setattr(_selftest.cases.thops, operator, wrong)
+    assert not _selftest.run(["cpu"])
+    printed = capsys.readouterr().out
+    assert f"{len(cases)} of {len(cases)} cases FAILED" in printed
+    assert cases[0].name in printed
+
+
+def test_the_self_test_refuses_an_unknown_device():
+    with pytest.raises(ValueError, match="device is tpu, but must be one of: cpu"):
+        _selftest.run(["tpu"])

@@ -1,0 +1,163 @@
+"""One row per operator. Each gets the whole contract from test_reliability.py, and DTensor's part
+of it from test_distributed.py; a reduction's or a filter's row comes from its family's table."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+
+import thops
+from support import DTYPES, FLOATS, assert_same, assert_same_numbers
+from support.families import FILTERS, REDUCTIONS
+from support.windows import BORDERS
+
+KEY = bytes(range(32))
+SUMMABLE = [*FLOATS, torch.uint8, torch.int8, torch.int16, torch.int32]
+
+
+@dataclass
+class Operator:
+    name: str
+    call: Callable  # of a tensor of 3 dims or more; treats its first dim as a batch
+    schema_call: Callable  # to the overload and its arguments, for opcheck
+    draw: Callable  # from a random.Random and an input to another call, with random arguments
+    dtypes: list
+    derivatives: int = 2  # the orders that are checked
+    is_exact: bool = True  # whether CPU and CUDA give the same bits
+    computes: bool = True  # rather than copying elements, so that any NaN will do
+
+    def __call__(self, x):
+        return as_tuple(self.call(x))
+
+    def __str__(self):
+        return self.name
+
+    def assert_same(self, actual, expected, note=""):
+        for a, e in zip(actual, expected, strict=True):
+            if not self.is_exact:
+                slack = {} if e.is_floating_point() else {"atol": 1, "rtol": 0}
+                torch.testing.assert_close(
+                    a.cpu(), e.cpu(), equal_nan=True, **slack, msg=lambda m: f"{note} {m}"
+                )
+            else:
+                (assert_same_numbers if self.computes else assert_same)(
+                    a.detach(), e.detach(), note
+                )
+
+
+def as_tuple(result):
+    return (result,) if isinstance(result, torch.Tensor) else tuple(result)
+
+
+def of_reduction(row):
+    def draw(random, x):
+        dim, keepdim = random.randrange(-x.dim(), x.dim()), random.random() < 0.5
+        function = getattr(thops, row.name)
+        if row.name in ("kthvalue", "topk"):
+            k = random.choice([1, x.size(dim), random.randint(1, x.size(dim))])
+            return lambda t: function(t, k, dim, keepdim)
+        if "quantile" in row.name:
+            q = [random.random() for _ in range(random.choice([1, 1, 3, 9]))]
+            how = random.choice(["linear", "lower", "higher", "midpoint", "nearest"])
+            return lambda t: function(t, q, dim, keepdim, interpolation=how)
+        return lambda t: row(t, dim, keepdim)
+
+    return Operator(
+        row.name,
+        lambda x: row(x, -1),
+        lambda x: (row.operator, row.operator_arguments(x, 1)),
+        draw,
+        FLOATS if row.name in ("mean", "var", "std", "logsumexp") else DTYPES,
+        2 * row.has_gradient,
+        row.is_exact,
+        computes=row.empty_error is None or "quantile" in row.name,
+    )
+
+
+def of_filter(row):
+    is_rank = row.name.split("_")[0] in ("median", "rank", "min", "max")
+    is_bilateral = row.name == "bilateral_filter"
+
+    def draw(random, x):
+        sides = [2, 3, 3, 5, 5, 7, 8, 11]
+        size = (
+            [random.choice(sides)] * 2
+            if random.random() < 0.5
+            else random.choices(sides[:5], k=random.randint(1, 3))
+        )
+        size = [size[0] + 2] if len(size) == 1 else size[: x.dim() - is_bilateral]
+        border = random.choice(BORDERS)
+        return lambda t: row(t, size, border=border, value=1)
+
+    return Operator(
+        row.name,
+        row,
+        lambda x: (getattr(torch.ops.thops, row.name).default, (x, *row.arguments(x, [3, 4]))),
+        draw,
+        DTYPES if is_rank else [*FLOATS, torch.uint8] if is_bilateral else SUMMABLE,
+        1 if is_bilateral else 2,
+        is_exact=not is_bilateral,
+        computes=not is_rank,
+    )
+
+
+def draw_permutation(random, x):
+    dims = random.sample(range(x.dim()), x.dim())
+    return lambda t: thops.permute(t, dims)
+
+
+def draw_transposition(random, x):
+    dims = random.choices(range(x.dim()), k=2)
+    return lambda t: thops.transpose(t, *dims)
+
+
+def draw_hash(random, x):
+    dim, length = random.choice([None, *range(x.dim())]), random.choice([32, 32, 5, 100])
+    mode = random.choice([{}, {"key": random.randbytes(32)}, {"context": "random"}])
+    return lambda t: thops.blake3(t, dim, length=length, **mode)
+
+
+BLEND = thops.fuse("x, k, y -> t = x * y + k; where(t > 1, sqrt(t), t / 3), x < y")
+
+
+def draw_fusion(random, x):
+    k, dim = random.random(), random.randrange(x.dim())
+    return lambda t: BLEND(t, k, t.narrow(dim, 0, 1))
+
+
+ops = torch.ops.thops
+OPERATORS = [
+    *map(of_reduction, REDUCTIONS),
+    *map(of_filter, FILTERS),
+    Operator(
+        "transpose",
+        lambda x: thops.transpose(x, -1, -2),
+        lambda x: (ops.transpose.default, (x, 0, 2)),
+        draw_transposition,
+        DTYPES,
+        computes=False,
+    ),
+    Operator(
+        "permute",
+        lambda x: thops.permute(x, [*range(x.dim() - 2), -1, -2]),
+        lambda x: (ops.permute.default, (x, [2, 0, 1])),
+        draw_permutation,
+        DTYPES,
+        computes=False,
+    ),
+    Operator(
+        "blake3",
+        lambda x: thops.blake3(x, -1, key=KEY),
+        lambda x: (ops.blake3.default, (x, 1)),
+        draw_hash,
+        DTYPES,
+        0,
+    ),
+    Operator(
+        "fuse",
+        lambda x: BLEND(x, 0.5, x),
+        lambda x: (ops.fused.default, (BLEND.program, [x, x[0].detach()], [0.5], [1])),
+        draw_fusion,
+        DTYPES,
+    ),
+]

@@ -1,0 +1,1 @@
+"""Benchmarks that go deeper into one subject. Each runs with ``python -m``."""

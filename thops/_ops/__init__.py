@@ -1,0 +1,1 @@
+"""The Python functions of the operators, in one module for each family."""
