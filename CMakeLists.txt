@@ -31,7 +31,8 @@ include(cmake/ThopsCuda.cmake)
 
 find_program(THOPS_CCACHE ccache)
 if(THOPS_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_CXX_COMPILER_LAUNCHER "${THOPS_CCACHE}")
+  # Without these, ccache gives up on every file that uses a precompiled header.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros "${THOPS_CCACHE}")
   set(CMAKE_CUDA_COMPILER_LAUNCHER "${THOPS_CCACHE}")
 endif()
 
@@ -67,7 +68,7 @@ string(TOLOWER "${THOPS_WITH_CUDA}" with_cuda)
 file(CONFIGURE OUTPUT thops_build.ini
      CONTENT "[build]\ntorch = ${THOPS_TORCH_VERSION}\ncuda = ${with_cuda}\n")
 
-install(TARGETS thops EXPORT thopsTargets LIBRARY DESTINATION lib)
+install(TARGETS thops thops_kernels EXPORT thopsTargets LIBRARY DESTINATION lib)
 install(TARGETS th_thc RUNTIME DESTINATION bin)
 install(DIRECTORY csrc/include/ DESTINATION include)
 install(EXPORT thopsTargets NAMESPACE thops:: DESTINATION lib/cmake/thops)

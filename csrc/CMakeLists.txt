@@ -1,54 +1,32 @@
+# libthops_kernels.so holds core/, cpu/ and cuda/, and links nothing of torch.
+
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS core/*.cpp)
-file(GLOB_RECURSE ops_sources CONFIGURE_DEPENDS ops/*.cpp)
-file(GLOB_RECURSE cpu_kernel_sources CONFIGURE_DEPENDS cpu/*.cpp)
-list(FILTER cpu_kernel_sources EXCLUDE REGEX "/cpu/runtime/host\\.cpp$")
+file(GLOB_RECURSE cpu_sources CONFIGURE_DEPENDS cpu/*.cpp)
+list(FILTER cpu_sources EXCLUDE REGEX "/cpu/runtime/host\\.cpp$")
 
-# The library hides core/, so the tests link these objects too.
-add_library(thops_core OBJECT ${core_sources})
-target_include_directories(thops_core PUBLIC .)
-
-add_library(thops SHARED ${ops_sources} cpu/runtime/host.cpp $<TARGET_OBJECTS:thops_core>)
-target_include_directories(thops
-  PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:include>"
-  PRIVATE . compat)
-target_link_libraries(thops PUBLIC thops::torch)
-target_link_options(thops PRIVATE "LINKER:--no-undefined" "LINKER:--exclude-libs,ALL")
-target_compile_definitions(thops PRIVATE AT_PER_OPERATOR_HEADERS)
-set_source_files_properties(ops/support/config.cpp PROPERTIES COMPILE_DEFINITIONS
-  "THOPS_VERSION=\"${PROJECT_VERSION}\";THOPS_CUDA_DESCRIPTION=\"${THOPS_CUDA_DESCRIPTION}\"")
-
-set(builtin_tuning_file "${PROJECT_SOURCE_DIR}/tuning/builtin.txt")
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${builtin_tuning_file}")
-file(READ "${builtin_tuning_file}" builtin_tuning)
-configure_file(ops/tuning/builtin_tuning.h.in generated/builtin_tuning.h @ONLY)
-set_source_files_properties(ops/tuning/tables.cpp PROPERTIES
-  INCLUDE_DIRECTORIES "${CMAKE_CURRENT_BINARY_DIR}/generated")
-
-# A second OpenMP runtime would keep its own threads and ignore torch.set_num_threads.
-set_source_files_properties(cpu/runtime/host.cpp PROPERTIES COMPILE_OPTIONS -fopenmp)
-file(GLOB torch_openmp "${THOPS_TORCH_LIB_DIR}/libgomp*.so*")
-if(torch_openmp AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  list(GET torch_openmp 0 torch_openmp)
-  target_link_libraries(thops PRIVATE "${torch_openmp}")
-else()
-  target_link_options(thops PRIVATE -fopenmp)
-endif()
+add_library(thops_kernels SHARED ${core_sources} cpu/runtime/host.cpp)
+target_include_directories(thops_kernels PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>")
+set_target_properties(thops_kernels PROPERTIES CXX_VISIBILITY_PRESET default
+                      LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/kernels.map")
+target_compile_options(thops_kernels PRIVATE -O2 -fno-semantic-interposition)
+target_link_options(thops_kernels PRIVATE "LINKER:--no-undefined" "LINKER:-Bsymbolic-functions"
+                    "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/kernels.map")
 
 # Nothing reads errno or the exception flags, and keeping them would stop these loops vectorising.
 set_source_files_properties(cpu/fusion/routines.cpp PROPERTIES
   COMPILE_OPTIONS "-fopenmp-simd;-fno-math-errno;-fno-trapping-math")
-target_link_libraries(thops PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(thops_kernels PRIVATE ${CMAKE_DL_LIBS})
 
 # The linker keeps the first copy of an inline function that it meets. The instruction sets are
 # therefore added from the oldest up, so that shared code never needs more than its caller does.
 function(add_cpu_kernels isa)
-  add_library(thops_${isa} OBJECT ${cpu_kernel_sources})
+  add_library(thops_${isa} OBJECT ${cpu_sources})
   target_include_directories(thops_${isa} PRIVATE .)
   target_compile_definitions(thops_${isa} PRIVATE THOPS_ISA=${isa} THOPS_ISA_NAME="${isa}")
   # Kernels read floats through integer pointers, and a contracted a * b + c would differ by ISA.
   target_compile_options(thops_${isa} PRIVATE -fno-strict-aliasing -ffp-contract=off ${ARGN})
-  target_link_libraries(thops PRIVATE "$<BUILD_INTERFACE:$<TARGET_OBJECTS:thops_${isa}>>")
-  add_dependencies(thops thops_${isa})
+  target_link_libraries(thops_kernels PRIVATE "$<BUILD_INTERFACE:$<TARGET_OBJECTS:thops_${isa}>>")
+  add_dependencies(thops_kernels thops_${isa})
 endfunction()
 
 add_cpu_kernels(baseline)
@@ -60,27 +38,68 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 if(THOPS_WITH_CUDA)
-  file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS cuda/*.cu)
-  add_library(thops_cuda OBJECT ${cuda_sources})
+  # The headers that generated kernels may include. They must do with cuda/runtime/nvrtc_std.cuh in
+  # place of the standard library.
+  set(nvrtc_headers
+    core/base/arithmetic.h core/base/dtype.h core/base/exponential.h core/base/float_formats.h
+    core/base/portability.h core/fusion/arithmetic.h core/primitives/fold/order.h
+    core/primitives/fold/rules.h core/primitives/fold/sinks.h core/primitives/fold/strided_source.h
+    core/primitives/ordered_key.h core/strides/slice_plan.h cuda/fusion/prelude.cuh
+    cuda/primitives/block.cuh cuda/primitives/fold/by_teams.cuh cuda/primitives/fold/tree.cuh
+    cuda/primitives/team.cuh cuda/runtime/nvrtc_std.cuh)
+  set(embedded "${CMAKE_CURRENT_BINARY_DIR}/generated/embedded_headers.cpp")
+  set(embedder "${PROJECT_SOURCE_DIR}/cmake/EmbedHeaders.cmake")
+  add_custom_command(OUTPUT "${embedded}" DEPENDS ${nvrtc_headers} "${embedder}" VERBATIM
+    COMMAND "${CMAKE_COMMAND}" "-DROOT=${CMAKE_CURRENT_SOURCE_DIR}" "-DHEADERS=${nvrtc_headers}"
+            "-DOUTPUT=${embedded}" -P "${embedder}")
+
+  find_package(CUDAToolkit REQUIRED)
+  file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS cuda/*.cu cuda/*.cpp)
+  add_library(thops_cuda OBJECT ${cuda_sources} "${embedded}")
   target_include_directories(thops_cuda PRIVATE .)
+  target_include_directories(thops_cuda SYSTEM PRIVATE
+                             "$<$<COMPILE_LANGUAGE:CXX>:${CUDAToolkit_INCLUDE_DIRS}>")
   # The CPU kernels contract nothing either; where both want an FMA they ask for it.
   # CUDA_STANDARD 20 would need CMake 3.25.2, which Debian 12 lacks.
-  target_compile_options(thops_cuda PRIVATE -std=c++20 --expt-relaxed-constexpr -fmad=false)
-  target_sources(thops PRIVATE $<TARGET_OBJECTS:thops_cuda>)
-  target_compile_definitions(thops PRIVATE THOPS_WITH_CUDA)
-
-  # The host side of the kernels that NVRTC compiles, which holds two headers as text
-  file(GLOB_RECURSE cuda_host_sources CONFIGURE_DEPENDS cuda/*.cpp)
-  target_sources(thops PRIVATE ${cuda_host_sources})
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
-               core/fusion/arithmetic.h cuda/fusion/prelude.cuh)
-  file(READ core/fusion/arithmetic.h fuse_arithmetic)
-  file(READ cuda/fusion/prelude.cuh fuse_prelude)
-  configure_file(cuda/fusion/fuse_prelude.h.in generated/fuse_prelude.h @ONLY)
-  set_source_files_properties(cuda/fusion/source.cpp PROPERTIES
-    INCLUDE_DIRECTORIES "${CMAKE_CURRENT_BINARY_DIR}/generated")
-
+  set(cuda_options -std=c++20 --expt-relaxed-constexpr -fmad=false -Xfatbin=-compress-all)
+  if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+    # Drivers before CUDA 12.4 cannot read this format.
+    list(APPEND cuda_options --compress-mode=size)
+  endif()
+  target_compile_options(thops_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_options}>")
+  target_sources(thops_kernels PRIVATE $<TARGET_OBJECTS:thops_cuda>)
   # The static runtime loads the driver on first use, so the library loads where there is none.
-  find_package(CUDAToolkit REQUIRED)
-  target_link_libraries(thops PRIVATE CUDA::cudart_static "${THOPS_TORCH_LIB_DIR}/libc10_cuda.so")
+  target_link_libraries(thops_kernels PRIVATE CUDA::cudart_static)
+endif()
+
+# libthops.so is the binding: ops/, which fits one release of torch and needs no CUDA toolkit.
+
+file(GLOB_RECURSE ops_sources CONFIGURE_DEPENDS ops/*.cpp)
+add_library(thops SHARED ${ops_sources})
+target_include_directories(thops
+  PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:include>"
+  PRIVATE compat "${CMAKE_CURRENT_BINARY_DIR}/generated")
+target_link_libraries(thops PUBLIC thops::torch PRIVATE thops_kernels ${CMAKE_DL_LIBS})
+target_link_options(thops PRIVATE "LINKER:--no-undefined" "LINKER:--exclude-libs,ALL")
+target_compile_options(thops PRIVATE -O2)
+target_compile_definitions(thops PRIVATE AT_PER_OPERATOR_HEADERS
+                           "$<$<BOOL:${THOPS_WITH_CUDA}>:THOPS_WITH_CUDA>")
+target_precompile_headers(thops PRIVATE ops/support/precompiled.h)
+set_source_files_properties(ops/support/config.cpp PROPERTIES COMPILE_DEFINITIONS
+  "THOPS_VERSION=\"${PROJECT_VERSION}\";THOPS_CUDA_DESCRIPTION=\"${THOPS_CUDA_DESCRIPTION}\"")
+
+set(builtin_tuning_file "${PROJECT_SOURCE_DIR}/tuning/builtin.txt")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${builtin_tuning_file}")
+file(READ "${builtin_tuning_file}" builtin_tuning)
+configure_file(ops/tuning/builtin_tuning.h.in generated/builtin_tuning.h @ONLY)
+
+# A second OpenMP runtime would keep its own threads and ignore torch.set_num_threads.
+set_source_files_properties(ops/support/cpu_host.cpp PROPERTIES COMPILE_OPTIONS -fopenmp
+                            SKIP_PRECOMPILE_HEADERS ON)
+file(GLOB torch_openmp "${THOPS_TORCH_LIB_DIR}/libgomp*.so*")
+if(torch_openmp AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  list(GET torch_openmp 0 torch_openmp)
+  target_link_libraries(thops PRIVATE "${torch_openmp}")
+else()
+  target_link_options(thops PRIVATE -fopenmp)
 endif()

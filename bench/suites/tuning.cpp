@@ -1,4 +1,6 @@
 // What tuning adds to an ordinary call.
+#include "core/layout/tuning.h"
+
 #include <benchmark/benchmark.h>
 
 #include "ops/tuning/tables.h"

@@ -20,7 +20,7 @@ std::vector<Output> outputs_of(const Restated& program, const std::vector<Operan
   std::vector<Operand> inputs;
   inputs.reserve(program.parameters.size());
   for (const int position : program.parameters) inputs.push_back(operands.at(position));
-  return lower(parse(program.text), inputs, Type::Float64).outputs;
+  return lower(parse(program.text), inputs, DType::Float64).outputs;
 }
 
 void exercise(std::string_view text) {
@@ -33,9 +33,9 @@ void exercise(std::string_view text) {
     std::vector<Operand> inputs;
     inputs.reserve(syntax.parameters.size());
     for (const std::string& name : syntax.parameters)
-      inputs.push_back({static_cast<Type>(name[0] % kTypeCount),
+      inputs.push_back({static_cast<DType>(name[0] % kDTypeCount),
                         name.size() == 2 ? Strength::ZeroDim : Strength::Dimensioned});
-    program = lower(syntax, inputs, Type::Float32);
+    program = lower(syntax, inputs, DType::Float32);
   } catch (const ProgramError& error) {
     require(std::ranges::all_of(std::string_view(error.what()),
                                 [](char c) { return c == '\n' || (c >= ' ' && c <= '~'); }));

@@ -4,16 +4,17 @@
 
 namespace thops {
 
-// The real dtypes, as kernels know them. Any byte of a Bool but 0 is true.
+// The real dtypes, as kernels know them. Any byte of a Bool but 0 is true. Promotion relies on the
+// order: by width, with an unsigned type before the signed one.
 enum class DType : uint8_t {
   Bool,
   UInt8,
-  UInt16,
-  UInt32,
-  UInt64,
   Int8,
+  UInt16,
   Int16,
+  UInt32,
   Int32,
+  UInt64,
   Int64,
   Float16,
   BFloat16,
@@ -21,16 +22,19 @@ enum class DType : uint8_t {
   Float64
 };
 
+inline constexpr int kDTypeCount = 13;
+
 constexpr bool is_floating(DType dtype) {
   return dtype >= DType::Float16;
 }
 
 constexpr bool is_unsigned(DType dtype) {
-  return dtype <= DType::UInt64;
+  return dtype <= DType::UInt8 || dtype == DType::UInt16 || dtype == DType::UInt32 ||
+         dtype == DType::UInt64;
 }
 
 constexpr int width_of(DType dtype) {
-  constexpr int kWidths[] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8};
+  constexpr int kWidths[] = {1, 1, 1, 2, 2, 4, 4, 8, 8, 2, 2, 4, 8};
   return kWidths[static_cast<int>(dtype)];
 }
 

@@ -1,19 +1,32 @@
 #pragma once
 
-// Declared only, so that a change to one family's problem does not rebuild the others.
+// Every entry point of the kernels, with the problem that it solves. Both devices define each one
+// in a router, and ops/ reaches it by the type of the problem.
+// clang-format off
+#define THOPS_ENTRY_POINTS(entry)                     \
+  entry(mode, ModeProblem)                            \
+  entry(select, SelectProblem)                        \
+  entry(topk, TopKProblem)                            \
+  entry(fold, FoldProblem)                            \
+  entry(permute, PermuteProblem)                      \
+  entry(gaussian_weights, GaussianProblem)            \
+  entry(linear_filter, LinearProblem)                 \
+  entry(weight_gradient, WeightGradientProblem)       \
+  entry(rank_filter, RankProblem)                     \
+  entry(find_sources, SourcesProblem)                 \
+  entry(scatter_to_sources, ScatterProblem)           \
+  entry(bilateral_filter, BilateralProblem)           \
+  entry(bilateral_gradient, BilateralGradientProblem) \
+  entry(blake3, Blake3Problem)                        \
+  entry(blake3_list, Blake3ListProblem)               \
+  entry(fused, FusedProblem)
+// clang-format on
+
+// The problems are only declared, so that a change to one does not rebuild the other families.
 namespace thops {
 
-struct BilateralGradientProblem;
-struct BilateralProblem;
-struct Blake3ListProblem;
-struct Blake3Problem;
-struct FusedProblem;
-struct GaussianProblem;
-struct LinearProblem;
-struct PermuteProblem;
-struct RankProblem;
-struct ScatterProblem;
-struct SourcesProblem;
-struct WeightGradientProblem;
+#define THOPS_DECLARE_PROBLEM(name, Problem) struct Problem;
+THOPS_ENTRY_POINTS(THOPS_DECLARE_PROBLEM)
+#undef THOPS_DECLARE_PROBLEM
 
 }  // namespace thops

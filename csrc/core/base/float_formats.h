@@ -4,10 +4,6 @@
 #include <cstring>
 #include <type_traits>
 
-#ifdef __CUDACC__
-#include <cuda_fp16.h>
-#endif
-
 #include "core/base/portability.h"
 
 // The 16-bit float formats, without a framework's types. All conversions round to nearest even.
@@ -45,7 +41,9 @@ THOPS_INLINE Floats widen_float16(Words bits) {
 
 THOPS_INLINE float to_float(Float16 value) {
 #ifdef __CUDA_ARCH__
-  return __half2float(__ushort_as_half(value.bits));
+  float wide;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));
+  return wide;
 #else
   return widen_float16<float>(uint32_t{value.bits});
 #endif
@@ -57,7 +55,9 @@ THOPS_INLINE float to_float(BFloat16 value) {
 
 THOPS_INLINE Float16 to_float16(float value) {
 #ifdef __CUDA_ARCH__
-  return {__half_as_ushort(__float2half_rn(value))};
+  Float16 narrow;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(narrow.bits) : "f"(value));
+  return narrow;
 #else
   const auto bits = bits_as<uint32_t>(value);
   const uint32_t magnitude = bits & 0x7fffffffU;

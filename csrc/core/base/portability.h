@@ -10,3 +10,6 @@
 
 // The same promise for a lambda; it goes after the parameter list.
 #define THOPS_INLINE_LAMBDA __attribute__((always_inline))
+
+// Marks what the binding calls in cpu/ and cuda/. The kernel library hides the rest of them.
+#define THOPS_KERNELS_API __attribute__((visibility("default")))

@@ -7,7 +7,8 @@
 #include "core/primitives/ordered_key.h"
 
 // Filters that choose an element of each window. They work on keys, which forget the sign of a zero
-// and the payload of a NaN. A kernel that meets either says so, and RestoreBits then runs.
+// and the payload of a NaN. Those elements are called lossy. A kernel that reads one sets the
+// call's `needs_restoring` flag, and RestoreBits then runs.
 namespace thops {
 
 // Which key of a window is wanted.
@@ -93,12 +94,12 @@ class WindowCodec {
     return (bits == kMinKey<Key>) | ((bits & kMaxKey<Key>) > codec_.infinity);
   }
 
-  // `Element` is the signed integer as wide as the dtype. Sets `met_lossy` for -0 and NaN.
+  // `Element` is the signed integer as wide as the dtype. Sets `has_read_lossy` for -0 and NaN.
   template <class Element>
-  THOPS_INLINE Key key_of(Element element, bool& met_lossy) const {
+  THOPS_INLINE Key key_of(Element element, bool& has_read_lossy) const {
     if constexpr (sizeof(Element) == 1) element = canonical(element);
     const auto bits = static_cast<Key>(static_cast<Key>(element) << kShift<Element>);
-    if (sizeof(Element) > 1 && is_floating()) met_lossy |= is_lossy(bits);
+    if (sizeof(Element) > 1 && is_floating()) has_read_lossy |= is_lossy(bits);
     return encode(bits);
   }
 
@@ -109,8 +110,8 @@ class WindowCodec {
 
   // `offset` may be kNoSource.
   template <class Element>
-  THOPS_INLINE Key read(const Element* image, int64_t offset, bool& met_lossy) const {
-    return offset == kNoSource ? constant_ : key_of(image[offset], met_lossy);
+  THOPS_INLINE Key read(const Element* image, int64_t offset, bool& has_read_lossy) const {
+    return offset == kNoSource ? constant_ : key_of(image[offset], has_read_lossy);
   }
 
  private:

@@ -1,5 +1,7 @@
 #include "core/filters/stencil.h"
 
+#include "core/strides/merge_dims.h"
+
 namespace thops {
 
 Stencil Stencil::pass(AxisSet along, bool is_first) const {
@@ -32,21 +34,18 @@ std::optional<Stencil> plan_stencil(Layout layout, std::span<const int64_t> wind
   }
   if (has_channels) outputs *= layout.sizes[dim--];
 
-  while (dim >= 0) {
-    Axis merged{1, 0, outputs};
-    for (; dim >= 0; --dim) {
-      if (merged.size == 1) merged.stride = layout.strides[dim];
-      if (layout.sizes[dim] != 1 && layout.strides[dim] != merged.size * merged.stride) break;
-      merged.size *= layout.sizes[dim];
-    }
-    outputs *= merged.size;
+  // Batch dims take the axes that the window leaves free, and the rest count the images.
+  BatchDim room[kAxes + Stencil::kMaxBatchDims];
+  DimMerger<BatchDim> batch(std::span(room, axis + 1 + Stencil::kMaxBatchDims));
+  for (; dim >= 0; outputs *= layout.sizes[dim--]) {
+    if (!batch.add_outer({layout.sizes[dim], layout.strides[dim], outputs})) return std::nullopt;
+  }
+  for (const auto& [size, stride, output_stride] : batch.dims()) {
     if (axis >= kZ) {
-      stencil.axes[axis--] = merged;
-    } else if (stencil.images.rank() < Stencil::kMaxBatchDims) {
-      stencil.images.add(merged.size, merged.stride, merged.output_stride);
-      if (merged.size > 1) stencil.image_stride_bits |= merged.stride;
+      stencil.axes[axis--] = {size, stride, output_stride};
     } else {
-      return std::nullopt;
+      stencil.images.add(size, stride, output_stride);
+      stencil.image_stride_bits |= stride;
     }
   }
   return stencil;

@@ -1,18 +1,16 @@
-// What each primitive means, for both devices. The host compiler includes this file, and NVRTC gets
-// its text, so it may use no header. T is int, long long, unsigned long long, float or double.
-#ifndef THOPS_FUSE_ARITHMETIC_H
-#define THOPS_FUSE_ARITHMETIC_H
+#pragma once
+
+#include "core/base/portability.h"
 
 #ifdef __CUDACC_RTC__
-#define THOPS_INLINE __device__ __forceinline__
 #define THOPS_LIBM(name) ::name
 #else
 #include <cmath>
-
-#include "core/base/portability.h"
 #define THOPS_LIBM(name) std::name
 #endif
 
+// What each primitive means, for both devices. T is int, long long, unsigned long long, float or
+// double.
 namespace thops::fuse::arithmetic {
 
 template <class T>
@@ -262,5 +260,3 @@ using THOPS_LIBM(erfc);
 using THOPS_LIBM(hypot);
 
 }  // namespace thops::fuse::arithmetic
-
-#endif

@@ -15,7 +15,7 @@ struct Expr {
   Expr operator()(Op op) const { return {graph, graph->apply(op, id)}; }
   Expr operator()(Op op, Expr other) const { return {graph, graph->apply(op, id, other.id)}; }
   Expr choose(Expr a, Expr b) const { return {graph, graph->apply(Op::Where, id, a.id, b.id)}; }
-  Expr to(Type type) const { return {graph, graph->convert(id, type)}; }
+  Expr to(DType type) const { return {graph, graph->convert(id, type)}; }
 
   Expr operator-() const { return (*this)(Op::Neg); }
   Expr operator+(Expr other) const { return (*this)(Op::Add, other); }
@@ -109,7 +109,7 @@ NodeId masked(Graph& graph, Flow flow) {
 
 // Adds to `total` what `flow` gives on its way between node `id` and one operand, in either
 // direction. It ends in `type`.
-void pass_on(Graph& graph, NodeId id, int operand, Flow flow, Type type, Flow& total) {
+void pass_on(Graph& graph, NodeId id, int operand, Flow flow, DType type, Flow& total) {
   Flow part = graph[id].op == Op::Convert ? Flow{graph.convert(flow.value, type)}
                                           : chain(graph, id, operand, flow.value);
   if (part.value == kNoNode) return;

@@ -7,7 +7,7 @@
 namespace thops::fuse {
 
 double Node::constant() const {
-  if (type == Type::UInt64) return static_cast<double>(static_cast<uint64_t>(payload));
+  if (type == DType::UInt64) return static_cast<double>(static_cast<uint64_t>(payload));
   return is_floating(type) ? std::bit_cast<double>(payload) : static_cast<double>(payload);
 }
 
@@ -26,38 +26,38 @@ NodeId Graph::add(const Node& node) {
   return at->second;
 }
 
-NodeId Graph::input(int position, Type stored) {
+NodeId Graph::input(int position, DType stored) {
   return add(
       {.op = Op::Input, .type = working_type(stored), .stored = stored, .payload = position});
 }
 
-NodeId Graph::integer(Type type, int64_t value) {
+NodeId Graph::integer(DType type, int64_t value) {
   // Straight to float32: by way of a double, a large integer would round twice.
-  if (type == Type::Float32) return constant(type, static_cast<float>(value));
-  if (type == Type::Float64) return constant(type, static_cast<double>(value));
+  if (type == DType::Float32) return constant(type, static_cast<float>(value));
+  if (type == DType::Float64) return constant(type, static_cast<double>(value));
   return add({.op = Op::Constant,
               .type = type,
-              .payload = type == Type::Int32 ? static_cast<int32_t>(value) : value});
+              .payload = type == DType::Int32 ? static_cast<int32_t>(value) : value});
 }
 
-NodeId Graph::constant(Type type, double value) {
-  if (type == Type::Int32) return integer(type, arithmetic::convert<int>(value));
-  if (type == Type::Int64) return integer(type, arithmetic::convert<long long>(value));
-  if (type == Type::UInt64)
+NodeId Graph::constant(DType type, double value) {
+  if (type == DType::Int32) return integer(type, arithmetic::convert<int>(value));
+  if (type == DType::Int64) return integer(type, arithmetic::convert<long long>(value));
+  if (type == DType::UInt64)
     return integer(type, static_cast<int64_t>(arithmetic::convert<unsigned long long>(value)));
-  if (type == Type::Float32) value = static_cast<float>(value);
+  if (type == DType::Float32) value = static_cast<float>(value);
   return add({.op = Op::Constant, .type = type, .payload = std::bit_cast<int64_t>(value)});
 }
 
-NodeId Graph::convert(NodeId id, Type type) {
+NodeId Graph::convert(NodeId id, DType type) {
   const Node node = nodes_[id];
   if (node.type == type) return id;
-  if (node.op != Op::Constant || node.type == Type::UInt64)
+  if (node.op != Op::Constant || node.type == DType::UInt64)
     return add({.op = Op::Convert, .type = type, .operands = {id, kNoNode, kNoNode}});
   return is_floating(node.type) ? constant(type, node.constant()) : integer(type, node.payload);
 }
 
-NodeId Graph::narrow(NodeId id, Type through) {
+NodeId Graph::narrow(NodeId id, DType through) {
   const Node node = nodes_[id];
   const bool is_narrow = (node.op == Op::Narrow || node.op == Op::Input) && node.stored == through;
   if (is_narrow || through == node.type) return id;
@@ -91,7 +91,7 @@ NodeId Graph::apply(Op op, NodeId a, NodeId b, NodeId c) {
     if (const std::optional<NodeId> power = simple_power(a, *second)) return *power;
   }
   if ((op == Op::Add || op == Op::Mul) && b < a) std::swap(a, b);
-  const Type type = is_comparison(op) ? Type::Int32 : nodes_[op == Op::Where ? b : a].type;
+  const DType type = is_comparison(op) ? DType::Int32 : nodes_[op == Op::Where ? b : a].type;
   return add({.op = op, .type = type, .operands = {a, b, c}});
 }
 

@@ -18,8 +18,8 @@ inline constexpr NodeId kNoNode = -1;
 
 struct Node {
   Op op;
-  Type type;
-  Type stored = Type::Bool;  // an Input's type in memory, or what Narrow passes through
+  DType type;
+  DType stored = DType::Bool;  // an Input's type in memory, or what Narrow passes through
   std::array<NodeId, 3> operands = {kNoNode, kNoNode, kNoNode};
   int64_t payload =
       0;  // an Input's position, an integer Constant, or a float one as a double's bits
@@ -37,7 +37,7 @@ struct Node {
 
 struct Output {
   NodeId node;
-  Type type;  // in memory
+  DType type;  // in memory
 };
 
 // Equal nodes are made once, which removes common subexpressions.
@@ -47,12 +47,12 @@ class Graph {
   NodeId size() const { return static_cast<NodeId>(nodes_.size()); }
 
   NodeId add(const Node& node);
-  NodeId input(int position, Type stored);
-  NodeId integer(Type type, int64_t value);
-  NodeId constant(Type type, double value);
+  NodeId input(int position, DType stored);
+  NodeId integer(DType type, int64_t value);
+  NodeId constant(DType type, double value);
   NodeId constant_like(NodeId other, double value) { return constant(nodes_[other].type, value); }
-  NodeId convert(NodeId id, Type type);
-  NodeId narrow(NodeId id, Type through);
+  NodeId convert(NodeId id, DType type);
+  NodeId narrow(NodeId id, DType through);
   NodeId apply(Op op, NodeId a, NodeId b = kNoNode, NodeId c = kNoNode);
 
   std::optional<double> constant_value(NodeId id) const;
@@ -74,7 +74,7 @@ class Graph {
 // A number that eager torch refuses unless it fits an integer type. Its value may come with a call.
 struct RangeCheck {
   NodeId number;
-  Type type;
+  DType type;
   std::string_view function;
   size_t offset;  // in the text
 };

@@ -68,7 +68,7 @@ Kernel::Kernel(const TypedProgram& program, const OperandSet& chosen, bool contr
 }
 
 int64_t bytes_of(const Node& constant) {
-  if (constant.type != Type::Float32) return constant.payload;
+  if (constant.type != DType::Float32) return constant.payload;
   return std::bit_cast<uint32_t>(static_cast<float>(constant.constant()));
 }
 

@@ -16,8 +16,8 @@ struct Schedule {
   // A Convert also loads and stores, and so may have any type on one side.
   struct Step {
     Op op;
-    Type operand_type;
-    Type type;  // for Narrow, the one that it passes through
+    DType operand_type;
+    DType type;  // for Narrow, the one that it passes through
     int target;
     std::array<int, 3> operands;
     int64_t constant;  // its bytes
@@ -32,7 +32,7 @@ struct Schedule {
 struct Kernel {
   struct Input {
     int parameter;
-    Type type;
+    DType type;
     bool is_uniform;
   };
 

@@ -8,7 +8,7 @@ namespace thops::fuse {
 // `type` is what eager torch would report. The node has the working type of that.
 struct Value {
   NodeId node;
-  Type type;
+  DType type;
   Strength strength;
 };
 
@@ -24,8 +24,8 @@ Strength strongest(Values values) {
   return std::ranges::max(values, {}, &Value::strength).strength;
 }
 
-Type promoted(Type a, Type b) {
-  if (const std::optional<Type> common = promote(a, b)) return *common;
+DType promoted(DType a, DType b) {
+  if (const std::optional<DType> common = promote(a, b)) return *common;
   throw BadTypes{"has operands of " + std::string(name_of(a)) + " and " + std::string(name_of(b)) +
                  ", but no type holds both: cast one"};
 }
@@ -40,7 +40,7 @@ bool stays_in_range(Op op) {
 
 class Lowering {
  public:
-  Lowering(TypedProgram& program, Type default_float)
+  Lowering(TypedProgram& program, DType default_float)
       : graph_(program.graph), range_checks_(program.range_checks), default_float_(default_float) {}
 
   Value lower(const Term& term, const Value* arguments) {
@@ -49,67 +49,67 @@ class Lowering {
   }
 
   // Arithmetic and comparisons wrap a number, as eager torch does. These are where it raises.
-  void check_range(Value value, Type type, Strength of_result) {
+  void check_range(Value value, DType type, Strength of_result) {
     if (value.strength == Strength::Number && of_result != Strength::Number && !is_floating(type) &&
-        type != Type::Bool)
+        type != DType::Bool)
       range_checks_.push_back({value.node, type, term_->function->name, term_->offset});
   }
 
   Value number(int64_t value) {
-    return {graph_.integer(Type::Int64, value), Type::Int64, Strength::Number};
+    return {graph_.integer(DType::Int64, value), DType::Int64, Strength::Number};
   }
   Value real(double value) {
-    return {graph_.constant(Type::Float64, value), Type::Float64, Strength::Number};
+    return {graph_.constant(DType::Float64, value), DType::Float64, Strength::Number};
   }
 
   // Floats are not rounded to 16 bits here.
-  NodeId as(Value value, Type type) {
+  NodeId as(Value value, DType type) {
     if (value.type == type) return value.node;
-    if (type == Type::Bool)
+    if (type == DType::Bool)
       return graph_.apply(Op::NotEqual, value.node, graph_.constant_like(value.node, 0));
     const NodeId converted = graph_.convert(value.node, working_type(type));
     return is_floating(type) || promote(value.type, type) == type ? converted
                                                                   : graph_.narrow(converted, type);
   }
 
-  Value cast(Value value, Type type) {
+  Value cast(Value value, DType type) {
     const NodeId node = as(value, type);
     return {is_floating(type) ? graph_.narrow(node, type) : node, type,
             std::max(value.strength, Strength::ZeroDim)};
   }
 
   // Among themselves, numbers compute as Python's do.
-  Type float_type(Strength strength) const {
-    return strength == Strength::Number ? Type::Float64 : default_float_;
+  DType float_type(Strength strength) const {
+    return strength == Strength::Number ? DType::Float64 : default_float_;
   }
 
   // torch.result_type
-  Type common_type(Values values, Strength of_result) const {
-    std::optional<Type> result;
+  DType common_type(Values values, Strength of_result) const {
+    std::optional<DType> result;
     for (const Strength strength : {Strength::Number, Strength::ZeroDim, Strength::Dimensioned}) {
-      std::optional<Type> own;
+      std::optional<DType> own;
       for (const Value& value : values) {
         if (value.strength != strength) continue;
         const bool is_python_float = strength == Strength::Number && is_floating(value.type);
-        own = promoted(own.value_or(Type::Bool),
+        own = promoted(own.value_or(DType::Bool),
                        is_python_float ? float_type(of_result) : value.type);
       }
       if (!own) continue;
       const bool weaker_counts =
-          result && !is_floating(*own) && (*own == Type::Bool || is_floating(*result));
+          result && !is_floating(*own) && (*own == DType::Bool || is_floating(*result));
       result = weaker_counts ? promoted(*own, *result) : *own;
     }
-    return result.value_or(Type::Bool);
+    return result.value_or(DType::Bool);
   }
 
   Value apply(Op op, Values values) {
     const Strength strength = strongest(values);
     const Family family = info_of(op).family;
-    const Type type = operand_type(op, values, strength);
+    const DType type = operand_type(op, values, strength);
     if (family == Family::Rounding && !is_floating(type)) return values[0];
-    if (type == Type::Bool && (op == Op::Add || op == Op::Mul))
+    if (type == DType::Bool && (op == Op::Add || op == Op::Mul))
       op = op == Op::Add ? Op::Or : Op::And;
-    if (type == Type::Bool && family != Family::Comparison && !stays_in_range(op))
+    if (type == DType::Bool && family != Family::Comparison && !stays_in_range(op))
       throw BadTypes{"takes no bool tensors: use ~, &, | or ^, or cast them"};
 
     if (op == Op::Pow || op == Op::ClampMin || op == Op::ClampMax || op == Op::Minimum ||
@@ -120,7 +120,7 @@ class Lowering {
     NodeId nodes[3] = {kNoNode, kNoNode, kNoNode};
     for (size_t i = 0; i < values.size(); ++i) nodes[i] = as(values[i], type);
     const NodeId node = graph_.apply(op, nodes[0], nodes[1], nodes[2]);
-    if (family == Family::Comparison) return {node, Type::Bool, strength};
+    if (family == Family::Comparison) return {node, DType::Bool, strength};
     return {is_floating(type) || stays_in_range(op) ? node : graph_.narrow(node, type), type,
             strength};
   }
@@ -129,29 +129,29 @@ class Lowering {
   Value apply(Op op, Value a, Value b) { return apply(op, std::array{a, b}); }
 
   Value where(Value condition, Value a, Value b) {
-    if (condition.type != Type::Bool)
+    if (condition.type != DType::Bool)
       throw BadTypes{"has a condition of " + std::string(name_of(condition.type)) +
                      ", but needs a bool"};
     const Strength strength = strongest(std::array{condition, a, b});
-    const Type type = common_type(std::array{a, b}, strength);
+    const DType type = common_type(std::array{a, b}, strength);
     check_range(a, type, strength);
     check_range(b, type, strength);
     const NodeId first = as(a, type);
     return {graph_.apply(Op::Where, condition.node, first, as(b, type)), type, strength};
   }
 
-  Value truth(Value value) { return {as(value, Type::Bool), Type::Bool, value.strength}; }
+  Value truth(Value value) { return {as(value, DType::Bool), DType::Bool, value.strength}; }
 
   Value invert(Value value) {
-    const Value ones = value.type == Type::Bool ? truth(number(1)) : number(-1);
+    const Value ones = value.type == DType::Bool ? truth(number(1)) : number(-1);
     return apply(Op::Xor, value, ones);
   }
 
   Value reciprocal(Value value) { return apply(Op::Div, number(1), value); }
 
  private:
-  Type operand_type(Op op, Values values, Strength strength) const {
-    const Type type = common_type(values, strength);
+  DType operand_type(Op op, Values values, Strength strength) const {
+    const DType type = common_type(values, strength);
     const Family family = info_of(op).family;
     if (family == Family::Bitwise && is_floating(type))
       throw BadTypes{"has an operand of " + std::string(name_of(type)) +
@@ -163,12 +163,12 @@ class Lowering {
     // Python's 2 ** -1 is 0.5, and the type cannot wait for the value.
     const bool may_be_fraction =
         op == Op::Pow && graph_.constant_value(values[1].node).value_or(-1) < 0;
-    return may_be_fraction ? Type::Float64 : Type::Int64;
+    return may_be_fraction ? DType::Float64 : DType::Int64;
   }
 
   Graph& graph_;
   std::vector<RangeCheck>& range_checks_;
-  Type default_float_;
+  DType default_float_;
   const Term* term_ = nullptr;  // that is being lowered
 };
 
@@ -193,7 +193,7 @@ Value logical(L& l, F function, A a) {
 }
 
 Value cast(L& l, F function, A a) {
-  return l.cast(a[0], static_cast<Type>(function.variant));
+  return l.cast(a[0], static_cast<DType>(function.variant));
 }
 
 // torch divides a number by a tensor through the reciprocal, and these are to be its bits.
@@ -205,13 +205,13 @@ Value slash(L& l, F, A a) {
 
 Value clamp(L& l, F, A a) {
   const Strength strength = strongest(Values(a, 3));
-  const Type type = l.common_type(Values(a, 3), strength);
+  const DType type = l.common_type(Values(a, 3), strength);
   return l.apply(Op::ClampMax, l.apply(Op::ClampMin, {l.as(a[0], type), type, strength}, a[1]),
                  a[2]);
 }
 
 Value sign(L& l, F, A a) {
-  if (a[0].type == Type::Bool) return a[0];
+  if (a[0].type == DType::Bool) return a[0];
   const auto one_if_less = [&](Value first, Value second) {
     return Value{l.as(l.apply(Op::Less, first, second), a[0].type), a[0].type, a[0].strength};
   };
@@ -234,8 +234,8 @@ Value full_like(L& l, F, A a) {
 // torch's form, which starts from the nearer end and so is exact at both.
 Value lerp(L& l, F, A a) {
   const Strength strength = strongest(Values(a, 3));
-  const Type common = l.common_type(Values(a, 3), strength);
-  const Type type = is_floating(common) ? common : l.float_type(strength);
+  const DType common = l.common_type(Values(a, 3), strength);
+  const DType type = is_floating(common) ? common : l.float_type(strength);
   const auto widened = [&](Value value) { return Value{l.as(value, type), type, strength}; };
   const Value start = widened(a[0]);
   const Value end = widened(a[1]);
@@ -249,7 +249,7 @@ Value lerp(L& l, F, A a) {
 Value nan_to_num(L& l, F, A a) {
   if (!is_floating(a[0].type)) return a[0];
   constexpr double kLargest[] = {0x1.ffcp15, 0x1.fep127, 0x1.fffffep127, 0x1.fffffffffffffp1023};
-  const double largest = kLargest[static_cast<int>(a[0].type) - static_cast<int>(Type::Float16)];
+  const double largest = kLargest[static_cast<int>(a[0].type) - static_cast<int>(DType::Float16)];
   // A half type's value has not been rounded yet, which could still make it infinite.
   const Value x{l.cast(a[0], a[0].type).node, a[0].type, a[0].strength};
   const Value finite = l.apply(Op::ClampMin, x, l.real(-largest));
@@ -292,8 +292,8 @@ Value logsigmoid(L& l, F, A a) {
 // rounds.
 Value widen(L& l, F, A a) {
   const Strength strength = strongest(Values(a, 2));
-  const bool is_truth = a[1].type == Type::Bool && !is_floating(a[0].type);
-  const Type type = is_truth ? Type::Bool : l.common_type(Values(a, 2), strength);
+  const bool is_truth = a[1].type == DType::Bool && !is_floating(a[0].type);
+  const DType type = is_truth ? DType::Bool : l.common_type(Values(a, 2), strength);
   l.check_range(a[0], type, strength);
   return {l.as(a[0], type), type, strength};
 }
@@ -301,7 +301,7 @@ Value widen(L& l, F, A a) {
 // What an in-place operator leaves in a[0], given the result a[1] of its plain form.
 Value assign(L& l, F, A a) {
   if (a[0].strength == Strength::Number || a[0].type == a[1].type) return a[1];
-  if (!is_floating(a[0].type) && (is_floating(a[1].type) || a[0].type == Type::Bool))
+  if (!is_floating(a[0].type) && (is_floating(a[1].type) || a[0].type == DType::Bool))
     throw BadTypes{"has a result of " + std::string(name_of(a[1].type)) +
                    ", which an in-place operator cannot store in " +
                    std::string(name_of(a[0].type))};
@@ -376,8 +376,8 @@ std::vector<Function> list_functions() {
   };
   for (int op = 0; op < std::ssize(kOps); ++op)
     functions.push_back({kOps[op].name, kOps[op].arity, primitive, op});
-  for (int type = 0; type < kTypeCount; ++type)
-    functions.push_back({name_of(static_cast<Type>(type)), 1, cast, type});
+  for (int type = 0; type < kDTypeCount; ++type)
+    functions.push_back({name_of(static_cast<DType>(type)), 1, cast, type});
   std::ranges::sort(functions, {}, &Function::name);
   return functions;
 }
@@ -408,7 +408,7 @@ ShapeSources shape_sources(const Syntax& syntax) {
   return found;
 }
 
-TypedProgram lower(const Syntax& syntax, std::span<const Operand> inputs, Type default_float) {
+TypedProgram lower(const Syntax& syntax, std::span<const Operand> inputs, DType default_float) {
   TypedProgram program{{inputs.begin(), inputs.end()}, {}, {}, {}};
   Graph& graph = program.graph;
   Lowering lowering(program, default_float);
@@ -418,7 +418,7 @@ TypedProgram lower(const Syntax& syntax, std::span<const Operand> inputs, Type d
       const auto [type, strength] = inputs[term.parameter];
       values.push_back({graph.input(term.parameter, type), type, strength});
     } else if (term.function == nullptr) {
-      const Type type = term.literal_type;
+      const DType type = term.literal_type;
       const NodeId node = is_floating(type) ? graph.constant(type, term.real)
                                             : graph.integer(working_type(type), term.integer);
       values.push_back({node, type, Strength::Number});
@@ -434,7 +434,7 @@ TypedProgram lower(const Syntax& syntax, std::span<const Operand> inputs, Type d
     }
   }
   for (const int result : syntax.results) {
-    const Type type = lowering.common_type({&values[result], 1}, Strength::ZeroDim);
+    const DType type = lowering.common_type({&values[result], 1}, Strength::ZeroDim);
     program.outputs.push_back({lowering.as(values[result], type), type});
   }
   return program;

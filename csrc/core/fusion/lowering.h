@@ -13,7 +13,7 @@ struct Function {
   std::string_view name;
   int arity;
   Value (*lower)(Lowering&, const Function&, const Value* arguments);
-  int variant = 0;  // the Op or Type, where `lower` serves several
+  int variant = 0;  // the Op or DType, where `lower` serves several
 };
 
 // Null if there is none. Operators are functions too, named as in torch.
@@ -35,6 +35,6 @@ struct ShapeSources {
 ShapeSources shape_sources(const Syntax& syntax);
 
 // There is one input for each parameter. Throws ProgramError.
-TypedProgram lower(const Syntax& syntax, std::span<const Operand> inputs, Type default_float);
+TypedProgram lower(const Syntax& syntax, std::span<const Operand> inputs, DType default_float);
 
 }  // namespace thops::fuse

@@ -227,10 +227,10 @@ class Parser {
   // A negative literal stays one, so that x ** -1 is known for what it is.
   int negation(string_view minus) {
     if (peek() != "**" && accept("9223372036854775808"))
-      return add({.literal_type = Type::Int64, .integer = INT64_MIN}, minus);
+      return add({.literal_type = DType::Int64, .integer = INT64_MIN}, minus);
     const int inner = expression(kSign);
     Term term = syntax_.terms[inner];
-    if (term.literal_type == Type::Bool || term.integer == INT64_MIN)
+    if (term.literal_type == DType::Bool || term.integer == INT64_MIN)
       return call("neg", minus, {inner});
     term.integer = -term.integer;
     term.real = -term.real;
@@ -264,12 +264,12 @@ class Parser {
     if (name != "inf" && name != "nan" && name != "pi")
       fail(name, quoted(name) + " is not defined");
     const double value = name == "pi" ? std::numbers::pi : name == "inf" ? HUGE_VAL : std::nan("");
-    return add({.literal_type = Type::Float64, .real = value}, name);
+    return add({.literal_type = DType::Float64, .real = value}, name);
   }
 
   int number(string_view token) {
     const bool is_integer = std::ranges::all_of(token, is_digit);
-    Term term{.literal_type = is_integer ? Type::Int64 : Type::Float64};
+    Term term{.literal_type = is_integer ? DType::Int64 : DType::Float64};
     const char* end = token.data() + token.size();
     const auto [stop, error] = is_integer ? std::from_chars(token.data(), end, term.integer)
                                           : std::from_chars(token.data(), end, term.real);

@@ -81,7 +81,7 @@ std::vector<int64_t> evaluate(const TypedProgram& program, std::span<const int64
 }
 
 // As in torch, an unsigned type also takes the negatives of its integers, and wraps them.
-bool fits(Type type, bool is_real, int64_t word) {
+bool fits(DType type, bool is_real, int64_t word) {
   const int bits = 8 * width_of(type) - (is_unsigned(type) ? 0 : 1);
   const uint64_t highest = UINT64_MAX >> (64 - bits);
   if (is_real) {

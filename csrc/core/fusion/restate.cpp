@@ -6,7 +6,7 @@
 namespace thops::fuse {
 namespace {
 
-std::string cast(Type type, const std::string& inner) {
+std::string cast(DType type, const std::string& inner) {
   return std::string(name_of(type)) + '(' + inner + ')';
 }
 
@@ -30,10 +30,10 @@ std::string expression_of(const Node& node) {
   if (node.op == Op::Convert) return cast(node.type, first);
   if (node.op == Op::Narrow) return cast(node.type, cast(node.stored, first));
   std::string call = std::string(info_of(node.op).name) + '(' +
-                     (node.op == Op::Where ? cast(Type::Bool, first) : first);
+                     (node.op == Op::Where ? cast(DType::Bool, first) : first);
   for (const NodeId operand : node.used_operands().subspan(1)) call += ", " + name_in_text(operand);
   call += ')';
-  return info_of(node.op).family == Family::Comparison ? cast(Type::Int32, call) : call;
+  return info_of(node.op).family == Family::Comparison ? cast(DType::Int32, call) : call;
 }
 
 }  // namespace

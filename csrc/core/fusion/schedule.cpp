@@ -46,7 +46,7 @@ class Scheduler {
   }
 
  private:
-  Type output_type(int slot) const { return kernel_.outputs[slot - kernel_.inputs.size()].type; }
+  DType output_type(int slot) const { return kernel_.outputs[slot - kernel_.inputs.size()].type; }
 
   void emit(const Schedule::Step& step) {
     (schedule_.slots[step.target].is_uniform ? schedule_.once : schedule_.per_block)
@@ -79,7 +79,7 @@ class Scheduler {
   }
 
   int take_slot(NodeId id, bool is_uniform) {
-    const Type type = kernel_.nodes[id].type;
+    const DType type = kernel_.nodes[id].type;
     if (!is_uniform) {
       for (const int output : outputs_of_[id]) {
         if (output_type(output) == type) return output;

@@ -20,7 +20,7 @@ struct Term {
   const Function* function = nullptr;  // null for a parameter or a literal
   std::array<int, 3> arguments = {};   // earlier terms
   int parameter = -1;
-  Type literal_type = Type::Bool;
+  DType literal_type = DType::Bool;
   int64_t integer = 0;
   double real = 0;
   size_t offset = 0;  // in the text

@@ -4,6 +4,8 @@
 #include <bit>
 #include <numeric>
 
+#include "core/strides/merge_dims.h"
+
 namespace thops {
 namespace {
 
@@ -90,16 +92,14 @@ CopyPlan plan_copy(std::span<const int64_t> sizes, std::span<const int64_t> inpu
   std::sort(plan.dims, plan.dims + count,
             [](const BatchDim& a, const BatchDim& b) { return a.output_stride < b.output_stride; });
 
-  plan.rank = 0;
-  for (const BatchDim dim : std::span(plan.dims, count)) {
-    const BatchDim inner =
-        plan.rank == 0 ? BatchDim{plan.run_bytes, 1, 1} : plan.dims[plan.rank - 1];
-    if (dim.input_stride == inner.size * inner.input_stride &&
-        dim.output_stride == inner.size * inner.output_stride) {
-      (plan.rank == 0 ? plan.run_bytes : plan.dims[plan.rank - 1].size) *= dim.size;
-    } else {
-      plan.dims[plan.rank++] = dim;
-    }
+  DimMerger<BatchDim> merger(plan.dims);
+  for (const BatchDim dim : std::span(plan.dims, count)) merger.add_outer(dim);
+  plan.rank = static_cast<int>(merger.dims().size());
+  if (plan.rank > 0 && plan.dims[0].input_stride == element_bytes &&
+      plan.dims[0].output_stride == element_bytes) {
+    plan.run_bytes *= plan.dims[0].size;
+    std::copy(plan.dims + 1, plan.dims + plan.rank, plan.dims);
+    --plan.rank;
   }
   return plan;
 }

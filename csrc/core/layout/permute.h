@@ -5,9 +5,9 @@
 #include <optional>
 #include <span>
 
+#include "core/layout/tuning.h"
 #include "core/strides/index_map.h"
 #include "core/strides/slice_plan.h"
-#include "core/tuning/table.h"
 
 // A permutation is a copy between two strided layouts. Everything here counts in bytes, so the
 // dtype plays no part, and dims that stay together make one wider element.

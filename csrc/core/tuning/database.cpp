@@ -98,7 +98,7 @@ Configuration parse_configuration(const TuningSpace& space, std::span<const std:
     if (is_given[index]) throw BadLine(words[0] + " is given twice");
     is_given[index] = true;
     const std::vector<int>& values = space.parameters[index].values;
-    configuration[index] = values[choose(words[0], words[2], values)];
+    configuration[space.parameters[index].slot] = values[choose(words[0], words[2], values)];
   }
   for (size_t index = 0; index < names.size(); ++index) {
     if (!is_given[index]) throw BadLine(std::string(names[index]) + " is missing");

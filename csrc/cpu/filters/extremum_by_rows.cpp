@@ -27,11 +27,11 @@ template <class Key>
 class ExtremumWorker {
  public:
   ExtremumWorker(const RankProblem& problem, bool is_minimum, int width,
-                 std::atomic<bool>& met_lossy)
+                 std::atomic<bool>& needs_restoring)
       : problem_(problem),
         stencil_(problem.stencil),
         codec_(problem, is_minimum),
-        met_lossy_(met_lossy),
+        needs_restoring_(needs_restoring),
         loaded_(2, width + stencil_.axes[kX].window - 1),
         ring_(stencil_.axes[kY].window + 2, width) {}
 
@@ -70,8 +70,8 @@ class ExtremumWorker {
     for (int tap = 0; tap < along_z.window; ++tap) {
       if (load_keys(tap == 0 ? row : loaded_[1], problem_, codec_, band,
                     band.z - along_z.before + tap, y) &&
-          !met_lossy_.load(std::memory_order_relaxed)) {
-        met_lossy_ = true;
+          !needs_restoring_.load(std::memory_order_relaxed)) {
+        needs_restoring_ = true;
       }
       if (tap > 0) maximize(row, band.width + window - 1, row, loaded_[1]);
     }
@@ -98,19 +98,20 @@ class ExtremumWorker {
   const RankProblem& problem_;
   const Stencil& stencil_;
   WindowCodec<Key> codec_;
-  std::atomic<bool>& met_lossy_;
+  std::atomic<bool>& needs_restoring_;
   Rows<Key> loaded_;
   Rows<Key> ring_;
 };
 
 }  // namespace
 
-void extremum_by_rows(const RankProblem& problem, bool is_minimum, std::atomic<bool>& met_lossy) {
+void extremum_by_rows(const RankProblem& problem, bool is_minimum,
+                      std::atomic<bool>& needs_restoring) {
   with_key_type(problem.dtype, [&](auto type) {
     using Key = decltype(type);
     const int width = band_width<Key>(problem.stencil, problem.stencil.axes[kY].window);
     for_each_band(problem.stencil, width, sizeof(Key),
-                  [&] { return ExtremumWorker<Key>(problem, is_minimum, width, met_lossy); });
+                  [&] { return ExtremumWorker<Key>(problem, is_minimum, width, needs_restoring); });
   });
 }
 

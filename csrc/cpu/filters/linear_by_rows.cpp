@@ -236,9 +236,11 @@ bool filter_dense(const LinearProblem& problem) {
 
 }  // namespace
 
-bool linear_by_rows(const LinearProblem& problem) {
-  if (problem.is_dense)
-    return problem.works_in_double ? filter_dense<double>(problem) : filter_dense<float>(problem);
+bool dense_by_rows(const LinearProblem& problem) {
+  return problem.works_in_double ? filter_dense<double>(problem) : filter_dense<float>(problem);
+}
+
+bool separable_by_rows(const LinearProblem& problem) {
   return problem.works_in_double ? filter_separable<double>(problem)
                                  : filter_separable<float>(problem);
 }

@@ -49,10 +49,10 @@ void select_row(Key* target, int count, const RowJob<Key>& job, const WindowRank
 template <class Key>
 class NetworkWorker {
  public:
-  NetworkWorker(const RankProblem& problem, int width, std::atomic<bool>& met_lossy)
+  NetworkWorker(const RankProblem& problem, int width, std::atomic<bool>& needs_restoring)
       : problem_(problem),
         codec_(problem, false),
-        met_lossy_(met_lossy),
+        needs_restoring_(needs_restoring),
         ring_(problem.stencil, problem.stencil.axes[kZ].window, width) {
     with_network(problem.rule, [&](auto wires) { select_row_ = select_row<Key, wires>; });
   }
@@ -84,26 +84,26 @@ class NetworkWorker {
       select_row_(results, kLanes<Key>, job, problem_.rule, codec_);
       std::copy_n(results, band.width, target);
     });
-    if (last_lossy != INT64_MIN) met_lossy_ = true;
+    if (last_lossy != INT64_MIN) needs_restoring_ = true;
   }
 
  private:
   const RankProblem& problem_;
   WindowCodec<Key> codec_;
-  std::atomic<bool>& met_lossy_;
+  std::atomic<bool>& needs_restoring_;
   WindowRing<Key> ring_;
   decltype(&select_row<Key, 3>) select_row_ = nullptr;
 };
 
 }  // namespace
 
-void rank_by_network(const RankProblem& problem, std::atomic<bool>& met_lossy) {
+void rank_by_network(const RankProblem& problem, std::atomic<bool>& needs_restoring) {
   with_key_type(problem.dtype, [&](auto type) {
     using Key = decltype(type);
     const Axis(&axes)[kAxes] = problem.stencil.axes;
     const int width = band_width<Key>(problem.stencil, axes[kZ].window * axes[kY].window);
     for_each_band(problem.stencil, width, problem.rule.count * sizeof(Key) / 2 + 1,
-                  [&] { return NetworkWorker<Key>(problem, width, met_lossy); });
+                  [&] { return NetworkWorker<Key>(problem, width, needs_restoring); });
   });
 }
 

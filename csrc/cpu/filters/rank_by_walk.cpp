@@ -1,9 +1,9 @@
 #include <algorithm>
-#include <numeric>
 
 #include "core/filters/rank_walk.h"
 #include "cpu/filters/bands.h"
 #include "cpu/filters/strategies.h"
+#include "cpu/primitives/radix_sort.h"
 
 namespace thops::cpu::THOPS_ISA {
 namespace {
@@ -76,32 +76,11 @@ class TileWalker {
     return is_lossy;
   }
 
-  // Stable, a byte at a time. Bytes that all keys share are skipped.
   void sort() {
-    const int count = tile_.count();
-    const auto digit = [](Key key, size_t byte)
-                           THOPS_INLINE_LAMBDA { return key_ordinal(key) >> 8 * byte & 0xff; };
-    int starts[sizeof(Key)][256] = {};
-    for (int i = 0; i < count; ++i) {
-      unroll<sizeof(Key)>([&, key = keys_[i]](auto byte)
-                              THOPS_INLINE_LAMBDA { ++starts[byte][digit(key, byte)]; });
-    }
-    Key* other_keys = keys_ + count;
-    uint32_t* other_coordinates = coordinates_ + count;
-    for (size_t byte = 0; byte < sizeof(Key); ++byte) {
-      int* next = starts[byte];
-      if (next[digit(keys_[0], byte)] == count) continue;
-      std::exclusive_scan(next, next + 256, next, 0);
-      Key* keys = std::exchange(keys_, other_keys);
-      uint32_t* coordinates = std::exchange(coordinates_, other_coordinates);
-      for (int i = 0; i < count; ++i) {
-        const int place = next[digit(keys[i], byte)]++;
-        other_keys[place] = keys[i];
-        other_coordinates[place] = coordinates[i];
-      }
-      other_keys = keys;
-      other_coordinates = coordinates;
-    }
+    const KeysAndValues<Key, uint32_t> cells{keys_, coordinates_};
+    const auto sorted = sort_by_key(cells, cells.from(tile_.count()), tile_.count());
+    keys_ = sorted.keys;
+    coordinates_ = sorted.values;
   }
 
   const RankProblem& problem_;
@@ -116,7 +95,7 @@ class TileWalker {
 };
 
 template <class Key>
-bool walk_tiles(const RankProblem& problem, std::atomic<bool>& met_lossy) {
+bool walk_tiles(const RankProblem& problem, std::atomic<bool>& needs_restoring) {
   const Stencil& stencil = problem.stencil;
   // All tiles together take two images, or what rings may. Large ones then leave some threads idle.
   const int64_t threads = available_threads();
@@ -140,7 +119,7 @@ bool walk_tiles(const RankProblem& problem, std::atomic<bool>& met_lossy) {
       int64_t rest = index;
       int64_t origin[kAxes];
       for (int a = kX; a >= kZ; rest /= tiles[a--]) origin[a] = rest % tiles[a] * shape.outputs[a];
-      if (walker.filter(stencil.images.locate(rest), origin, shape)) met_lossy = true;
+      if (walker.filter(stencil.images.locate(rest), origin, shape)) needs_restoring = true;
     }
   });
   return true;
@@ -148,9 +127,9 @@ bool walk_tiles(const RankProblem& problem, std::atomic<bool>& met_lossy) {
 
 }  // namespace
 
-bool rank_by_walk(const RankProblem& problem, std::atomic<bool>& met_lossy) {
-  return with_key_type(problem.dtype,
-                       [&](auto key) { return walk_tiles<decltype(key)>(problem, met_lossy); });
+bool rank_by_walk(const RankProblem& problem, std::atomic<bool>& needs_restoring) {
+  return with_key_type(
+      problem.dtype, [&](auto key) { return walk_tiles<decltype(key)>(problem, needs_restoring); });
 }
 
 }  // namespace thops::cpu::THOPS_ISA

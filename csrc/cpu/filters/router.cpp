@@ -1,10 +1,14 @@
 #include <deque>
 
+#include "core/filters/bilateral_gradient.h"
 #include "core/filters/gaussian.h"
 #include "core/filters/linear_passes.h"
+#include "core/filters/rank_gradient.h"
 #include "core/filters/rank_network.h"
+#include "core/tuning/routing.h"
 #include "cpu/filters/pixels.h"
 #include "cpu/filters/strategies.h"
+#include "cpu/runtime/kernels.h"
 
 namespace thops::cpu::THOPS_ISA {
 namespace {
@@ -15,7 +19,7 @@ constexpr int kMaxFusedExtremumPlanes = 5;
 // and tall.
 constexpr int kMaxFusedExtremumRows = 64;
 
-void extremum(RankProblem problem, std::atomic<bool>& met_lossy) {
+void extremum(RankProblem problem, std::atomic<bool>& needs_restoring) {
   const bool is_minimum = problem.is_minimum();
   problem.stencil = with_windows_clipped(problem.stencil);
   Buffer<std::byte> image;
@@ -24,11 +28,26 @@ void extremum(RankProblem problem, std::atomic<bool>& met_lossy) {
                             (axes[kY].window > kMaxFusedExtremumRows) << kY;
   run_extremum_passes(
       problem, long_axes,
-      [&](const RankProblem& part) { extremum_by_rows(part, is_minimum, met_lossy); },
+      [&](const RankProblem& part) { extremum_by_rows(part, is_minimum, needs_restoring); },
       [&](int64_t bytes) {
         image.reserve(bytes);
         return image.data();
       });
+}
+
+template <class Work>
+bool route_pass(const LinearProblem& pass) {
+  return route({
+      {.name = "cpu/linear_filter/dense_rows",
+       .fits = pass.is_dense,
+       .run = [&] { return dense_by_rows(pass); }},
+      {.name = "cpu/linear_filter/separable_rows",
+       .fits = !pass.is_dense,
+       .run = [&] { return separable_by_rows(pass); }},
+      {.name = "cpu/linear_filter/pixels",
+       .fits = has_one_sum(pass),
+       .run = [&] { for_each_pixel(CorrelatePixel<Work>{pass}, PixelSet(pass.stencil)); }},
+  });
 }
 
 }  // namespace
@@ -40,7 +59,9 @@ void gaussian_weights(const GaussianProblem& problem) {
 }
 
 void linear_filter(const LinearProblem& given) {
-  if (mean_of_bytes(given)) return;
+  if (route({{.name = "cpu/linear_filter/mean_of_bytes",
+              .run = [&] { return mean_of_bytes(given); }}}))
+    return;
   LinearProblem problem = given;
   int met_hazard = 0;
   problem.hazards.met = &met_hazard;
@@ -48,7 +69,7 @@ void linear_filter(const LinearProblem& given) {
     using Work = decltype(type);
     std::deque<Buffer<Work>> images;
     run_linear_filter<Work>(
-        problem, linear_by_rows,
+        problem, route_pass<Work>,
         [](const auto& functor, const PixelSet& pixels, const int* only_if) {
           if (only_if == nullptr || *only_if != 0) for_each_pixel(functor, pixels);
         },
@@ -57,19 +78,26 @@ void linear_filter(const LinearProblem& given) {
 }
 
 void rank_filter(const RankProblem& problem) {
-  std::atomic<bool> met_lossy = false;
+  std::atomic<bool> needs_restoring = false;
   with_key_type(problem.dtype, [&](auto type) {
     using Key = decltype(type);
-    if (problem.is_minimum() || problem.is_maximum()) {
-      extremum(problem, met_lossy);
-    } else if (fits_network(problem.rule)) {
-      rank_by_network(problem, met_lossy);
-    } else if (!rank_by_walk(problem, met_lossy)) {
+    const auto bisect = [&] {
       for_each_pixel(BisectPixel<Key>(problem));
-      met_lossy = is_floating(problem.dtype);  // it keeps no flag
-    }
+      needs_restoring = is_floating(problem.dtype);  // it does not watch what it reads
+    };
+    route({
+        {.name = "cpu/rank_filter/extremum",
+         .fits = problem.is_minimum() || problem.is_maximum(),
+         .run = [&] { extremum(problem, needs_restoring); }},
+        {.name = "cpu/rank_filter/network",
+         .fits = fits_network(problem.rule),
+         .run = [&] { rank_by_network(problem, needs_restoring); }},
+        {.name = "cpu/rank_filter/walk",
+         .run = [&] { return rank_by_walk(problem, needs_restoring); }},
+        {.name = "cpu/rank_filter/bisection", .run = bisect},
+    });
     if constexpr (sizeof(Key) > 1) {
-      if (met_lossy) for_each_pixel(RestoreBits<Key>(problem));
+      if (needs_restoring) for_each_pixel(RestoreBits<Key>(problem));
     }
   });
 }
@@ -85,9 +113,14 @@ void scatter_to_sources(const ScatterProblem& problem) {
 }
 
 void bilateral_filter(const BilateralProblem& problem) {
-  if (bilateral_by_rows(problem)) return;
-  with_work_type(problem.works_in_double,
-                 [&](auto work) { for_each_pixel(BilateralPixel<decltype(work)>{problem}); });
+  const auto by_pixels = [&] {
+    with_work_type(problem.works_in_double,
+                   [&](auto work) { for_each_pixel(BilateralPixel<decltype(work)>{problem}); });
+  };
+  route({
+      {.name = "cpu/bilateral_filter/rows", .run = [&] { return bilateral_by_rows(problem); }},
+      {.name = "cpu/bilateral_filter/pixels", .run = by_pixels},
+  });
 }
 
 void bilateral_gradient(const BilateralGradientProblem& problem) {

@@ -1,5 +1,6 @@
 #include "cpu/filters/number_rows.h"
 #include "cpu/filters/strategies.h"
+#include "cpu/runtime/kernels.h"
 
 namespace thops::cpu::THOPS_ISA {
 namespace {

@@ -1,10 +1,11 @@
+#include "core/folds/assemble.h"
 #include "cpu/folds/strategies.h"
 #include "cpu/primitives/fold/engine.h"
 
 namespace thops::cpu::THOPS_ISA {
 
 void fold_moments(const FoldProblem& problem) {
-  with_moment_functor(problem, [&](const auto& fold) { run_fold(fold); });
+  with_moment_fold(problem, [&](const auto& fold) { run_fold(fold); });
 }
 
 }  // namespace thops::cpu::THOPS_ISA

@@ -1,10 +1,11 @@
+#include "core/folds/assemble.h"
 #include "cpu/folds/strategies.h"
 #include "cpu/primitives/fold/engine.h"
 
 namespace thops::cpu::THOPS_ISA {
 
 void fold_sums(const FoldProblem& problem) {
-  with_sum_functor(problem, [&](const auto& fold) { run_fold(fold); });
+  with_sum_fold(problem, [&](const auto& fold) { run_fold(fold); });
 }
 
 }  // namespace thops::cpu::THOPS_ISA

@@ -5,8 +5,8 @@
 
 #include "core/base/arithmetic.h"
 #include "cpu/fusion/routines.h"
-#include "cpu/fusion/strategies.h"
 #include "cpu/runtime/host.h"
+#include "cpu/runtime/kernels.h"
 
 namespace thops::cpu::THOPS_ISA {
 namespace {

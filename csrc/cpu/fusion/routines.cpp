@@ -2,21 +2,19 @@
 // core/fusion/arithmetic.h, and SLEEF has the transcendental ones.
 #include "cpu/fusion/routines.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 
 #include "core/base/float_formats.h"
 #include "core/fusion/arithmetic.h"
 #include "cpu/primitives/narrow.h"
 #include "cpu/primitives/widen.h"
+#include "cpu/runtime/host.h"
 
 namespace thops::cpu::THOPS_ISA {
 namespace {
 
 using fuse::Family;
 using fuse::Op;
-using fuse::Type;
 using Step = fuse::Schedule::Step;
 namespace arithmetic = fuse::arithmetic;
 
@@ -65,7 +63,7 @@ void* find_in_sleef(Op op) {
                                            : "_u10";
   const std::string name = "Sleef_" + std::string(fuse::info_of(op).name) +
                            (sizeof(T) == 4 ? 'f' : 'd') + std::to_string(kLanes<T>) + accuracy;
-  return dlsym(RTLD_DEFAULT, name.c_str());
+  return host().find_function(name.c_str());
 }
 
 template <class T, Op Operation>
@@ -158,21 +156,21 @@ void fill(const Step& step, const Slot* slots, int) {
 }
 
 template <class Body>
-Routine with_type(Type type, Body body) {
+Routine with_type(DType type, Body body) {
   // clang-format off
   switch (type) {
-    case Type::Bool: return body(Bool{});
-    case Type::UInt8: return body(uint8_t{});
-    case Type::Int8: return body(int8_t{});
-    case Type::UInt16: return body(uint16_t{});
-    case Type::Int16: return body(int16_t{});
-    case Type::UInt32: return body(uint32_t{});
-    case Type::Int32: return body(0);
-    case Type::UInt64: return body(0ULL);
-    case Type::Int64: return body(0LL);
-    case Type::Float16: return body(Float16{});
-    case Type::BFloat16: return body(BFloat16{});
-    case Type::Float32: return body(0.0F);
+    case DType::Bool: return body(Bool{});
+    case DType::UInt8: return body(uint8_t{});
+    case DType::Int8: return body(int8_t{});
+    case DType::UInt16: return body(uint16_t{});
+    case DType::Int16: return body(int16_t{});
+    case DType::UInt32: return body(uint32_t{});
+    case DType::Int32: return body(0);
+    case DType::UInt64: return body(0ULL);
+    case DType::Int64: return body(0LL);
+    case DType::Float16: return body(Float16{});
+    case DType::BFloat16: return body(BFloat16{});
+    case DType::Float32: return body(0.0F);
     default: return body(0.0);
   }
   // clang-format on
@@ -214,8 +212,7 @@ Routine primitive_for(Op op) {
 }  // namespace
 
 Routine routine_for(const Step& step) {
-  if (step.op == Op::Constant)
-    return fuse::width_of(step.type) == 4 ? fill<uint32_t> : fill<uint64_t>;
+  if (step.op == Op::Constant) return width_of(step.type) == 4 ? fill<uint32_t> : fill<uint64_t>;
   return with_type(step.operand_type, [&]<class From>(From) {
     if (step.op != Op::Convert && step.op != Op::Narrow)
       return primitive_for<Working<From>>(step.op);

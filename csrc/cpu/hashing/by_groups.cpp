@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "cpu/hashing/lane_queue.h"
-#include "cpu/hashing/strategies.h"
 #include "cpu/runtime/host.h"
+#include "cpu/runtime/kernels.h"
 
 namespace thops::cpu::THOPS_ISA {
 namespace {

@@ -1,11 +1,30 @@
+#include "core/tuning/routing.h"
 #include "cpu/layout/strategies.h"
 #include "cpu/primitives/copy_bytes.h"
+#include "cpu/runtime/kernels.h"
 
 namespace thops::cpu::THOPS_ISA {
 namespace {
 
 // A tile pays per row, and a box per element.
 constexpr int64_t kMinSide = 16;
+
+bool try_channels([[maybe_unused]] const PermuteProblem& problem) {
+#ifdef __AVX2__
+  if (const auto view = view_as_channels(problem, kVectorBytes)) {
+    permute_by_channels(problem, *view);
+    return true;
+  }
+#endif
+  return false;
+}
+
+bool try_tiles(const PermuteProblem& problem) {
+  const auto view = view_as_matrices(problem);
+  if (!view || lesser(view->x.count(), view->y.count()) < kMinSide) return false;
+  permute_by_tiles(problem, *view);
+  return true;
+}
 
 }  // namespace
 
@@ -18,16 +37,11 @@ bool starts_on_cache_lines(const PermuteProblem& problem, int64_t row_bytes) {
 }
 
 void permute(const PermuteProblem& problem) {
-#ifdef __AVX2__
-  if (const auto view = view_as_channels(problem, kVectorBytes)) {
-    return permute_by_channels(problem, *view);
-  }
-#endif
-  if (const auto view = view_as_matrices(problem);
-      view && lesser(view->x.count(), view->y.count()) >= kMinSide) {
-    return permute_by_tiles(problem, *view);
-  }
-  permute_by_boxes(problem);
+  route({
+      {.name = "cpu/permute/channels", .run = [&] { return try_channels(problem); }},
+      {.name = "cpu/permute/tiles", .run = [&] { return try_tiles(problem); }},
+      {.name = "cpu/permute/boxes", .run = [&] { permute_by_boxes(problem); }},
+  });
 }
 
 }  // namespace thops::cpu::THOPS_ISA

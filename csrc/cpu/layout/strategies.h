@@ -4,8 +4,6 @@
 
 namespace thops::cpu::THOPS_ISA {
 
-void permute(const PermuteProblem& problem);
-
 // Waking a thread costs about as much as copying this.
 inline constexpr int64_t kCopyBytesPerThread = 32 << 10;
 

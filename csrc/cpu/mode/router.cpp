@@ -1,4 +1,6 @@
+#include "core/tuning/routing.h"
 #include "cpu/mode/strategies.h"
+#include "cpu/runtime/kernels.h"
 
 namespace thops::cpu::THOPS_ISA {
 namespace {
@@ -23,28 +25,42 @@ bool sorting_wins(const SlicePlan& plan) {
   const int64_t log_length = ceil_log2(plan.length);
   const int64_t slices_per_thread =
       ceil_div(plan.slices, plan.length > 256 ? available_threads() : 1);
-  return plan.length <= lesser<int64_t>(kMaxSortedLength, kMaxKey<Key>) &&
-         log_length * log_length <=
-             kBudgetPerLane * lesser<int64_t>(slices_per_thread, kLanes<Key>);
+  return log_length * log_length <=
+         kBudgetPerLane * lesser<int64_t>(slices_per_thread, kLanes<Key>);
 }
 
 template <class Key>
-void route(const ModeTask<Key>& task) {
+void route_mode(const ModeTask<Key>& task) {
+  constexpr bool kIsNarrow = sizeof(Key) <= 2;
   const int64_t length = task.input.plan.length;
-  if constexpr (sizeof(Key) <= 2) {
-    if (length >= (sizeof(Key) == 1 ? kMinLengthToCountBytes : kMinLengthToCount16BitKeys)) {
-      return mode_by_counting(task);
-    }
-  } else if (length > kMaxHashedLength) {
-    return mode_by_partition(task);
-  }
-  sorting_wins<Key>(task.input.plan) ? mode_by_lanes(task) : mode_by_hashing(task);
+  route({
+      {.name = "cpu/mode/counting",
+       .fits = kIsNarrow,
+       .pays = length >= (sizeof(Key) == 1 ? kMinLengthToCountBytes : kMinLengthToCount16BitKeys),
+       .run =
+           [&] {
+             if constexpr (kIsNarrow) mode_by_counting(task);
+           }},
+      {.name = "cpu/mode/lanes",
+       .fits = length <= lesser<int64_t>(kMaxSortedLength, kMaxKey<Key>),
+       .pays = sorting_wins<Key>(task.input.plan),
+       .run = [&] { mode_by_lanes(task); }},
+      {.name = "cpu/mode/hashing",
+       .fits = length <= kMaxHashedLength,
+       .run = [&] { mode_by_hashing(task); }},
+      {.name = "cpu/mode/partition",
+       .fits = !kIsNarrow,
+       .run =
+           [&] {
+             if constexpr (!kIsNarrow) mode_by_partition(task);
+           }},
+  });
 }
 
 }  // namespace
 
 void mode(const ModeProblem& problem) {
-  with_key_type(problem.input.dtype, [&]<class Key>(Key) { route(ModeTask<Key>(problem)); });
+  with_key_type(problem.input.dtype, [&]<class Key>(Key) { route_mode(ModeTask<Key>(problem)); });
 }
 
 }  // namespace thops::cpu::THOPS_ISA

@@ -5,8 +5,6 @@
 
 namespace thops::cpu::THOPS_ISA {
 
-void mode(const ModeProblem& problem);
-
 // A sorting network with one slice in each vector lane.
 template <class Key>
 void mode_by_lanes(const ModeTask<Key>& task);

@@ -3,26 +3,33 @@
 #include <cstddef>
 #include <cstdint>
 
-// What CPU kernels need from torch, behind plain functions. Kernels are compiled once per
-// instruction set, and ATen's headers would cost ten seconds each time.
+// Threads and memory for the CPU kernels. They come from the program that hosts the kernels, so
+// that its settings hold, and nothing here depends on it.
 namespace thops::cpu {
 
+struct Host {
+  using RangeCall = void (*)(const void* body, int64_t begin, int64_t end);
+
+  int (*available_threads)();
+  void (*run_in_parallel)(int64_t count, int64_t grain, RangeCall call, const void* body);
+  void* (*allocate)(size_t bytes);  // aligned to 64 bytes
+  void (*release)(void* memory);
+  void* (*find_function)(const char* name);  // of SLEEF, or null
+};
+
+const Host& host();
+
 // The threads that a parallel_for started here would use: 1 inside another.
-int available_threads();
+inline int available_threads() {
+  return host().available_threads();
+}
 
-namespace detail {
-using RangeCall = void (*)(const void* body, int64_t begin, int64_t end);
-void run_in_parallel(int64_t count, int64_t grain, RangeCall call, const void* body);
-void* allocate(size_t bytes);
-void release(void* memory);
-}  // namespace detail
-
-// Calls body(begin, end) on ranges that cover [0, count), on torch's threads, with about `grain`
+// Calls body(begin, end) on ranges that cover [0, count), on the host's threads, with about `grain`
 // items or more in each.
 template <class Body>
 void parallel_for(int64_t count, int64_t grain, const Body& body) {
   if (count <= grain) return body(0, count);
-  detail::run_in_parallel(
+  host().run_in_parallel(
       count, grain,
       [](const void* erased, int64_t begin, int64_t end) {
         (*static_cast<const Body*>(erased))(begin, end);
@@ -36,7 +43,7 @@ constexpr int64_t grain_for(int64_t elements_each, int64_t elements_per_thread) 
   return (elements_per_thread + elements_each - 1) / elements_each;
 }
 
-// Uninitialised scratch memory, aligned to 64 bytes: on the stack if small, else from torch's
+// Uninitialised scratch memory, aligned to 64 bytes: on the stack if small, else from the host's
 // allocator.
 template <class T>
 class Buffer {
@@ -50,7 +57,7 @@ class Buffer {
   void reserve(int64_t count) {
     const size_t bytes = static_cast<size_t>(count) * sizeof(T);
     if (bytes <= capacity_) return;
-    void* larger = detail::allocate(bytes);
+    void* larger = host().allocate(bytes);
     release();
     memory_ = larger;
     capacity_ = bytes;
@@ -61,7 +68,7 @@ class Buffer {
 
  private:
   void release() {
-    if (memory_ != local_) detail::release(memory_);
+    if (memory_ != local_) host().release(memory_);
   }
 
   alignas(64) unsigned char local_[8192];

@@ -1,36 +1,23 @@
 #pragma once
 
+#include <string_view>
+
 #include "core/base/entry_points.h"
-#include "core/folds/problem.h"
-#include "core/mode/problem.h"
-#include "core/selection/select.h"
-#include "core/selection/topk.h"
+#include "cpu/runtime/host.h"
 
 namespace thops::cpu {
 
-// The CPU entry points of one instruction set.
+// The entry points of one instruction set.
 struct Kernels {
   const char* instruction_set;
-  void (*mode)(const ModeProblem&);
-  void (*select)(const SelectProblem&);
-  void (*topk)(const TopKProblem&);
-  void (*fold)(const FoldProblem&);
-  void (*permute)(const PermuteProblem&);
-  void (*gaussian_weights)(const GaussianProblem&);
-  void (*linear_filter)(const LinearProblem&);
-  void (*weight_gradient)(const WeightGradientProblem&);
-  void (*rank_filter)(const RankProblem&);
-  void (*find_sources)(const SourcesProblem&);
-  void (*scatter_to_sources)(const ScatterProblem&);
-  void (*bilateral_filter)(const BilateralProblem&);
-  void (*bilateral_gradient)(const BilateralGradientProblem&);
-  void (*blake3)(const Blake3Problem&);
-  void (*blake3_list)(const Blake3ListProblem&);
-  void (*fused)(const FusedProblem&);
+#define THOPS_MEMBER(name, Problem) void (*name)(const Problem&);
+  THOPS_ENTRY_POINTS(THOPS_MEMBER)
+#undef THOPS_MEMBER
 };
 
-// Those of the best instruction set that torch allows.
-const Kernels& kernels();
+// Makes all kernels use `host`, and returns those of "avx512" or "avx2", or else of the baseline.
+// It must have returned before any kernel runs.
+const Kernels& start_kernels(const Host& host, std::string_view instruction_set);
 
 namespace baseline {
 extern const Kernels kKernels;
@@ -41,5 +28,13 @@ extern const Kernels kKernels;
 namespace avx512 {
 extern const Kernels kKernels;
 }
+
+#ifdef THOPS_ISA
+namespace THOPS_ISA {
+#define THOPS_DECLARE(name, Problem) void name(const Problem& problem);
+THOPS_ENTRY_POINTS(THOPS_DECLARE)
+#undef THOPS_DECLARE
+}  // namespace THOPS_ISA
+#endif
 
 }  // namespace thops::cpu

@@ -47,9 +47,9 @@ class WantedRanks {
 }  // namespace
 
 template <class Key>
-void select_by_rows(const SelectTask<Key>& task) {
+void select_by_rows(const SelectTask<Key>& task, RowMethod method) {
   parallel_rows(task.input, /*elements_per_thread=*/8192, [&](RowReader<Key>& reader) {
-    RowSelector<Key> selector(task.input.codec);
+    RowSelector<Key> selector(task.input.codec, method);
     WantedRanks<Key> wanted(task);
     while (const Row<Key> row = reader.next()) {
       // NaNs are counted on the way, on the guess that there are as many as in the last row.
@@ -74,7 +74,7 @@ void select_by_rows(const SelectTask<Key>& task) {
   });
 }
 
-#define THOPS_INSTANTIATE(Key) template void select_by_rows(const SelectTask<Key>&);
+#define THOPS_INSTANTIATE(Key) template void select_by_rows(const SelectTask<Key>&, RowMethod);
 THOPS_FOR_EACH_KEY_TYPE(THOPS_INSTANTIATE)
 
 }  // namespace thops::cpu::THOPS_ISA

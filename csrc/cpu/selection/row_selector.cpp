@@ -10,10 +10,6 @@
 namespace thops::cpu::THOPS_ISA {
 namespace {
 
-constexpr int64_t kMinLengthToCountBytes = 512;
-// Below this the counters would be larger than the row.
-constexpr int64_t kMinLengthToCount16BitKeys = 1 << 17;
-
 // Ranks within this fraction of a row share a pass over it.
 constexpr int64_t kBracketsPerRow = 16;
 
@@ -77,11 +73,8 @@ Sieved<Wide> sieve(KeyCodec<Key> codec, const Key* bits, int64_t count, Wide low
 template <class Key>
 uint32_t RowSelector<Key>::select(const Row<Key>& row, std::span<const uint32_t> ranks,
                                   bool count_largest, Wide* found) {
-  if (sizeof(Key) <= 2 &&
-      row.length >= (sizeof(Key) == 1 ? kMinLengthToCountBytes : kMinLengthToCount16BitKeys)) {
-    return select_by_counting(row, ranks, found);
-  }
-  if (row.length <= kMaxCopiedRowLength) return select_in_copy(row, ranks, count_largest, found);
+  if (method_ == RowMethod::Counting) return select_by_counting(row, ranks, found);
+  if (method_ == RowMethod::Quickselect) return select_in_copy(row, ranks, count_largest, found);
 
   uint32_t largest = 0;
   while (!ranks.empty()) {

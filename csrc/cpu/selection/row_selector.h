@@ -6,11 +6,9 @@
 #include "cpu/primitives/slices/key_counts.h"
 #include "cpu/primitives/slices/rows.h"
 #include "cpu/selection/quickselect.h"
+#include "cpu/selection/strategies.h"
 
 namespace thops::cpu::THOPS_ISA {
-
-// Up to this length a row's keys and quickselect's spare array stay in L2.
-inline constexpr int64_t kMaxCopiedRowLength = 1 << 15;
 
 // Finds keys by rank in one row after another, reusing its buffers.
 template <class Key>
@@ -18,7 +16,7 @@ class RowSelector {
  public:
   using Wide = WideKey<Key>;
 
-  explicit RowSelector(KeyCodec<Key> codec) : codec_(codec) {}
+  RowSelector(KeyCodec<Key> codec, RowMethod method) : codec_(codec), method_(method) {}
 
   // Sets found[i] to the key at ranks[i], which ascend. Returns how many keys are the largest, if
   // asked to count them.
@@ -34,6 +32,7 @@ class RowSelector {
                                        double margin);
 
   KeyCodec<Key> codec_;
+  RowMethod method_;
   Buffer<Wide> keys_;
   Buffer<Wide> spare_;
   KeyCounts<std::conditional_t<sizeof(Key) <= 2, Key, int8_t>> counts_;

@@ -110,10 +110,10 @@ void rank_by_comparing(const std::vector<Wide>& keys, Place place) {
 }  // namespace
 
 template <class Key>
-void select_by_rows(const TopKTask<Key>& task) {
+void select_by_rows(const TopKTask<Key>& task, RowMethod method) {
   using Wide = WideKey<Key>;
   parallel_rows(task.input, /*elements_per_thread=*/8192, [&](RowReader<Key>& reader) {
-    RowSelector<Key> selector(task.input.codec);
+    RowSelector<Key> selector(task.input.codec, method);
     const RowParts parts(task.input.plan.length);
     std::vector<Gathered<Wide>> gathered(parts.count);
     std::vector<Wide> spare;
@@ -137,19 +137,19 @@ void select_by_rows(const TopKTask<Key>& task) {
           write(rank, chosen.keys[i], chosen.positions[i]);
         });
       } else {
+        KeysAndValues<Wide, Wide> sorted{chosen.keys.data(), chosen.positions.data()};
         if (!is_in_order) {
           spare.resize(2 * smaller);
-          sort_by_key<Wide>({chosen.keys.data(), chosen.positions.data()},
-                            {spare.data(), spare.data() + smaller}, smaller);
+          sorted = sort_by_key(sorted, {spare.data(), spare.data() + smaller}, smaller);
         }
-        for (int64_t i = 0; i < smaller; ++i) write(i, chosen.keys[i], chosen.positions[i]);
+        for (int64_t i = 0; i < smaller; ++i) write(i, sorted.keys[i], sorted.values[i]);
       }
       for (int64_t i = smaller; i < task.k; ++i) write(i, last, chosen.ties[i - smaller]);
     }
   });
 }
 
-#define THOPS_INSTANTIATE(Key) template void select_by_rows(const TopKTask<Key>&);
+#define THOPS_INSTANTIATE(Key) template void select_by_rows(const TopKTask<Key>&, RowMethod);
 THOPS_FOR_EACH_KEY_TYPE(THOPS_INSTANTIATE)
 
 }  // namespace thops::cpu::THOPS_ISA

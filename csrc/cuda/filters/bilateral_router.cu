@@ -1,3 +1,4 @@
+#include "core/tuning/routing.h"
 #include "cuda/filters/pixels.cuh"
 #include "cuda/filters/strategies.h"
 #include "cuda/runtime/kernels.h"
@@ -5,9 +6,15 @@
 namespace thops::cuda {
 
 void bilateral_filter(Context& context, const BilateralProblem& problem) {
-  if (bilateral_by_tiles(context, problem)) return;
-  with_work_type(problem.works_in_double, [&](auto work) {
-    for_each_pixel(context, BilateralPixel<decltype(work)>{problem});
+  const auto by_pixels = [&] {
+    with_work_type(problem.works_in_double, [&](auto work) {
+      for_each_pixel(context, BilateralPixel<decltype(work)>{problem});
+    });
+  };
+  route({
+      {.name = "cuda/bilateral_filter/tiles",
+       .run = [&] { return bilateral_by_tiles(context, problem); }},
+      {.name = "cuda/bilateral_filter/pixels", .run = by_pixels},
   });
 }
 

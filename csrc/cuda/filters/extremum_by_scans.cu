@@ -79,13 +79,13 @@ __global__ void __launch_bounds__(kThreads)
         result(i + 1) = images.codec.template element_of<Element>(
             greater(key, images.codec.key_of(earlier, ignored)));
       });
-  if (is_lossy) *images.met_lossy = 1;
+  if (is_lossy) *images.needs_restoring = 1;
 }
 
 }  // namespace
 
 void extremum_by_scans(Context& context, const RankProblem& problem, bool is_minimum,
-                       int* met_lossy) {
+                       int* needs_restoring) {
   int along = kX;
   while (problem.stencil.axes[along].window == 1) --along;
   PixelSet segments(problem.stencil);
@@ -97,8 +97,8 @@ void extremum_by_scans(Context& context, const RankProblem& problem, bool is_min
     using Key = WideKey<Element>;
     launch(context,
            along == kX ? scan_segments<Key, Element, kWarpSize> : scan_segments<Key, Element, 1>,
-           {ceil_div(threads, kThreads), kThreads}, KeyImages<Key>(problem, is_minimum, met_lossy),
-           segments, along);
+           {ceil_div(threads, kThreads), kThreads},
+           KeyImages<Key>(problem, is_minimum, needs_restoring), segments, along);
   });
 }
 

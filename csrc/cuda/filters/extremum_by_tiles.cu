@@ -44,7 +44,7 @@ __global__ void __launch_bounds__(kThreads, 8)
 }  // namespace
 
 void extremum_by_tiles(Context& context, const RankProblem& problem, bool is_minimum,
-                       int* met_lossy) {
+                       int* needs_restoring) {
   with_register_key(problem.dtype, [&](auto type) {
     using Key = decltype(type);
     constexpr int kWidth = 256 / sizeof(Key);
@@ -52,7 +52,7 @@ void extremum_by_tiles(Context& context, const RankProblem& problem, bool is_min
                         2 * kPixels, kPixels, true);
     launch(context, maximize_tiles<Key>,
            {tiling.blocks, tiling.width * tiling.height / kPixels, sweep_shared_bytes<Key>(tiling)},
-           KeyImages<Key>(problem, is_minimum, met_lossy), tiling, Divisor(tiling.rows));
+           KeyImages<Key>(problem, is_minimum, needs_restoring), tiling, Divisor(tiling.rows));
   });
 }
 

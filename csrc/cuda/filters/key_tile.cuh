@@ -41,14 +41,14 @@ struct KeyImages {
   const void* input;
   void* output;
   WindowCodec<Key> codec;
-  int* met_lossy;
+  int* needs_restoring;
 
-  KeyImages(const RankProblem& problem, bool is_reversed, int* met_lossy)
+  KeyImages(const RankProblem& problem, bool is_reversed, int* needs_restoring)
       : stencil(problem.stencil),
         input(problem.input),
         output(problem.output),
         codec(problem, is_reversed),
-        met_lossy(met_lossy) {}
+        needs_restoring(needs_restoring) {}
 
   // Calls `body` with a value of the signed integer as wide as an element.
   template <class Body>
@@ -77,7 +77,7 @@ struct KeyImages {
   // A barrier too. Returns whether the block has met a -0 or a NaN.
   __device__ bool report(bool is_lossy) const {
     const bool any = __syncthreads_or(is_lossy || codec.constant_is_lossy()) != 0;
-    if (any && threadIdx.x == 0) *met_lossy = 1;
+    if (any && threadIdx.x == 0) *needs_restoring = 1;
     return any;
   }
 

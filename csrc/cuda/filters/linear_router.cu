@@ -2,33 +2,17 @@
 
 #include "core/filters/gaussian.h"
 #include "core/filters/linear_passes.h"
+#include "core/tuning/gpu_limits.h"
+#include "core/tuning/routing.h"
 #include "cuda/filters/pixels.cuh"
 #include "cuda/filters/strategies.h"
 #include "cuda/runtime/kernels.h"
+#include "cuda/runtime/upload.h"
 
 namespace thops::cuda {
 namespace {
 
-struct Parcel {
-  uint32_t words[1000];  // a kernel's arguments may take 4 KiB
-};
-
-__global__ void unpack(const __grid_constant__ Parcel parcel, uint32_t* target) {
-  target[threadIdx.x] = parcel.words[threadIdx.x];
-}
-
-// As kernel arguments: a copy from pageable memory would synchronise, and a graph would replay it
-// from memory that is gone.
-const void* upload(Context& context, const void* memory, int64_t bytes) {
-  auto* uploaded = context.scratch<uint32_t>(bytes / 4);
-  Parcel parcel;
-  for (int64_t done = 0; done < bytes; done += sizeof parcel) {
-    const int count = lesser<int64_t>(bytes - done, sizeof parcel);
-    memcpy(&parcel, static_cast<const std::byte*>(memory) + done, count);
-    launch(context, unpack, {1, count / 4}, parcel, uploaded + done / 4);
-  }
-  return uploaded;
-}
+constexpr int kMaxFusedPlanes = 7;
 
 __global__ void weigh_taps(const __grid_constant__ GaussianProblem problem, double* heights) {
   for (int tap = threadIdx.x; tap < problem.size; tap += blockDim.x)
@@ -37,7 +21,47 @@ __global__ void weigh_taps(const __grid_constant__ GaussianProblem problem, doub
   if (threadIdx.x == 0) problem.write_weights(heights);
 }
 
+CudaSeparableTuning tuning_for(const LinearProblem& pass, bool is_wide) {
+  const int bytes = pass.works_in_double ? 8 : width_of(pass.dtype);
+  return pass.tuning->get<CudaSeparableTuning>(
+      bytes, pass.stencil.pixels() * bytes,
+      is_wide ? Tunable::CudaWideSeparable : Tunable::CudaSeparable);
+}
+
+template <class Work>
+bool route_pass(Context& context, const LinearProblem& pass) {
+  const Axis(&axes)[kAxes] = pass.stencil.axes;
+  const CudaSeparableTuning tuned = tuning_for(
+      pass, greater(axes[kX].window, axes[kY].window) > CudaSeparableTuning::kMaxNarrowWindow);
+  // The entries for wide windows always have a tile.
+  const CudaSeparableTuning tiled = tuned.tile != 0 ? tuned : tuning_for(pass, /*is_wide=*/true);
+  const bool is_one_sweep = !pass.is_dense && fuses_planes(context, pass.stencil);
+  return route({
+      {.name = "cuda/linear_filter/dense_tiles",
+       .fits = pass.is_dense,
+       .run = [&] { return dense_by_tiles(context, pass); }},
+      {.name = "cuda/linear_filter/warps",
+       .fits = !pass.is_dense,
+       .run = [&] { return separable_by_warps(context, pass); }},
+      {.name = "cuda/linear_filter/strips",
+       .fits = is_one_sweep && tuned.tile == 0,
+       .run = [&] { return separable_by_strips(context, pass, tuned); }},
+      {.name = "cuda/linear_filter/separable_tiles",
+       .fits = is_one_sweep,
+       .run = [&] { return separable_by_tiles(context, pass, tiled); }},
+      {.name = "cuda/linear_filter/pixels",
+       .fits = has_one_sum(pass),
+       .run = [&] { for_each_pixel(context, CorrelatePixel<Work>{pass}); }},
+  });
+}
+
 }  // namespace
+
+bool fuses_planes(const Context& context, const Stencil& stencil) {
+  const int planes = stencil.axes[kZ].window;
+  const int64_t most = gpu_limits(context.device.architecture).max_pixels_to_fuse_planes;
+  return planes == 1 || (planes <= kMaxFusedPlanes && stencil.pixels() <= most);
+}
 
 void gaussian_weights(Context& context, const GaussianProblem& problem) {
   launch(context, weigh_taps, {1, 128}, problem, context.scratch<double>(problem.size));
@@ -48,7 +72,7 @@ void linear_filter(Context& context, const LinearProblem& given) {
   for (LinearProblem::Weights& weights : problem.weights) {
     if (!problem.weights_are_on_host || weights.memory == nullptr) continue;
     weights.memory =
-        upload(context, weights.memory, weights.count * (problem.works_in_double ? 8 : 4));
+        upload_bytes(context, weights.memory, weights.count * (problem.works_in_double ? 8 : 4));
   }
   if (problem.hazards.kind != Hazards::Kind::None) {
     static std::atomic<uint32_t> tickets = process_salt();
@@ -58,11 +82,7 @@ void linear_filter(Context& context, const LinearProblem& given) {
   with_work_type(problem.works_in_double, [&](auto type) {
     using Work = decltype(type);
     run_linear_filter<Work>(
-        problem,
-        [&](const LinearProblem& part) {
-          if (part.is_dense) return dense_by_tiles(context, part);
-          return separable_by_warps(context, part) || separable_by_tiles(context, part);
-        },
+        problem, [&](const LinearProblem& pass) { return route_pass<Work>(context, pass); },
         [&](const auto& functor, const PixelSet& pixels, const int* only_if) {
           for_each_pixel(context, functor, pixels, only_if, problem.hazards.ticket);
         },

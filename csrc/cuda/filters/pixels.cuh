@@ -42,7 +42,7 @@ void for_each_pixel(const Context& context, const Functor& functor, const PixelS
   const int log_width = lesser(ceil_log2(set.counts[kX]), rows >= 8 ? 5 : ceil_log2(kPixelThreads));
   const int64_t across = ceil_div(set.counts[kX], 1 << log_width);
   const int64_t blocks = across * ceil_div(rows, kPixelThreads >> log_width);
-  const int64_t most = only_if != nullptr ? 4 * context.limits.multiprocessors : INT32_MAX;
+  const int64_t most = only_if != nullptr ? 4 * context.device.multiprocessors : INT32_MAX;
   launch(context, visit_pixels<Functor>, {lesser(blocks, most), kPixelThreads}, functor, set,
          log_width, across, blocks, only_if, wanted);
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/filters/linear.h"
+#include "core/filters/tuning.h"
 #include "cuda/filters/tile.cuh"
 
 // The tuner's other way to read float32, which does not use the read-only cache.

@@ -50,7 +50,7 @@ __global__ void __launch_bounds__(kThreads, N * sizeof(Key) <= 128 ? 4 : 2)
 }
 
 template <class Key>
-void launch_network(Context& context, const RankProblem& problem, int* met_lossy) {
+void launch_network(Context& context, const RankProblem& problem, int* needs_restoring) {
   const auto& [z, y, x] = problem.stencil.axes;
   const auto tiling_of = [&](int height) {
     return Tiling(problem.stencil, problem.input, width_of(problem.dtype), 64, height, 1, false);
@@ -74,16 +74,17 @@ void launch_network(Context& context, const RankProblem& problem, int* met_lossy
     std::copy_n(offsets, kWires, used.bytes);
     launch(context, select_in_tiles<Key, kWires>,
            {tiling.blocks, kThreads, static_cast<int64_t>(bytes_of(tiling))},
-           KeyImages<Key>(problem, false, met_lossy), tiling,
+           KeyImages<Key>(problem, false, needs_restoring), tiling,
            NetworkRule<kWires, Key>(problem.rule), used);
   });
 }
 
 }  // namespace
 
-void rank_by_network(Context& context, const RankProblem& problem, int* met_lossy) {
-  with_register_key(problem.dtype,
-                    [&](auto key) { launch_network<decltype(key)>(context, problem, met_lossy); });
+void rank_by_network(Context& context, const RankProblem& problem, int* needs_restoring) {
+  with_register_key(problem.dtype, [&](auto key) {
+    launch_network<decltype(key)>(context, problem, needs_restoring);
+  });
 }
 
 }  // namespace thops::cuda

@@ -147,13 +147,13 @@ __global__ void __launch_bounds__(kThreads, Side < 7 ? 5 : 4)
   };
   filter_strip<Side>(images.stencil, strips, reader_of, static_cast<Element*>(images.output),
                      filter);
-  if (filter.is_lossy) *images.met_lossy = 1;
+  if (filter.is_lossy) *images.needs_restoring = 1;
 }
 
 // `kernel_for(element)` picks the kernel. False for the dtypes that images rarely have.
 template <class KernelFor>
-bool launch_strips(Context& context, const RankProblem& problem, bool is_reversed, int* met_lossy,
-                   KernelFor kernel_for) {
+bool launch_strips(Context& context, const RankProblem& problem, bool is_reversed,
+                   int* needs_restoring, KernelFor kernel_for) {
   // Whole turns of the ring; small images need more threads.
   const int side = problem.stencil.axes[kX].window;
   const int rows = round_up(problem.stencil.pixels() < 1 << 22 ? 8 : 15, side) - (side - 1);
@@ -161,7 +161,7 @@ bool launch_strips(Context& context, const RankProblem& problem, bool is_reverse
   const auto run = [&](auto border) {
     memcpy(&border, &problem.value_bits, sizeof border);
     launch(context, kernel_for(border), {strips.blocks, kThreads},
-           KeyImages<int32_t>(problem, is_reversed, met_lossy), strips, border, is_reversed);
+           KeyImages<int32_t>(problem, is_reversed, needs_restoring), strips, border, is_reversed);
     return true;
   };
   if (problem.dtype == DType::UInt8 || problem.dtype == DType::Bool) return run(uint8_t{});
@@ -175,23 +175,24 @@ bool launch_strips(Context& context, const RankProblem& problem, bool is_reverse
 }  // namespace
 
 bool extremum_by_strips(Context& context, const RankProblem& problem, bool is_minimum,
-                        int* met_lossy) {
+                        int* needs_restoring) {
   const int side = strip_window(problem.stencil, problem.input, width_of(problem.dtype));
   bool has_run = false;
   with_strip_window(side, [&](auto known) {
-    has_run = side != 0 && launch_strips(context, problem, is_minimum, met_lossy, [](auto element) {
-                using Element = decltype(element);
-                constexpr int kSide = decltype(known)::value;
-                return select_in_strips<Element, kSide, MaximumFilter<Element, kSide>>;
-              });
+    has_run =
+        side != 0 && launch_strips(context, problem, is_minimum, needs_restoring, [](auto element) {
+          using Element = decltype(element);
+          constexpr int kSide = decltype(known)::value;
+          return select_in_strips<Element, kSide, MaximumFilter<Element, kSide>>;
+        });
   });
   return has_run;
 }
 
-bool median_by_strips(Context& context, const RankProblem& problem, int* met_lossy) {
+bool median_by_strips(Context& context, const RankProblem& problem, int* needs_restoring) {
   const int side = strip_window(problem.stencil, problem.input, width_of(problem.dtype));
   if (side != 3 || problem.rule.ignores_nan || problem.rule.full_rank() != 4) return false;
-  return launch_strips(context, problem, false, met_lossy, [](auto element) {
+  return launch_strips(context, problem, false, needs_restoring, [](auto element) {
     return select_in_strips<decltype(element), 3, MedianFilter<decltype(element)>>;
   });
 }

@@ -7,10 +7,26 @@
 namespace thops::cuda {
 namespace {
 
-constexpr int kItems = 16;
+constexpr int kItems = 16;  // cells of the tile for each thread
+constexpr int kDigitBits = 5;
+
+// A small tile leaves room for several blocks on a multiprocessor, but has more halo to sort.
+constexpr int kSmallTileThreads = 256;
+constexpr int kLargeTileThreads = 1024;
+
+// The most cells that a tile may sort for each of its results. Past the first limit the large tile
+// is faster than the small one. Past the others, the call is left to bisection.
+constexpr int kCellsWorthSmallTile = 4;
+constexpr int kMaxCellsOfLargeTile = 2000;
+constexpr int kMaxCellsOfSmallTile = 500;
+
+// One spare cell after every 32 lets threads read their runs of kItems without bank conflicts.
+THOPS_INLINE constexpr int spaced(int cell) {
+  return cell + cell / kWarpSize;
+}
 
 template <class Key, int Threads>
-using TileSort = cub::BlockRadixSort<Key, Threads, kItems, uint16_t, 5>;
+using TileSort = cub::BlockRadixSort<Key, Threads, kItems, uint16_t, kDigitBits>;
 
 struct WalkArguments {
   WindowRank rule;
@@ -67,7 +83,7 @@ __global__ void __launch_bounds__(Threads)
 #pragma unroll 2
   for (int i = threadIdx.x; i < Threads * kItems; i += Threads) {
     const Key key = i < tile.count() ? key_at(pack(i)) : kMaxKey<Key>;
-    loaded[i + i / 32] = key;
+    loaded[spaced(i)] = key;
     nans += i < tile.count() && images.codec.is_nan(key);
   }
   images.report(is_lossy);
@@ -77,7 +93,7 @@ __global__ void __launch_bounds__(Threads)
 #pragma unroll
   for (int i = 0; i < kItems; ++i) {
     indices[i] = threadIdx.x * kItems + i;
-    keys[i] = loaded[indices[i] + indices[i] / 32];
+    keys[i] = loaded[spaced(indices[i])];
   }
   __syncthreads();
   // A NaN's key and infinity's differ in the element's own bits too.
@@ -123,16 +139,17 @@ __global__ void __launch_bounds__(Threads)
 
 // False if the tile would be nearly all halo.
 template <class Key, int Threads>
-bool launch_walk(Context& context, const RankProblem& problem, int* met_lossy, int most_halo) {
+bool launch_walk(Context& context, const RankProblem& problem, int* needs_restoring,
+                 int max_cells_per_result) {
   const Stencil& stencil = problem.stencil;
   constexpr int kCapacity = Threads * kItems;
   constexpr int64_t kBytes =
-      greater<int64_t>(kSharedBytes<Key, Threads>, (kCapacity + kCapacity / 32) * sizeof(Key));
+      greater<int64_t>(kSharedBytes<Key, Threads>, spaced(kCapacity) * sizeof(Key));
   if (kBytes > dynamic_shared_limit(context) || problem.rule.count > kCapacity) return false;
   const TileShape shape = grow_tile(stencil, kCapacity);
   const int64_t outputs = int64_t{shape.outputs[kZ]} * shape.outputs[kY] * shape.outputs[kX];
   const TileCoordinates tile(stencil, shape.outputs);
-  if (tile.count() > most_halo * outputs) return false;
+  if (tile.count() > max_cells_per_result * outputs) return false;
 
   WalkArguments arguments{
       problem.rule, tile, {}, {}, Divisor(tile.extents[kX]), Divisor(tile.extents[kY])};
@@ -143,19 +160,23 @@ bool launch_walk(Context& context, const RankProblem& problem, int* met_lossy, i
     blocks *= arguments.tiles[a].value();
   }
   launch(context, walk_tiles<Key, Threads>, {blocks, Threads, kBytes},
-         KeyImages<Key>(problem, false, met_lossy), arguments);
+         KeyImages<Key>(problem, false, needs_restoring), arguments);
   return true;
 }
 
 }  // namespace
 
-bool rank_by_walk(Context& context, const RankProblem& problem, int* met_lossy) {
+bool rank_by_walk(Context& context, const RankProblem& problem, int* needs_restoring) {
   bool fits = false;
   with_register_key(problem.dtype, [&](auto type) {
     using Key = decltype(type);
-    fits = launch_walk<Key, 256>(context, problem, met_lossy, 4) ||
-           launch_walk<Key, 1024>(context, problem, met_lossy, 2000) ||
-           launch_walk<Key, 256>(context, problem, met_lossy, 500);
+    // The last is for a device whose shared memory cannot hold the large tile.
+    fits = launch_walk<Key, kSmallTileThreads>(context, problem, needs_restoring,
+                                               kCellsWorthSmallTile) ||
+           launch_walk<Key, kLargeTileThreads>(context, problem, needs_restoring,
+                                               kMaxCellsOfLargeTile) ||
+           launch_walk<Key, kSmallTileThreads>(context, problem, needs_restoring,
+                                               kMaxCellsOfSmallTile);
   });
   return fits;
 }

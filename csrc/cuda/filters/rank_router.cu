@@ -1,53 +1,73 @@
 #include "core/filters/rank_network.h"
+#include "core/tuning/routing.h"
 #include "cuda/filters/pixels.cuh"
 #include "cuda/filters/strategies.h"
-#include "cuda/filters/tile.cuh"
 #include "cuda/runtime/kernels.h"
 
 namespace thops::cuda {
 namespace {
 
+void route_pass(Context& context, const RankProblem& pass, bool is_minimum, int* needs_restoring) {
+  const int longest = greater(pass.stencil.axes[kY].window, pass.stencil.axes[kX].window);
+  route({
+      {.name = "cuda/rank_filter/extremum_strips",
+       .run = [&] { return extremum_by_strips(context, pass, is_minimum, needs_restoring); }},
+      {.name = "cuda/rank_filter/extremum_tiles",
+       .fits = longest <= kMaxTiledExtremum,
+       .run = [&] { extremum_by_tiles(context, pass, is_minimum, needs_restoring); }},
+      {.name = "cuda/rank_filter/extremum_scans",
+       .fits = longest > 1 && longest == pass.stencil.window_count(),
+       .run = [&] { extremum_by_scans(context, pass, is_minimum, needs_restoring); }},
+  });
+}
+
 // The axes with short windows share one pass, and each of the others has its own.
-void extremum(Context& context, RankProblem problem, int* met_lossy) {
+void extremum(Context& context, RankProblem problem, int* needs_restoring) {
   const bool is_minimum = problem.is_minimum();
   problem.stencil = with_windows_clipped(problem.stencil);
-  AxisSet own_passes = fuses_planes(problem.stencil) ? 0 : 1U << kZ;
+  AxisSet own_passes = fuses_planes(context, problem.stencil) ? 0 : 1U << kZ;
   for (const int a : {kY, kX})
     own_passes |= (problem.stencil.axes[a].window > kMaxTiledExtremum) << a;
   run_extremum_passes(
       problem, own_passes,
-      [&](const RankProblem& part) {
-        const Axis(&axes)[kAxes] = part.stencil.axes;
-        if (greater(axes[kY].window, axes[kX].window) > kMaxTiledExtremum) {
-          extremum_by_scans(context, part, is_minimum, met_lossy);
-        } else if (!extremum_by_strips(context, part, is_minimum, met_lossy)) {
-          extremum_by_tiles(context, part, is_minimum, met_lossy);
-        }
-      },
+      [&](const RankProblem& pass) { route_pass(context, pass, is_minimum, needs_restoring); },
       [&](int64_t bytes) { return context.scratch<std::byte>(bytes); });
+}
+
+template <class Key>
+void route_rank(Context& context, const RankProblem& problem) {
+  const bool has_lossy_keys = is_floating(problem.dtype);
+  int* const needs_restoring = has_lossy_keys ? zeroed_scratch<int>(context, 1) : nullptr;
+  const auto bisect = [&] {
+    for_each_pixel(context, BisectPixel<Key>(problem));
+    // It does not watch what it reads, so the flag is set for it.
+    if (has_lossy_keys) check(cudaMemsetAsync(needs_restoring, 1, /*count=*/1, context.stream));
+  };
+  if (problem.is_minimum() || problem.is_maximum()) {
+    extremum(context, problem, needs_restoring);
+  } else {
+    route({
+        {.name = "cuda/rank_filter/median_strips",
+         .run = [&] { return median_by_strips(context, problem, needs_restoring); }},
+        {.name = "cuda/rank_filter/network",
+         .fits = fits_network(problem.rule),
+         .run = [&] { rank_by_network(context, problem, needs_restoring); }},
+        {.name = "cuda/rank_filter/walk",
+         .run = [&] { return rank_by_walk(context, problem, needs_restoring); }},
+        {.name = "cuda/rank_filter/bisection", .run = bisect},
+    });
+  }
+  if constexpr (sizeof(Key) > 1) {
+    if (has_lossy_keys)
+      for_each_pixel(context, RestoreBits<Key>(problem), PixelSet(problem.stencil),
+                     needs_restoring);
+  }
 }
 
 }  // namespace
 
 void rank_filter(Context& context, const RankProblem& problem) {
-  int* met_lossy = is_floating(problem.dtype) ? zeroed_scratch<int>(context, 1) : nullptr;
-  with_key_type(problem.dtype, [&](auto type) {
-    using Key = decltype(type);
-    if (problem.is_minimum() || problem.is_maximum()) {
-      extremum(context, problem, met_lossy);
-    } else if (fits_network(problem.rule)) {
-      if (!median_by_strips(context, problem, met_lossy))
-        rank_by_network(context, problem, met_lossy);
-    } else if (!rank_by_walk(context, problem, met_lossy)) {
-      for_each_pixel(context, BisectPixel<Key>(problem));
-      met_lossy = nullptr;  // it keeps no flag
-    }
-    if constexpr (sizeof(Key) > 1) {
-      if (is_floating(problem.dtype)) {
-        for_each_pixel(context, RestoreBits<Key>(problem), PixelSet(problem.stencil), met_lossy);
-      }
-    }
-  });
+  with_key_type(problem.dtype, [&]<class Key>(Key) { route_rank<Key>(context, problem); });
 }
 
 void find_sources(Context& context, const SourcesProblem& problem) {

@@ -87,21 +87,8 @@ bool launch_tiles(Context& context, const LinearProblem& problem, CudaSeparableT
 
 }  // namespace
 
-bool separable_by_tiles(Context& context, const LinearProblem& problem) {
-  const auto& [z, y, x] = problem.stencil.axes;
-  if (!fuses_planes(problem.stencil)) return false;
-  const int bytes = problem.works_in_double ? 8 : width_of(problem.dtype);
-  const auto tuning_of = [&](Tunable kernel) {
-    return problem.tuning->get<CudaSeparableTuning>(bytes, problem.stencil.pixels() * bytes,
-                                                    kernel);
-  };
-  const bool is_wide = greater(x.window, y.window) > CudaSeparableTuning::kMaxNarrowWindow;
-  CudaSeparableTuning tuning =
-      tuning_of(is_wide ? Tunable::CudaWideSeparable : Tunable::CudaSeparable);
-  if (tuning.tile == 0) {
-    if (separable_by_strips(context, problem, tuning)) return true;
-    tuning = tuning_of(Tunable::CudaWideSeparable);  // which always has a tile
-  }
+bool separable_by_tiles(Context& context, const LinearProblem& problem,
+                        const CudaSeparableTuning& tuning) {
   return problem.works_in_double ? launch_tiles<double>(context, problem, tuning)
                                  : launch_tiles<float>(context, problem, tuning);
 }

@@ -168,7 +168,7 @@ bool separable_by_warps(Context& context, const LinearProblem& problem) {
 
   // Strips are as tall as they can be while their number fills whole waves of warps.
   const int64_t columns = ceil_div(x.size, kWidth) * z.size * stencil.images.count();
-  const int64_t wave = int64_t{context.limits.multiprocessors} * kBlocksPerMultiprocessor * kWarps;
+  const int64_t wave = int64_t{context.device.multiprocessors} * kBlocksPerMultiprocessor * kWarps;
   const int64_t waves = ceil_div(columns * ceil_div(y.size, kMaxRows), wave);
   Plan plan;
   plan.rows = ceil_div(y.size, waves * wave / columns);

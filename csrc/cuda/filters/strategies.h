@@ -3,30 +3,35 @@
 #include "core/filters/bilateral_gradient.h"
 #include "core/filters/linear.h"
 #include "core/filters/rank_gradient.h"
+#include "core/filters/tuning.h"
 #include "cuda/runtime/context.h"
 
 // Those that return a bool do nothing, and return false, for a problem that is not theirs.
 // Weights are on the device, or in the problem.
 namespace thops::cuda {
 
-bool separable_by_tiles(Context& context, const LinearProblem& problem);
+// Whether one pass should take all three axes, and so load each plane of a window for every result.
+bool fuses_planes(const Context& context, const Stencil& stencil);
 
+bool separable_by_tiles(Context& context, const LinearProblem& problem,
+                        const CudaSeparableTuning& tuning);
 bool separable_by_strips(Context& context, const LinearProblem& problem,
                          const CudaSeparableTuning& tuning);
 bool separable_by_warps(Context& context, const LinearProblem& problem);
 bool dense_by_tiles(Context& context, const LinearProblem& problem);
 
-// `met_lossy` is null for integers. Kernels set it if they read a -0 or a NaN.
+// `needs_restoring` is a flag on the device, which kernels set if they read a -0 or a NaN. Integers
+// have neither, and their flag is null.
 void extremum_by_tiles(Context& context, const RankProblem& problem, bool is_minimum,
-                       int* met_lossy);
+                       int* needs_restoring);
 // The window is along one axis.
 void extremum_by_scans(Context& context, const RankProblem& problem, bool is_minimum,
-                       int* met_lossy);
+                       int* needs_restoring);
 bool extremum_by_strips(Context& context, const RankProblem& problem, bool is_minimum,
-                        int* met_lossy);
-bool median_by_strips(Context& context, const RankProblem& problem, int* met_lossy);
-void rank_by_network(Context& context, const RankProblem& problem, int* met_lossy);
-bool rank_by_walk(Context& context, const RankProblem& problem, int* met_lossy);
+                        int* needs_restoring);
+bool median_by_strips(Context& context, const RankProblem& problem, int* needs_restoring);
+void rank_by_network(Context& context, const RankProblem& problem, int* needs_restoring);
+bool rank_by_walk(Context& context, const RankProblem& problem, int* needs_restoring);
 
 // The longest side, along x or y, that extremum_by_tiles takes.
 inline constexpr int kMaxTiledExtremum = 32;

@@ -21,13 +21,6 @@ inline bool has_aligned_quads(const Stencil& stencil, const void* input, int ele
   return x.stride == 1 && bits % 4 == 0;
 }
 
-// Each plane of a window is loaded for every result. Only where launches are most of the time does
-// that beat a pass of its own along z.
-inline bool fuses_planes(const Stencil& stencil) {
-  return stencil.axes[kZ].window == 1 ||
-         (stencil.axes[kZ].window <= 7 && stencil.pixels() <= 1 << 18);
-}
-
 struct Tiling {
   int width;   // outputs; a power of two, 32 or more
   int height;  // outputs

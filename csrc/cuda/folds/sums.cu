@@ -1,9 +1,11 @@
+#include "core/folds/assemble.h"
+#include "cuda/folds/strategies.h"
 #include "cuda/primitives/fold/engine.cuh"
 
 namespace thops::cuda {
 
 void fold_sums(Context& context, const FoldProblem& problem) {
-  with_sum_functor(problem, [&](const auto& fold) { run_fold(context, fold); });
+  with_sum_fold(problem, [&](const auto& fold) { run_fold(context, fold); });
 }
 
 }  // namespace thops::cuda

@@ -1,5 +1,8 @@
-// The part of every generated kernel that is not its program. NVRTC gets this text after that of
-// core/fusion/arithmetic.h, so it may use no header.
+// The part of every generated kernel that is not its program. Only NVRTC compiles it.
+#pragma once
+
+#include "core/fusion/arithmetic.h"
+
 namespace math = thops::fuse::arithmetic;
 
 // Each stored type, with the way to and from its working type

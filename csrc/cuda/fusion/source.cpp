@@ -4,25 +4,23 @@
 #include <utility>
 
 #include "cuda/fusion/variant.h"
-#include "fuse_prelude.h"
 
 namespace thops::cuda {
 namespace {
 
 using fuse::Node;
 using fuse::Op;
-using fuse::Type;
 
-const char* c_type(Type type) {
-  return type == Type::Int32     ? "int"
-         : type == Type::Int64   ? "long long"
-         : type == Type::UInt64  ? "unsigned long long"
-         : type == Type::Float32 ? "float"
-                                 : "double";
+const char* c_type(DType type) {
+  return type == DType::Int32     ? "int"
+         : type == DType::Int64   ? "long long"
+         : type == DType::UInt64  ? "unsigned long long"
+         : type == DType::Float32 ? "float"
+                                  : "double";
 }
 
-std::string format_of(Type type) {
-  return std::string(name_of(type)) + "_format";
+std::string format_of(DType type) {
+  return std::string(fuse::name_of(type)) + "_format";
 }
 
 // A thread loads all its packs, computes, and then stores, so that its loads overlap.
@@ -34,8 +32,8 @@ class Generator {
   }
 
   std::string run() && {
-    out_ << kFusePrelude << "\nusing Index = " << (variant_.has_wide_index ? "long long" : "int")
-         << ";\n"
+    out_ << "#include \"cuda/fusion/prelude.cuh\"\n"
+         << "\nusing Index = " << (variant_.has_wide_index ? "long long" : "int") << ";\n"
          << "constexpr int kThreads = " << kFusedThreads << ", kPack = " << +variant_.pack
          << ", kPacks = " << +variant_.packs << ";\n"
          << "struct Arguments { unsigned long long word[" << words_.total() << "]; };\n";
@@ -61,7 +59,7 @@ class Generator {
   bool is_called(const Node& node) const { return variant_.calls_functions && cost_of(node) > 2; }
 
   void functions() {
-    std::set<std::pair<Op, Type>> defined;
+    std::set<std::pair<Op, DType>> defined;
     for (const Node& node : kernel_.nodes) {
       if (!is_called(node) || !defined.emplace(node.op, node.type).second) continue;
       const std::string type = c_type(node.type);
@@ -157,14 +155,14 @@ class Generator {
   void expression(const Node& node) {
     const std::string format = format_of(node.stored);
     if (node.op == Op::Input) {
-      const bool keeps_sign = node.stored == Type::Float16 && reads_signs_;
+      const bool keeps_sign = node.stored == DType::Float16 && reads_signs_;
       out_ << format << (keeps_sign ? "::load_with_sign(in" : "::load(in") << node.payload
            << "[pack].at[lane])";
     } else if (node.op == Op::Constant) {
       // By its bits, which also spell infinities, NaN and the least integer
-      const char* reader = node.type == Type::Float32   ? "__uint_as_float"
-                           : node.type == Type::Float64 ? "__longlong_as_double"
-                                                        : "";
+      const char* reader = node.type == DType::Float32   ? "__uint_as_float"
+                           : node.type == DType::Float64 ? "__longlong_as_double"
+                                                         : "";
       out_ << reader << "(0x" << std::hex << static_cast<uint64_t>(bytes_of(node)) << std::dec
            << "ULL)";
     } else if (node.op == Op::Convert) {

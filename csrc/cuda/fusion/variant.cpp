@@ -71,7 +71,7 @@ FusedVariant choose_variant(const FusedProblem& problem, int architecture) {
   for (const fuse::Node& node : kernel.nodes) cost += cost_of(node);
   int widest = 1;
   int bytes = 0;
-  const auto count_operand = [&](fuse::Type type) {
+  const auto count_operand = [&](DType type) {
     widest = std::max(widest, width_of(type));
     bytes += width_of(type);
   };

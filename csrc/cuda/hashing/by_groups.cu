@@ -6,6 +6,7 @@
 #include "cuda/hashing/thread_hash.cuh"
 #include "cuda/runtime/kernels.h"
 #include "cuda/runtime/launch.cuh"
+#include "cuda/runtime/upload.h"
 
 namespace thops::cuda {
 namespace {
@@ -145,7 +146,7 @@ __global__ void __launch_bounds__(kThreads)
 // its work. But the blocks must stay many enough to share out evenly.
 int leaves_per_block(const Context& context, int64_t chunks, int chunks_per_thread) {
   if (chunks_per_thread != 0) return chunks_per_thread * kThreads;
-  return chunks >= int64_t{context.limits.multiprocessors} * 32 * kThreads ? 2 * kThreads
+  return chunks >= int64_t{context.device.multiprocessors} * 32 * kThreads ? 2 * kThreads
                                                                            : kThreads;
 }
 
@@ -208,7 +209,7 @@ void blake3_list(Context& context, const Blake3ListProblem& problem) {
     }
     check_countable(list.size() <= INT32_MAX);
     pass.list_size = list.size();
-    pass.list = context.upload<Listed>(list);
+    pass.list = upload<Listed>(context, list);
     launch_pass(context, pass, blocks);
     list = std::move(above);
   }

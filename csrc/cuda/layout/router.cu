@@ -1,4 +1,6 @@
+#include "core/tuning/routing.h"
 #include "cuda/layout/strategies.h"
+#include "cuda/runtime/check.h"
 #include "cuda/runtime/kernels.h"
 
 namespace thops::cuda {
@@ -18,25 +20,38 @@ bool fills_tiles(const MatrixView& view, int64_t element_bytes) {
          lesser(x, y) * element_bytes >= kMinSideBytes && x * y * element_bytes >= kMinMatrixBytes;
 }
 
+bool try_channels(Context& context, const PermuteProblem& problem) {
+  const auto view = view_as_channels(problem, kMinPlaneBytes);
+  if (!view || !view->is_aligned) return false;
+  permute_by_channels(context, problem, *view);
+  return true;
+}
+
+bool try_tiles(Context& context, const PermuteProblem& problem) {
+  const auto view = view_as_matrices(problem);
+  if (!view || !fills_tiles(*view, problem.plan.run_bytes)) return false;
+  permute_by_tiles(context, problem, *view);
+  return true;
+}
+
 }  // namespace
 
 void permute(Context& context, const PermuteProblem& problem) {
   const CopyPlan& plan = problem.plan;
-  if (plan.rank == 0) {
-    return check(cudaMemcpyAsync(problem.output, problem.input, plan.bytes,
-                                 cudaMemcpyDeviceToDevice, context.stream));
-  }
-  if (plan.run_bytes >= kMinRowBytes && plan.bytes / 16 <= INT32_MAX &&
-      aligned_width(problem) == 16) {
-    return permute_by_rows(context, problem);
-  }
-  if (const auto view = view_as_channels(problem, kMinPlaneBytes); view && view->is_aligned) {
-    return permute_by_channels(context, problem, *view);
-  }
-  if (const auto view = view_as_matrices(problem); view && fills_tiles(*view, plan.run_bytes)) {
-    return permute_by_tiles(context, problem, *view);
-  }
-  permute_by_boxes(context, problem);
+  const auto copy = [&] {
+    check(cudaMemcpyAsync(problem.output, problem.input, plan.bytes, cudaMemcpyDeviceToDevice,
+                          context.stream));
+  };
+  route({
+      {.name = "cuda/permute/copy", .fits = plan.rank == 0, .run = copy},
+      {.name = "cuda/permute/rows",
+       .fits = plan.bytes / 16 <= INT32_MAX && aligned_width(problem) == 16,
+       .pays = plan.run_bytes >= kMinRowBytes,
+       .run = [&] { permute_by_rows(context, problem); }},
+      {.name = "cuda/permute/channels", .run = [&] { return try_channels(context, problem); }},
+      {.name = "cuda/permute/tiles", .run = [&] { return try_tiles(context, problem); }},
+      {.name = "cuda/permute/boxes", .run = [&] { permute_by_boxes(context, problem); }},
+  });
 }
 
 }  // namespace thops::cuda

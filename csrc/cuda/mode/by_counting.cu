@@ -61,7 +61,7 @@ template <class Key>
 void mode_by_counting(Context& context, const ModeTask<Key>& task) {
   const SlicePlan& plan = task.input.plan;
   const RowChunks chunks =
-      RowChunks::of(plan, 8 * context.limits.multiprocessors / kBands<Key>, 1 << 14);
+      RowChunks::of(plan, 8 * context.device.multiprocessors / kBands<Key>, 1 << 14);
   uint32_t* totals = zeroed_scratch<uint32_t>(context, plan.slices * kKeys<Key>);
   auto* candidates = context.scratch<Tally<Key>>(plan.slices * kBands<Key>);
   launch(context, count_keys<Key>, {chunks.blocks(plan) * kBands<Key>, kThreads}, task.input,

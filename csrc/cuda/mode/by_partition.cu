@@ -247,7 +247,7 @@ void mode_by_partition(Context& context, const ModeTask<Key>& task) {
 
   launch(context, sample_hot_keys<Key>, {plan.slices, kThreads}, task.input, part);
 
-  const RowChunks chunks = RowChunks::of(plan, 4 * context.limits.multiprocessors, 1 << 13);
+  const RowChunks chunks = RowChunks::of(plan, 4 * context.device.multiprocessors, 1 << 13);
   launch(context, count_bins<Key>,
          {chunks.blocks(plan), kThreads, SharedBins<Key>::bytes(split, split.bins())}, task.input,
          chunks, part);

@@ -4,6 +4,7 @@
 
 #include "core/mode/problem.h"
 #include "cuda/primitives/slices/team_tile.cuh"
+#include "cuda/primitives/sort/in_team.cuh"
 
 namespace thops::cuda {
 

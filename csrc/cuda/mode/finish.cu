@@ -70,7 +70,7 @@ void finish_mode(Context& context, const ModeTask<Key>& task, const Tally<Key>* 
   auto* winners = context.scratch<Winner<Key>>(plan.slices);
   launch(context, elect<Key>, {plan.slices, kThreads}, task.input, candidates,
          static_cast<uint32_t>(per_row), winners);
-  const RowChunks chunks = RowChunks::of(plan, 4 * context.limits.multiprocessors, 1 << 12);
+  const RowChunks chunks = RowChunks::of(plan, 4 * context.device.multiprocessors, 1 << 12);
   launch(context, locate_winners<Key>, {chunks.blocks(plan), kThreads}, task, chunks, winners);
 }
 

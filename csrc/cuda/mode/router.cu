@@ -1,3 +1,5 @@
+#include "core/tuning/gpu_limits.h"
+#include "core/tuning/routing.h"
 #include "cuda/mode/strategies.h"
 #include "cuda/primitives/slices/rows.cuh"
 #include "cuda/primitives/slices/thread_slice.cuh"
@@ -9,32 +11,48 @@ namespace {
 // From here on, 65,536 counters of 4 bytes are at most half the size of the slice.
 constexpr int64_t kMinLengthToCount16BitKeys = 1 << 18;
 
-// Past this, a team's 256 counters cost less than a sort.
-constexpr int64_t kMaxLengthToSortBytes = 128;
-
 template <class Key>
-void route(Context& context, ModeTask<Key> task) {
+void route_mode(Context& context, const ModeTask<Key>& task) {
+  constexpr bool kIsByte = sizeof(Key) == 1;
   const int64_t length = task.input.plan.length;
-  if (length <= kMaxThreadSliceLength) return mode_by_thread(context, task);
-  if (length <= (sizeof(Key) == 1 ? kMaxLengthToSortBytes : kMaxWarpSliceLength)) {
-    return mode_by_warp(context, task);
-  }
-  if (fits_mode_by_team<Key>(context, task.input.plan)) return mode_by_team(context, task);
-
-  task.input = as_rows(context, task.input);
-  if constexpr (sizeof(Key) <= 2) {
-    if (sizeof(Key) == 1 || length >= kMinLengthToCount16BitKeys) {
-      return mode_by_counting(context, task);
-    }
-  }
-  if constexpr (sizeof(Key) > 1) mode_by_partition(context, task);
+  const GpuLimits& limits = gpu_limits(context.device.architecture);
+  const auto in_rows = [&] {
+    ModeTask<Key> moved = task;
+    moved.input = as_rows(context, task.input);
+    return moved;
+  };
+  route({
+      {.name = "cuda/mode/thread",
+       .fits = length <= kMaxThreadSliceLength,
+       .run = [&] { mode_by_thread(context, task); }},
+      {.name = "cuda/mode/warp",
+       .fits = length <= kMaxWarpSliceLength,
+       .pays = !kIsByte || length <= limits.max_length_to_sort_bytes_for_mode,
+       .run = [&] { mode_by_warp(context, task); }},
+      {.name = "cuda/mode/team",
+       .fits = fits_mode_by_team<Key>(context, task.input.plan),
+       .run = [&] { mode_by_team(context, task); }},
+      {.name = "cuda/mode/counting",
+       .fits = sizeof(Key) <= 2,
+       .pays = kIsByte || length >= kMinLengthToCount16BitKeys,
+       .run =
+           [&] {
+             if constexpr (sizeof(Key) <= 2) mode_by_counting(context, in_rows());
+           }},
+      {.name = "cuda/mode/partition",
+       .fits = !kIsByte,
+       .run =
+           [&] {
+             if constexpr (!kIsByte) mode_by_partition(context, in_rows());
+           }},
+  });
 }
 
 }  // namespace
 
 void mode(Context& context, const ModeProblem& problem) {
   with_key_type(problem.input.dtype,
-                [&]<class Key>(Key) { route(context, ModeTask<Key>(problem)); });
+                [&]<class Key>(Key) { route_mode(context, ModeTask<Key>(problem)); });
 }
 
 }  // namespace thops::cuda

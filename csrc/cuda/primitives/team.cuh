@@ -2,8 +2,9 @@
 
 #include <cstdint>
 #include <cstring>
+#include <type_traits>
 
-#include "cuda/runtime/launch.cuh"
+#include "cuda/primitives/block.cuh"
 
 namespace thops::cuda {
 

@@ -1,10 +1,13 @@
+#include <atomic>
 #include <stdexcept>
-#include <string>
 
+#include "cuda/runtime/check.h"
 #include "cuda/runtime/context.h"
 
 namespace thops::cuda {
 namespace {
+
+constexpr int kMaxDevices = 128;  // torch numbers them with a signed byte
 
 __global__ void probe() {}
 
@@ -20,12 +23,21 @@ void check(cudaError_t status) {
   throw std::runtime_error(message);
 }
 
-DeviceLimits query_limits(int device) {
-  DeviceLimits limits{};
-  check(cudaDeviceGetAttribute(&limits.multiprocessors, cudaDevAttrMultiProcessorCount, device));
-  check(cudaDeviceGetAttribute(&limits.shared_bytes_per_block,
-                               cudaDevAttrMaxSharedMemoryPerBlockOptin, device));
-  return limits;
+const DeviceProperties& properties_of(int device) {
+  static std::atomic<const DeviceProperties*> known[kMaxDevices];
+  if (const DeviceProperties* found = known[device]) return *found;
+  const auto attribute = [&](cudaDeviceAttr which) {
+    int value = 0;
+    check(cudaDeviceGetAttribute(&value, which, device));
+    return value;
+  };
+  // Threads that race here each make a copy, and all are kept.
+  return *(known[device] = new DeviceProperties{
+               .architecture = 10 * attribute(cudaDevAttrComputeCapabilityMajor) +
+                               attribute(cudaDevAttrComputeCapabilityMinor),
+               .multiprocessors = attribute(cudaDevAttrMultiProcessorCount),
+               .threads_per_multiprocessor = attribute(cudaDevAttrMaxThreadsPerMultiProcessor),
+               .shared_bytes_per_block = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin)});
 }
 
 bool has_code_for_device() {
@@ -35,10 +47,10 @@ bool has_code_for_device() {
   return false;
 }
 
-DeviceModel query_model(int device) {
+std::string model_name(int device) {
   cudaDeviceProp properties{};
   check(cudaGetDeviceProperties(&properties, device));
-  return {properties.name, 10 * properties.major + properties.minor};
+  return properties.name;
 }
 
 }  // namespace thops::cuda

@@ -1,25 +1,29 @@
 #pragma once
 
-#include <cuda_runtime_api.h>
-
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <span>
 #include <string>
+
+#include "core/base/portability.h"
+
+// The binding includes this file, and must compile without the CUDA toolkit's headers.
+struct CUstream_st;
 
 namespace thops::cuda {
 
-struct DeviceLimits {
+struct DeviceProperties {
+  int architecture;  // 90 for sm_90
   int multiprocessors;
+  int threads_per_multiprocessor;
   int shared_bytes_per_block;  // with the opt-in beyond 48 KiB
 };
 
 // What a kernel needs from the framework. The input's device is current while one exists.
 class Context {
  public:
-  cudaStream_t stream = nullptr;
-  DeviceLimits limits{};
+  CUstream_st* stream = nullptr;
+  DeviceProperties device{};
 
   // Uninitialised memory, aligned to 256 bytes, valid for all work that the operator queues.
   template <class T>
@@ -27,37 +31,22 @@ class Context {
     return static_cast<T*>(allocate(static_cast<size_t>(count) * sizeof(T)));
   }
 
-  // A copy in scratch memory, made without waiting for the stream. A CUDA graph cannot replay it.
-  template <class T>
-  const T* upload(std::span<const T> items) {
-    T* copy = scratch<T>(items.size());
-    copy_from_host(copy, items.data(), items.size_bytes());
-    return copy;
-  }
-
  protected:
   ~Context() = default;
   virtual void* allocate(size_t bytes) = 0;
-  virtual void copy_from_host(void* target, const void* source, size_t bytes) = 0;
 };
 
-// Throws std::runtime_error for anything but success.
-void check(cudaError_t status);
+// Only the first call for a device asks the driver.
+THOPS_KERNELS_API const DeviceProperties& properties_of(int device);
 
-DeviceLimits query_limits(int device);
+THOPS_KERNELS_API std::string model_name(int device);
 
 // Whether the build has code that the current device can run.
-bool has_code_for_device();
-
-struct DeviceModel {
-  std::string name;
-  int architecture;  // 90 for sm_90
-};
-
-DeviceModel query_model(int device);
+THOPS_KERNELS_API bool has_code_for_device();
 
 // The time that the device takes for what `queue_calls` queues. The stream is held up meanwhile, so
 // that kernels shorter than their launch are timed too. Waits for the device.
-double device_microseconds(Context& context, int calls, const std::function<void()>& queue_calls);
+THOPS_KERNELS_API double device_microseconds(Context& context, int calls,
+                                             const std::function<void()>& queue_calls);
 
 }  // namespace thops::cuda

@@ -5,20 +5,22 @@
 #include <stdexcept>
 #include <type_traits>
 
-#include "core/base/arithmetic.h"
+#include "cuda/primitives/block.cuh"
+#include "cuda/runtime/check.h"
 #include "cuda/runtime/context.h"
 
 namespace thops::cuda {
-
-inline constexpr int kWarpSize = 32;
-inline constexpr unsigned kAllLanes = 0xffffffffU;
-inline constexpr int kMaxBlockThreads = 1024;
 
 // Set aside for a kernel's __shared__ variables, which count against the same limit.
 inline constexpr int kStaticSharedBytes = 2048;
 
 inline int dynamic_shared_limit(const Context& context) {
-  return context.limits.shared_bytes_per_block - kStaticSharedBytes;
+  return context.device.shared_bytes_per_block - kStaticSharedBytes;
+}
+
+// The threads that the device can hold at once.
+inline int64_t resident_threads(const Context& context) {
+  return int64_t{context.device.multiprocessors} * context.device.threads_per_multiprocessor;
 }
 
 // Grids are one-dimensional: only x goes past 65,535 blocks.
@@ -46,11 +48,11 @@ void launch(const Context& context, void (*kernel)(Parameters...), Grid grid,
 // of shared memory.
 template <class Kernel>
 int64_t blocks_that_fit(const Context& context, Kernel kernel, Grid grid) {
-  if (grid.blocks <= context.limits.multiprocessors) return grid.blocks;
+  if (grid.blocks <= context.device.multiprocessors) return grid.blocks;
   int resident = 0;
   check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, kernel, grid.threads,
                                                       grid.shared_bytes));
-  return std::min<int64_t>(grid.blocks, int64_t{resident} * context.limits.multiprocessors);
+  return std::min<int64_t>(grid.blocks, int64_t{resident} * context.device.multiprocessors);
 }
 
 template <class T>
@@ -59,26 +61,5 @@ T* zeroed_scratch(Context& context, int64_t count) {
   check(cudaMemsetAsync(memory, 0, count * sizeof(T), context.stream));
   return memory;
 }
-
-// Bytes that SharedArena::take<T>(count) uses.
-template <class T>
-THOPS_INLINE constexpr int64_t shared_bytes_for(int64_t count) {
-  return (count * static_cast<int64_t>(sizeof(T)) + 15) & ~int64_t{15};
-}
-
-// Carves 16-byte aligned arrays out of a block's dynamic shared memory.
-class SharedArena {
- public:
-  template <class T>
-  __device__ T* take(int count) {
-    extern __shared__ __align__(16) unsigned char dynamic_shared[];
-    T* array = reinterpret_cast<T*>(dynamic_shared + used_);
-    used_ += (count * static_cast<int>(sizeof(T)) + 15) & ~15;
-    return array;
-  }
-
- private:
-  int used_ = 0;
-};
 
 }  // namespace thops::cuda

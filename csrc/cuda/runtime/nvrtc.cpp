@@ -21,6 +21,8 @@ namespace fs = std::filesystem;
 
 constexpr uintmax_t kDefaultCacheMegabytes = 256;
 
+constexpr const char* kStandardHeaders[] = {"cmath", "cstdint", "cstring", "limits", "type_traits"};
+
 // The few functions that are used, declared here because a toolkit need not have NVRTC's header.
 struct Nvrtc {
   using Program = void*;
@@ -111,18 +113,28 @@ Compiled compile(const std::string& source, int architecture) {
   const int nearest = nvrtc.nearest_architecture(architecture);
   const bool is_native = nearest == architecture;
   const std::string target = (is_native ? "-arch=sm_" : "-arch=compute_") + std::to_string(nearest);
-  const char* const options[] = {target.c_str(), "-std=c++17", "-fmad=false", "-w"};
-  std::string key = nvrtc.identity;
+  const char* const options[] = {target.c_str(), "-std=c++20", "-default-device", "-fmad=false",
+                                 "-w"};
+  std::string key = nvrtc.identity + ' ' + digest_of_embedded_headers();
   for (const char* option : options) key.append(" ").append(option);
   key.append("\n").append(source);
 
   const DiskCache cache = kernel_cache();
   if (std::optional<std::string> image = cache.find(key)) return {std::move(*image), true};
 
+  std::vector<const char*> names;
+  std::vector<const char*> texts;
+  for (const auto& [name, text] : embedded_headers()) {
+    names.push_back(name);
+    texts.push_back(text);
+  }
+  for (const char* name : kStandardHeaders) {
+    names.push_back(name);
+    texts.push_back("#include \"cuda/runtime/nvrtc_std.cuh\"\n");
+  }
   Nvrtc::Program program = nullptr;
-  const char* const* const no_headers = nullptr;
-  if (nvrtc.call("nvrtcCreateProgram", &program, source.c_str(), "fused.cu", 0, no_headers,
-                 no_headers) != 0)
+  if (nvrtc.call("nvrtcCreateProgram", &program, source.c_str(), "generated.cu",
+                 static_cast<int>(names.size()), texts.data(), names.data()) != 0)
     throw std::bad_alloc();
   const auto destroy = [](Nvrtc::Program* made) { nvrtc.call("nvrtcDestroyProgram", made); };
   const std::unique_ptr<Nvrtc::Program, decltype(destroy)> owner(&program, destroy);

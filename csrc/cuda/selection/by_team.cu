@@ -1,3 +1,5 @@
+#include "core/tuning/gpu_limits.h"
+#include "cuda/primitives/sort/in_team.cuh"
 #include "cuda/selection/strategies.h"
 #include "cuda/selection/team_selector.cuh"
 
@@ -5,8 +7,6 @@ namespace thops::cuda {
 namespace {
 
 constexpr int kKeysPerThread = 32;
-// Positions and counts within a row are packed into 16 bits.
-constexpr int64_t kMaxLength = 1 << 15;
 
 // From this many targets on, one sort costs less than a search for each. Its cost per key grows
 // with the square of the logarithm, and a search's does not.
@@ -109,7 +109,7 @@ bool launch_if_fits(Context& context, void (*kernel)(Task, TeamTile), const Task
                     int64_t bytes_per_team) {
   const SlicePlan& plan = task.input.plan;
 
-  if (plan.length > kMaxLength) return false;
+  if (plan.length > kMaxTeamSliceLength) return false;
   const TeamTile shape = TeamTile::of<Key>(context, plan, kKeysPerThread, bytes_per_team,
                                            TeamSelector<Key>::kBinsPerThread * sizeof(uint32_t));
   if (shape.shared_bytes > dynamic_shared_limit(context)) return false;

@@ -70,7 +70,7 @@ struct DigitSearches {
   DigitSearches(Context& context, const SlicePlan& plan, int64_t per_row)
       : per_row(static_cast<uint32_t>(per_row)),
         chunks(RowChunks::of(
-            plan, kSearchBlocksPerMultiprocessor * context.limits.multiprocessors / per_row,
+            plan, kSearchBlocksPerMultiprocessor * context.device.multiprocessors / per_row,
             1 << 13)),
         count_(plan.slices * per_row) {
     searches = reinterpret_cast<DigitSearch<Key>*>(context.scratch<char>(count_ * kZeroedBytes));

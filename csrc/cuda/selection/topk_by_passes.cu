@@ -21,7 +21,7 @@ constexpr uint32_t kMaxHeld = 4096;
 template <class Key>
 __global__ void __launch_bounds__(kSearchPassThreads, kSearchBlocksPerMultiprocessor)
     gather_chosen(const __grid_constant__ TopKTask<Key> task,
-                  const __grid_constant__ DigitSearches<Key> all, Chosen* chosen) {
+                  const __grid_constant__ DigitSearches<Key> all, SortRecord* chosen) {
   const RowChunk<Key> chunk(task.input, all.chunks, blockIdx.x);
   const Team block = Team::whole_block();
   DigitSearch<Key>& search = all.searches[chunk.slice];
@@ -94,7 +94,7 @@ void select_by_passes(Context& context, const TopKTask<Key>& task) {
   const DigitSearches<Key> searches(context, plan, 1);
   searches.run(context, task.input, LastKeyGoal<Key>{task.k});
 
-  Chosen* chosen = context.scratch<Chosen>(plan.slices * task.k);
+  SortRecord* chosen = context.scratch<SortRecord>(plan.slices * task.k);
   launch(context, gather_chosen<Key>, {searches.chunks.blocks(plan), kSearchPassThreads}, task,
          searches, chosen);
   write_in_order(context, task, chosen);

@@ -23,6 +23,7 @@
 #include <mutex>
 
 #include "core/strides/slice_input.h"
+#include "ops/accelerate/gains.h"
 #include "ops/support/checks.h"
 #include "ops/support/device.h"
 #include "thops/order_statistics.h"
@@ -91,31 +92,6 @@ bool is_flagged_nondeterministic(const Tensor& self) {
   return self.is_cuda() && at::globalContext().deterministicAlgorithms();
 }
 
-// These leave out the losses that thops/_bench/details/accelerate.py finds. Our topk sorts what it
-// selects, which ATen need not, and on CUDA does faster for many elements.
-int64_t largest_faster_k_on_cpu(const Tensor& self, int64_t length, bool sorted) {
-  if (self.numel() <= 1024) return std::max<int64_t>(length / 8, sorted ? 2 : 1);
-  if (sorted) return self.scalar_type() == at::kLong && length <= 256 ? length / 2 : length;
-  return length / (self.element_size() == 8 ? 16 : 4);
-}
-
-int64_t largest_faster_k_on_cuda(const Tensor& self, int64_t length, bool sorted) {
-  const int64_t width = self.element_size();
-  const int64_t share = sorted && length < 2048 ? length : length / 4;
-  if (width == 1) return std::min<int64_t>(share, sorted ? 512 : 64);  // one pass for ATen
-  if (sorted) return std::min<int64_t>(share, width == 4 ? 4096 : 2048);
-  if (length <= 2048 && self.numel() <= 1 << 18) return std::min<int64_t>(share, 32);
-  return std::min<int64_t>(share, length > 32768 ? 2048 : 1024);
-}
-
-// In a long slice on CUDA each quantile is a search of its own, while ATen sorts once. Past shared
-// memory, there is scratch for one search at a time per 16,384 elements.
-bool is_faster_quantile(const Tensor& self, int64_t length, int64_t count) {
-  if (self.is_cpu() || length <= 16384) return true;
-  if (length <= 32768 && self.element_size() == 4) return count <= 8;
-  return count <= std::clamp<int64_t>(length / 16384, 2, 8);
-}
-
 Selection route_mode(DispatchKeySet keys, const Tensor& self, int64_t dim, bool keepdim) {
   if (length_if_ours(self, dim, /*takes_bool=*/true) != 0) return thops::mode(self, dim, keepdim);
   return at::_ops::mode::redispatch(below(keys), self, dim, keepdim);
@@ -145,8 +121,7 @@ Selection route_topk(DispatchKeySet keys, const Tensor& self, c10::SymInt k, int
                      bool largest, bool sorted) {
   const int64_t count = k.maybe_as_int().value_or(0);
   const int64_t length = length_if_ours(self, dim);
-  const auto largest_faster_k = self.is_cpu() ? largest_faster_k_on_cpu : largest_faster_k_on_cuda;
-  if (count >= 1 && count <= length && count <= largest_faster_k(self, length, sorted))
+  if (count >= 1 && count <= length && count <= ops::largest_faster_k(self, length, sorted))
     return thops::topk(self, count, dim, largest, sorted);
   return at::_ops::topk::redispatch(below(keys), self, std::move(k), dim, largest, sorted);
 }
@@ -182,11 +157,11 @@ bool is_our_quantile(const Tensor& self, Q q, std::optional<int64_t> dim,
     return fraction >= 0 && fraction <= 1 && (!needs_ranks || ranks_alike(fraction, length));
   };
   if constexpr (std::is_same_v<Q, double>) {
-    return is_fine(q) && is_faster_quantile(self, length, 1);
+    return is_fine(q) && ops::is_faster_quantile(self, length, 1);
   } else {
     if (at::isTensorSubclassLike(q) || q.layout() != at::kStrided || q.is_neg() || q.dim() > 1 ||
         q.numel() == 0 || q.scalar_type() != self.scalar_type() || q.device() != self.device() ||
-        !is_faster_quantile(self, length, q.numel())) {
+        !ops::is_faster_quantile(self, length, q.numel())) {
       return false;
     }
     if (q.is_cuda()) return !needs_ranks;

@@ -16,8 +16,6 @@ namespace thops::ops {
 
 using Sizes = std::vector<int64_t>;
 
-inline constexpr char kOutsideSchema[] = "*, str border=\"reflect\", Scalar value=0";
-
 Border parse_border(const char* op, std::string_view border);
 
 // For an input that has `other_dims` more than the window, such as channels.

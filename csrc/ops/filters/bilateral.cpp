@@ -141,8 +141,7 @@ Tensor bilateral_compute(const Bilateral& filter, const Tensors& images, int64_t
   if (product == kResult) {
     Tensor result = new_image(result_dtype);
     const PlannedFilter planned = plan_filter(input, filter.window, border, true);
-    THOPS_RUN_KERNEL(bilateral_filter, input.device(),
-                     problem_for(filter, factors, work, planned, result));
+    run_kernel(input.device(), problem_for(filter, factors, work, planned, result));
     return result;
   }
 
@@ -161,8 +160,8 @@ Tensor bilateral_compute(const Bilateral& filter, const Tensors& images, int64_t
       takes_vector ? vector.const_data_ptr() : nullptr, products.mutable_data_ptr(),
       static_cast<int>(space_dim < 0 ? kAxes : kAxes - dims + space_dim)};
   problem.weight_sums = weight_sums.mutable_data_ptr();
-  THOPS_RUN_KERNEL(bilateral_filter, input.device(), problem);
-  THOPS_RUN_KERNEL(bilateral_gradient, input.device(), problem);
+  run_kernel(input.device(), problem);
+  run_kernel(input.device(), problem);
   return products.to(result_dtype);
 }
 
@@ -249,11 +248,14 @@ Tensor with_filter(const Tensor& input, const std::optional<Tensor>& vector, at:
                   vector ? Tensors{input, *vector} : Tensors{input}, product);
 }
 
+constexpr Operator<with_filter<bilateral_compute>> kBilateral(
+    "_bilateral(Tensor input, Tensor? vector, int[] window, float sigma_color, "
+    "float[] sigma_space, str border, float value, int product, Tensor? sigmas=None) -> Tensor");
+
 Tensor Bilateral::operator()(const Tensors& images, int64_t product) const {
-  static const auto handle = find_operator<decltype(with_filter<bilateral_compute>)>("_bilateral");
-  return handle.call(images[0], images.size() > 1 ? std::optional(images[1]) : std::nullopt, window,
-                     sigma_color, sigma_space, border, value, product,
-                     sigmas.defined() ? std::optional(sigmas) : std::nullopt);
+  return kBilateral(images[0], images.size() > 1 ? std::optional(images[1]) : std::nullopt, window,
+                    sigma_color, sigma_space, border, value, product,
+                    sigmas.defined() ? std::optional(sigmas) : std::nullopt);
 }
 
 Tensor bilateral_of_numbers(const Tensor& self, at::IntArrayRef size, double sigma_color,
@@ -276,38 +278,34 @@ Tensor bilateral_of_tensors(const Tensor& self, at::IntArrayRef size, const Tens
   return filter({self}, kResult);
 }
 
+constexpr Operator<bilateral_of_tensors> kOfTensors(
+    "bilateral_filter.tensor(Tensor self, int[2] size, Tensor sigma_color, Tensor sigma_space, *, "
+    "str border=\"reflect\", Scalar value=0) -> Tensor");
+constexpr Operator<bilateral_of_numbers> kOfNumbers(
+    "bilateral_filter(Tensor self, int[2] size, float sigma_color, float[1] sigma_space, *, "
+    "str border=\"reflect\", Scalar value=0) -> Tensor");
+
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(thops, library) {
-  define_operator<with_filter<bilateral_compute>, with_filter<bilateral_autograd>,
-                  with_filter<bilateral_vmap>>(
-      library,
-      "_bilateral(Tensor input, Tensor? vector, int[] window, float sigma_color, "
-      "float[] sigma_space, str border, float value, int product, Tensor? sigmas=None) -> Tensor");
-  const std::string end = std::string(kOutsideSchema) + ") -> Tensor";
+  kBilateral.define_kernel(library, with_filter<bilateral_autograd>, with_filter<bilateral_vmap>);
   // It comes first, or torch.ops would read tensors as numbers and lose their gradients.
-  define_composite<bilateral_of_tensors>(
-      library,
-      "bilateral_filter.tensor(Tensor self, int[2] size, Tensor sigma_color, Tensor sigma_space, " +
-          end);
-  define_composite<bilateral_of_numbers>(
-      library,
-      "bilateral_filter(Tensor self, int[2] size, float sigma_color, float[1] sigma_space, " + end);
+  kOfTensors.define_composite(library);
+  kOfNumbers.define_composite(library);
 }
 
 }  // namespace ops
 
 Tensor bilateral_filter(const Tensor& self, const Window& size, double sigma_color,
                         at::ArrayRef<double> sigma_space, const Outside& outside) {
-  static const auto handle = ops::find_operator<decltype(ops::bilateral_of_numbers)>(ops::kOp);
-  return handle.call(self, size.sizes(), sigma_color, sigma_space, outside.border, outside.value);
+  return ops::kOfNumbers(self, size.sizes(), sigma_color, sigma_space, outside.border,
+                         outside.value);
 }
 
 Tensor bilateral_filter(const Tensor& self, const Window& size, const Tensor& sigma_color,
                         const Tensor& sigma_space, const Outside& outside) {
-  static const auto handle =
-      ops::find_operator<decltype(ops::bilateral_of_tensors)>(ops::kOp, "tensor");
-  return handle.call(self, size.sizes(), sigma_color, sigma_space, outside.border, outside.value);
+  return ops::kOfTensors(self, size.sizes(), sigma_color, sigma_space, outside.border,
+                         outside.value);
 }
 
 }  // namespace thops

@@ -45,7 +45,7 @@ void append_weights(LinearFilter& filter, size_t dim, double sigma, at::ScalarTy
   int64_t& size = filter.window[dim];
   with_work_type(work_dtype(dtype) == at::kDouble, [&](auto work) {
     c10::SmallVector<decltype(work), 32> weights(size);
-    cpu::kernels().gaussian_weights(problem_for(&sigma, size, dtype, weights.data()));
+    cpu_kernels().gaussian_weights(problem_for(&sigma, size, dtype, weights.data()));
     const auto first = std::ranges::find_if(weights, [](auto weight) { return weight != 0; });
     size = std::min(size, 2 * (size / 2 - (first - weights.begin())) + 1);
     filter.numbers.insert(filter.numbers.end(), first, first + size);
@@ -73,15 +73,12 @@ Tensor weights_compute(const Tensor& sigma, int64_t size, at::ScalarType dtype) 
   if (sigma.is_meta()) return weights;
   const auto* number = sigma.const_data_ptr<double>();
   if (sigma.is_cpu()) checked_sigmas(kOp, "sigma", *number, 1, true);
-  THOPS_RUN_KERNEL(gaussian_weights, sigma.device(),
-                   problem_for(number, size, dtype, weights.mutable_data_ptr()));
+  run_kernel(sigma.device(), problem_for(number, size, dtype, weights.mutable_data_ptr()));
   return weights;
 }
 
-Tensor weights_of(const Tensor& sigma, int64_t size, at::ScalarType dtype) {
-  static const auto handle = find_operator<decltype(weights_compute)>("_gaussian_weights");
-  return handle.call(sigma, size, dtype);
-}
+constexpr Operator<weights_compute> kWeights(
+    "_gaussian_weights(Tensor sigma, int size, ScalarType dtype) -> Tensor");
 
 // The derivative of each weight by sigma.
 Tensor slopes_of(const Tensor& sigma, const Tensor& weights, int64_t size) {
@@ -91,7 +88,7 @@ Tensor slopes_of(const Tensor& sigma, const Tensor& weights, int64_t size) {
 }
 
 Tensor weights_autograd(const Tensor& sigma, int64_t size, at::ScalarType dtype) {
-  Tensor weights = below_autograd([&] { return weights_of(sigma, size, dtype); });
+  Tensor weights = below_autograd([&] { return kWeights(sigma, size, dtype); });
   if (!wants_derivative(sigma)) return weights;
   const auto backward = [size](const Tensor& grad, const Tensors& saved, const std::vector<bool>&) {
     return Tensors{thops::sum(grad * slopes_of(saved[0], saved[1], size))};
@@ -106,7 +103,7 @@ Tensor weights_autograd(const Tensor& sigma, int64_t size, at::ScalarType dtype)
 
 Tensor weights_vmap(const Tensor& sigma, int64_t size, at::ScalarType dtype) {
   return vmap_filter({}, {sigma}, true, [&](const Tensors&, const Tensors& sigmas) {
-    return weights_of(sigmas[0], size, dtype);
+    return kWeights(sigmas[0], size, dtype);
   });
 }
 
@@ -125,39 +122,39 @@ Tensor gaussian_of_tensor(const Tensor& self, at::OptionalIntArrayRef size, cons
           : window_for(self, checked_sigmas(kOp, "sigma", numbers_in(sigmas.detach()), dims, true));
   for (int64_t dim = 0; dim < std::ssize(window); ++dim) {
     filter.weights.push_back(
-        weights_of(sigmas[dim], window[dim], self.scalar_type()).to(self.device()));
+        kWeights(sigmas[dim], window[dim], self.scalar_type()).to(self.device()));
   }
   return filter(self, self.scalar_type());
 }
 
+constexpr Operator<gaussian_of_tensor> kOfTensor(
+    "gaussian_filter.tensor(Tensor self, int[2]? size, Tensor sigma, *, "
+    "str border=\"reflect\", Scalar value=0) -> Tensor");
+constexpr Operator<gaussian_of_numbers> kOfNumbers(
+    "gaussian_filter(Tensor self, int[2]? size, float[2] sigma, *, "
+    "str border=\"reflect\", Scalar value=0) -> Tensor");
+
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(thops, library) {
-  const std::string end = std::string(kOutsideSchema) + ") -> Tensor";
+  kWeights.define_kernel(library, weights_autograd, weights_vmap);
   // It comes first, or torch.ops would read a tensor as a list of numbers and lose its gradient.
-  define_composite<gaussian_of_tensor>(
-      library, "gaussian_filter.tensor(Tensor self, int[2]? size, Tensor sigma, " + end);
-  define_composite<gaussian_of_numbers>(
-      library, "gaussian_filter(Tensor self, int[2]? size, float[2] sigma, " + end);
-  define_operator<weights_compute, weights_autograd, weights_vmap>(
-      library, "_gaussian_weights(Tensor sigma, int size, ScalarType dtype) -> Tensor");
+  kOfTensor.define_composite(library);
+  kOfNumbers.define_composite(library);
 }
 
 }  // namespace ops
 
 Tensor gaussian_filter(const Tensor& self, const std::optional<Window>& size,
                        at::ArrayRef<double> sigma, const Outside& outside) {
-  static const auto handle = ops::find_operator<decltype(ops::gaussian_of_numbers)>(ops::kOp);
-  return handle.call(self, size ? at::OptionalIntArrayRef(size->sizes()) : std::nullopt, sigma,
-                     outside.border, outside.value);
+  return ops::kOfNumbers(self, size ? at::OptionalIntArrayRef(size->sizes()) : std::nullopt, sigma,
+                         outside.border, outside.value);
 }
 
 Tensor gaussian_filter(const Tensor& self, const std::optional<Window>& size, const Tensor& sigma,
                        const Outside& outside) {
-  static const auto handle =
-      ops::find_operator<decltype(ops::gaussian_of_tensor)>(ops::kOp, "tensor");
-  return handle.call(self, size ? at::OptionalIntArrayRef(size->sizes()) : std::nullopt, sigma,
-                     outside.border, outside.value);
+  return ops::kOfTensor(self, size ? at::OptionalIntArrayRef(size->sizes()) : std::nullopt, sigma,
+                        outside.border, outside.value);
 }
 
 }  // namespace thops

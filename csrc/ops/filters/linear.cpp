@@ -35,11 +35,13 @@ Tensor with_filter(const Tensor& input, const Weight& first, const Weight& secon
                   input, dtype);
 }
 
-Tensor weight_gradient(const Tensor& input, const Tensor& grad, c10::SymIntArrayRef size,
-                       std::string_view border, double value) {
-  static const auto handle = find_operator<decltype(run_weight_gradient)>("_weight_gradient");
-  return handle.call(input, grad, size, border, value);
-}
+constexpr Operator<with_filter<run_linear_filter>> kLinearFilter(
+    "_linear_filter(Tensor input, Tensor? first, Tensor? second, Tensor? third, float[] numbers, "
+    "int[] window, bool is_dense, float divisor, str border, float value, bool is_adjoint, "
+    "ScalarType dtype) -> Tensor");
+constexpr Operator<run_weight_gradient> kWeightGradient(
+    "_weight_gradient(Tensor input, Tensor grad, SymInt[] size, str border, "
+    "float value=0.) -> Tensor");
 
 // The gradient of weight `index` in the sum of `grad` times the filter, not its adjoint, of
 // `input`.
@@ -58,7 +60,7 @@ Tensor gradient_of_weight(LinearFilter filter, size_t index, const Tensor& input
   // Of the image, after the other dims have filtered it beside this constant.
   const auto gradient_from = [&](const Tensor& image, double constant) {
     filter.value = constant;
-    return weight_gradient(has_other_dims ? filter(image, dtype) : image, grad, size, filter.border,
+    return kWeightGradient(has_other_dims ? filter(image, dtype) : image, grad, size, filter.border,
                            0)
         .view_as(weight);
   };
@@ -68,7 +70,7 @@ Tensor gradient_of_weight(LinearFilter filter, size_t index, const Tensor& input
   // The border's share is summed apart, for a constant of 1, so that a large one rounds none of the
   // image's away.
   const Tensor zeros = at::zeros_like(grad, dtype);
-  Tensor outside = weight_gradient(zeros, grad, size, filter.border, 1).view_as(weight);
+  Tensor outside = kWeightGradient(zeros, grad, size, filter.border, 1).view_as(weight);
   for (size_t other = 0; other < filter.weights.size(); ++other) {
     if (other != index) outside = outside * thops::sum(filter.weights[other]);
   }
@@ -146,7 +148,7 @@ Tensor linear_vmap(const LinearFilter& filter, const Tensor& input, at::ScalarTy
 
 Tensor weight_gradient_autograd(const Tensor& input, const Tensor& grad, c10::SymIntArrayRef size,
                                 std::string_view border, double value) {
-  Tensor result = below_autograd([&] { return weight_gradient(input, grad, size, border, value); });
+  Tensor result = below_autograd([&] { return kWeightGradient(input, grad, size, border, value); });
   if (!wants_derivative(input) && !wants_derivative(grad)) return result;
   const auto backward = [border = std::string(border), value](const Tensor& weight,
                                                               const Tensors& saved,
@@ -164,9 +166,9 @@ Tensor weight_gradient_autograd(const Tensor& input, const Tensor& grad, c10::Sy
   };
   const auto tangent = [&](const Tensors& tangents, const Tensors& saved) {
     Tensor total;
-    if (tangents[0].defined()) total = weight_gradient(tangents[0], saved[1], size, border, 0);
+    if (tangents[0].defined()) total = kWeightGradient(tangents[0], saved[1], size, border, 0);
     if (!tangents[1].defined()) return total;
-    return add_if_defined(total, weight_gradient(saved[0], tangents[1], size, border, value));
+    return add_if_defined(total, kWeightGradient(saved[0], tangents[1], size, border, value));
   };
   attach_derivatives(result, {"ThopsWeightGradientBackward",
                               {input, grad},
@@ -181,7 +183,7 @@ Tensor weight_gradient_autograd(const Tensor& input, const Tensor& grad, c10::Sy
 Tensor weight_gradient_vmap(const Tensor& input, const Tensor& grad, c10::SymIntArrayRef size,
                             std::string_view border, double value) {
   return vmap_filter({input, grad}, {}, true, [&](const Tensors& images, const Tensors&) {
-    return weight_gradient(images[0], images[1], size, border, value);
+    return kWeightGradient(images[0], images[1], size, border, value);
   });
 }
 
@@ -195,27 +197,16 @@ LinearFilter filter_for(const char* op, const Tensor& input, std::string_view bo
 }
 
 Tensor LinearFilter::operator()(const Tensor& input, at::ScalarType result_dtype) const {
-  static const auto handle =
-      find_operator<decltype(with_filter<run_linear_filter>)>("_linear_filter");
   const auto weight = [&](size_t i) {
     return i < weights.size() ? Weight(weights[i]) : std::nullopt;
   };
-  return handle.call(input, weight(0), weight(1), weight(2), numbers, window, is_dense, divisor,
-                     border, value, is_adjoint, result_dtype);
+  return kLinearFilter(input, weight(0), weight(1), weight(2), numbers, window, is_dense, divisor,
+                       border, value, is_adjoint, result_dtype);
 }
 
 TORCH_LIBRARY_FRAGMENT(thops, library) {
-  define_operator<with_filter<run_linear_filter>, with_filter<linear_autograd>,
-                  with_filter<linear_vmap>>(
-      library,
-      "_linear_filter(Tensor input, Tensor? first, Tensor? second, Tensor? third, "
-      "float[] numbers, int[] window, bool "
-      "is_dense, "
-      "float divisor, str border, float value, bool is_adjoint, ScalarType dtype) -> Tensor");
-  define_operator<run_weight_gradient, weight_gradient_autograd, weight_gradient_vmap>(
-      library,
-      "_weight_gradient(Tensor input, Tensor grad, SymInt[] size, str border, float value=0.) -> "
-      "Tensor");
+  kLinearFilter.define_kernel(library, with_filter<linear_autograd>, with_filter<linear_vmap>);
+  kWeightGradient.define_kernel(library, weight_gradient_autograd, weight_gradient_vmap);
 }
 
 }  // namespace thops::ops

@@ -163,7 +163,7 @@ Tensor run_linear_filter(const LinearFilter& filter, const Tensor& input,
   for (Axis& axis : problem.stencil.axes)
     axis.before = filter.is_adjoint ? axis.after() : axis.before;
   const WeightStore weights(filter, window, problem);
-  THOPS_RUN_KERNEL(linear_filter, input.device(), problem);
+  run_kernel(input.device(), problem);
   return result;
 }
 
@@ -196,7 +196,7 @@ Tensor run_weight_gradient(const Tensor& input, const Tensor& grad, c10::SymIntA
                                       per_group,
                                       groups,
                                       value};
-  THOPS_RUN_KERNEL(weight_gradient, input.device(), problem);
+  run_kernel(input.device(), problem);
   return thops::sum(partials, -1);
 }
 

@@ -27,8 +27,8 @@ Sizes threes(const char* op, const Tensor& self, int64_t ndim) {
 }
 
 // Dividing once, at the end, keeps the sums of integers exact.
-Tensor box(const Tensor& self, at::IntArrayRef size, std::string_view border,
-           const at::Scalar& value) {
+Tensor box_composite(const Tensor& self, at::IntArrayRef size, std::string_view border,
+                     const at::Scalar& value) {
   LinearFilter filter = filter_for("box_filter", self, border, value);
   filter.window = checked_window("box_filter", self, size);
   filter.numbers.assign(c10::sum_integers(filter.window), 1);
@@ -48,18 +48,18 @@ Tensor weighted(const char* op, const Tensor& self, at::TensorList weights, bool
   return filter(self, self.scalar_type());
 }
 
-Tensor dense(const Tensor& self, const Tensor& weight, std::string_view border,
-             const at::Scalar& value) {
+Tensor correlate_composite(const Tensor& self, const Tensor& weight, std::string_view border,
+                           const at::Scalar& value) {
   return weighted("correlate", self, weight, true, border, value);
 }
 
-Tensor separable(const Tensor& self, at::TensorList weights, std::string_view border,
-                 const at::Scalar& value) {
+Tensor separable_composite(const Tensor& self, at::TensorList weights, std::string_view border,
+                           const at::Scalar& value) {
   return weighted("separable_filter", self, weights, false, border, value);
 }
 
-Tensor derivative(const Tensor& self, int64_t dim, int64_t ndim, std::string_view border,
-                  const at::Scalar& value) {
+Tensor sobel_composite(const Tensor& self, int64_t dim, int64_t ndim, std::string_view border,
+                       const at::Scalar& value) {
   LinearFilter filter = filter_for("sobel", self, border, value);
   filter.window = threes("sobel", self, ndim);
   const int64_t along = wrap_dim("sobel", dim, self.dim()) - (self.dim() - ndim);
@@ -72,8 +72,8 @@ Tensor derivative(const Tensor& self, int64_t dim, int64_t ndim, std::string_vie
   return filter(self, float_dtype(self));
 }
 
-Tensor second_derivatives(const Tensor& self, int64_t ndim, std::string_view border,
-                          const at::Scalar& value) {
+Tensor laplacian_composite(const Tensor& self, int64_t ndim, std::string_view border,
+                           const at::Scalar& value) {
   LinearFilter filter = filter_for("laplacian", self, border, value);
   filter.window = threes("laplacian", self, ndim);
   filter.is_dense = true;
@@ -85,42 +85,49 @@ Tensor second_derivatives(const Tensor& self, int64_t ndim, std::string_view bor
   return filter(self, float_dtype(self));
 }
 
+constexpr Operator<box_composite> kBoxFilter(
+    "box_filter(Tensor self, int[2] size, *, str border=\"reflect\", Scalar value=0) -> Tensor");
+constexpr Operator<correlate_composite> kCorrelate(
+    "correlate(Tensor self, Tensor weight, *, str border=\"reflect\", Scalar value=0) -> Tensor");
+constexpr Operator<separable_composite> kSeparableFilter(
+    "separable_filter(Tensor self, Tensor[] weights, *, "
+    "str border=\"reflect\", Scalar value=0) -> Tensor");
+constexpr Operator<sobel_composite> kSobel(
+    "sobel(Tensor self, int dim, int ndim=2, *, "
+    "str border=\"reflect\", Scalar value=0) -> Tensor");
+constexpr Operator<laplacian_composite> kLaplacian(
+    "laplacian(Tensor self, int ndim=2, *, str border=\"reflect\", Scalar value=0) -> Tensor");
+
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(thops, library) {
-  const std::string end = std::string(kOutsideSchema) + ") -> Tensor";
-  define_composite<box>(library, "box_filter(Tensor self, int[2] size, " + end);
-  define_composite<dense>(library, "correlate(Tensor self, Tensor weight, " + end);
-  define_composite<separable>(library, "separable_filter(Tensor self, Tensor[] weights, " + end);
-  define_composite<derivative>(library, "sobel(Tensor self, int dim, int ndim=2, " + end);
-  define_composite<second_derivatives>(library, "laplacian(Tensor self, int ndim=2, " + end);
+  kBoxFilter.define_composite(library);
+  kCorrelate.define_composite(library);
+  kSeparableFilter.define_composite(library);
+  kSobel.define_composite(library);
+  kLaplacian.define_composite(library);
 }
 
 }  // namespace ops
 
 Tensor box_filter(const Tensor& self, const Window& size, const Outside& outside) {
-  static const auto handle = ops::find_operator<decltype(ops::box)>("box_filter");
-  return handle.call(self, size.sizes(), outside.border, outside.value);
+  return ops::kBoxFilter(self, size.sizes(), outside.border, outside.value);
 }
 
 Tensor correlate(const Tensor& self, const Tensor& weight, const Outside& outside) {
-  static const auto handle = ops::find_operator<decltype(ops::dense)>("correlate");
-  return handle.call(self, weight, outside.border, outside.value);
+  return ops::kCorrelate(self, weight, outside.border, outside.value);
 }
 
 Tensor separable_filter(const Tensor& self, at::TensorList weights, const Outside& outside) {
-  static const auto handle = ops::find_operator<decltype(ops::separable)>("separable_filter");
-  return handle.call(self, weights, outside.border, outside.value);
+  return ops::kSeparableFilter(self, weights, outside.border, outside.value);
 }
 
 Tensor sobel(const Tensor& self, int64_t dim, int64_t ndim, const Outside& outside) {
-  static const auto handle = ops::find_operator<decltype(ops::derivative)>("sobel");
-  return handle.call(self, dim, ndim, outside.border, outside.value);
+  return ops::kSobel(self, dim, ndim, outside.border, outside.value);
 }
 
 Tensor laplacian(const Tensor& self, int64_t ndim, const Outside& outside) {
-  static const auto handle = ops::find_operator<decltype(ops::second_derivatives)>("laplacian");
-  return handle.call(self, ndim, outside.border, outside.value);
+  return ops::kLaplacian(self, ndim, outside.border, outside.value);
 }
 
 }  // namespace thops

@@ -21,29 +21,6 @@ using at::Tensor;
 namespace ops {
 namespace {
 
-// No rank is the median.
-using RankSignature = Tensor(const Tensor& input, at::IntArrayRef window, std::string_view border,
-                             const Scalar& value, std::optional<int64_t> rank, bool ignore_nan);
-using SourcesSignature = Tensor(const Tensor& input, const Tensor& result, at::IntArrayRef window,
-                                std::string_view border, const Scalar& value);
-using MoveSignature = Tensor(const Tensor& amounts, const Tensor& sources, at::IntArrayRef window,
-                             std::string_view border, bool to_sources);
-
-const auto& rank_operator() {
-  static const auto handle = find_operator<RankSignature>("_rank_filter");
-  return handle;
-}
-
-const auto& sources_operator() {
-  static const auto handle = find_operator<SourcesSignature>("_window_sources");
-  return handle;
-}
-
-const auto& move_operator() {
-  static const auto handle = find_operator<MoveSignature>("_move_along_sources");
-  return handle;
-}
-
 // A float is rounded to the dtype. An integer must be one of the dtype's.
 int64_t value_bits(const char* op, at::ScalarType type, const Scalar& value) {
   const double number = real_value(op, value);
@@ -85,6 +62,7 @@ RankProblem problem_for(const char* op, const PlannedFilter& planned, void* outp
       {}};
 }
 
+// No rank is the median.
 Tensor rank_compute(const Tensor& input, at::IntArrayRef window, std::string_view border,
                     const Scalar& value, std::optional<int64_t> rank, bool ignore_nan) {
   constexpr char kOp[] = "_rank_filter";
@@ -94,7 +72,7 @@ Tensor rank_compute(const Tensor& input, at::IntArrayRef window, std::string_vie
   const PlannedFilter planned = plan_filter(input, window, parse_border(kOp, border));
   RankProblem problem = problem_for(kOp, planned, result.mutable_data_ptr(), value);
   problem.rule = checked_rule(kOp, input, window, rank, ignore_nan);
-  THOPS_RUN_KERNEL(rank_filter, input.device(), problem);
+  run_kernel(input.device(), problem);
   return result;
 }
 
@@ -118,7 +96,7 @@ Tensor sources_compute(const Tensor& input, const Tensor& result, at::IntArrayRe
   const SourcesProblem problem{
       problem_for(kOp, planned, const_cast<void*>(results.const_data_ptr()), value),
       sources.mutable_data_ptr<int64_t>()};
-  THOPS_RUN_KERNEL(find_sources, input.device(), problem);
+  run_kernel(input.device(), problem);
   return sources;
 }
 
@@ -144,9 +122,19 @@ Tensor move_compute(const Tensor& amounts, const Tensor& sources, at::IntArrayRe
   const Tensor totals = empty_on_device_of(amounts, amounts.sym_sizes(), dtype);
   const ScatterProblem problem{stencil, dtype == at::kDouble, dense.const_data_ptr(),
                                distances.const_data_ptr<int64_t>(), totals.mutable_data_ptr()};
-  THOPS_RUN_KERNEL(scatter_to_sources, amounts.device(), problem);
+  run_kernel(amounts.device(), problem);
   return totals.to(amounts.scalar_type());
 }
+
+constexpr Operator<rank_compute> kRank(
+    "_rank_filter(Tensor input, int[] window, str border, Scalar value, int? rank, "
+    "bool ignore_nan) -> Tensor");
+constexpr Operator<sources_compute> kSources(
+    "_window_sources(Tensor input, Tensor result, int[] window, str border, "
+    "Scalar value) -> Tensor");
+constexpr Operator<move_compute> kMove(
+    "_move_along_sources(Tensor amounts, Tensor sources, int[] window, str border, "
+    "bool to_sources) -> Tensor");
 
 // For a `result` that is `input` moved along the sources that `find(saved)` gives.
 template <class Find>
@@ -156,7 +144,7 @@ void differentiate_move(const Tensor& result, const Tensor& input, const Tensor&
   if (!wants_derivative(input)) return;
   const auto move = [find, window = window.vec(), border = std::string(border)](
                         const Tensor& amounts, const Tensors& kept, bool direction) {
-    return move_operator().call(amounts, find(kept, window, border), window, border, direction);
+    return kMove(amounts, find(kept, window, border), window, border, direction);
   };
   const auto backward = [move, to_sources](const Tensor& grad, const Tensors& kept,
                                            const std::vector<bool>&) {
@@ -176,25 +164,24 @@ void differentiate_move(const Tensor& result, const Tensor& input, const Tensor&
 
 Tensor rank_autograd(const Tensor& input, at::IntArrayRef window, std::string_view border,
                      const Scalar& value, std::optional<int64_t> rank, bool ignore_nan) {
-  Tensor result = below_autograd(
-      [&] { return rank_operator().call(input, window, border, value, rank, ignore_nan); });
+  Tensor result =
+      below_autograd([&] { return kRank(input, window, border, value, rank, ignore_nan); });
   differentiate_move(result, input, input, true, window, border, false, value,
                      [value](const Tensors& saved, at::IntArrayRef sizes, std::string_view name) {
-                       return sources_operator().call(saved[0], saved[1], sizes, name, value);
+                       return kSources(saved[0], saved[1], sizes, name, value);
                      });
   return result;
 }
 
 Tensor sources_autograd(const Tensor& input, const Tensor& result, at::IntArrayRef window,
                         std::string_view border, const Scalar& value) {
-  return below_autograd(
-      [&] { return sources_operator().call(input, result, window, border, value); });
+  return below_autograd([&] { return kSources(input, result, window, border, value); });
 }
 
 Tensor move_autograd(const Tensor& amounts, const Tensor& sources, at::IntArrayRef window,
                      std::string_view border, bool to_sources) {
-  Tensor result = below_autograd(
-      [&] { return move_operator().call(amounts, sources, window, border, to_sources); });
+  Tensor result =
+      below_autograd([&] { return kMove(amounts, sources, window, border, to_sources); });
   differentiate_move(
       result, amounts, sources, false, window, border, to_sources, 0,
       [](const Tensors& saved, at::IntArrayRef, std::string_view) { return saved[0]; });
@@ -204,101 +191,95 @@ Tensor move_autograd(const Tensor& amounts, const Tensor& sources, at::IntArrayR
 Tensor rank_vmap(const Tensor& input, at::IntArrayRef window, std::string_view border,
                  const Scalar& value, std::optional<int64_t> rank, bool ignore_nan) {
   return vmap_filter({input}, {}, false, [&](const Tensors& images, const Tensors&) {
-    return rank_operator().call(images[0], window, border, value, rank, ignore_nan);
+    return kRank(images[0], window, border, value, rank, ignore_nan);
   });
 }
 
 Tensor sources_vmap(const Tensor& input, const Tensor& result, at::IntArrayRef window,
                     std::string_view border, const Scalar& value) {
   return vmap_filter({input, result}, {}, false, [&](const Tensors& images, const Tensors&) {
-    return sources_operator().call(images[0], images[1], window, border, value);
+    return kSources(images[0], images[1], window, border, value);
   });
 }
 
 Tensor move_vmap(const Tensor& amounts, const Tensor& sources, at::IntArrayRef window,
                  std::string_view border, bool to_sources) {
   return vmap_filter({amounts, sources}, {}, false, [&](const Tensors& images, const Tensors&) {
-    return move_operator().call(images[0], images[1], window, border, to_sources);
+    return kMove(images[0], images[1], window, border, to_sources);
   });
 }
 
-Tensor choose(const char* op, const Tensor& self, at::IntArrayRef size, std::string_view border,
-              const Scalar& value, std::optional<int64_t> rank, bool ignore_nan) {
+Tensor checked_rank_filter(const char* op, const Tensor& self, at::IntArrayRef size,
+                           std::string_view border, const Scalar& value,
+                           std::optional<int64_t> rank, bool ignore_nan) {
   real_dtype(op, self);
   const Sizes window = checked_window(op, self, size);
   checked_rule(op, self, window, rank, ignore_nan);
   if (parse_border(op, border) == Border::Constant) value_bits(op, self.scalar_type(), value);
-  return rank_operator().call(self, window, border, value, rank, ignore_nan);
+  return kRank(self, window, border, value, rank, ignore_nan);
 }
 
-Tensor middle(const Tensor& self, at::IntArrayRef size, std::string_view border,
-              const Scalar& value, bool ignore_nan) {
-  return choose("median_filter", self, size, border, value, std::nullopt, ignore_nan);
+Tensor median_composite(const Tensor& self, at::IntArrayRef size, std::string_view border,
+                        const Scalar& value, bool ignore_nan) {
+  return checked_rank_filter("median_filter", self, size, border, value, std::nullopt, ignore_nan);
 }
 
-Tensor ranked(const Tensor& self, at::IntArrayRef size, int64_t rank, std::string_view border,
-              const Scalar& value, bool ignore_nan) {
-  return choose("rank_filter", self, size, border, value, rank, ignore_nan);
+Tensor rank_composite(const Tensor& self, at::IntArrayRef size, int64_t rank,
+                      std::string_view border, const Scalar& value, bool ignore_nan) {
+  return checked_rank_filter("rank_filter", self, size, border, value, rank, ignore_nan);
 }
 
-Tensor smallest(const Tensor& self, at::IntArrayRef size, std::string_view border,
-                const Scalar& value) {
-  return choose("min_filter", self, size, border, value, 0, false);
+Tensor min_composite(const Tensor& self, at::IntArrayRef size, std::string_view border,
+                     const Scalar& value) {
+  return checked_rank_filter("min_filter", self, size, border, value, 0, false);
 }
 
-Tensor largest(const Tensor& self, at::IntArrayRef size, std::string_view border,
-               const Scalar& value) {
-  return choose("max_filter", self, size, border, value, -1, false);
+Tensor max_composite(const Tensor& self, at::IntArrayRef size, std::string_view border,
+                     const Scalar& value) {
+  return checked_rank_filter("max_filter", self, size, border, value, -1, false);
 }
+
+constexpr Operator<median_composite> kMedianFilter(
+    "median_filter(Tensor self, int[2] size, *, "
+    "str border=\"reflect\", Scalar value=0, bool ignore_nan=False) -> Tensor");
+constexpr Operator<rank_composite> kRankFilter(
+    "rank_filter(Tensor self, int[2] size, int rank, *, "
+    "str border=\"reflect\", Scalar value=0, bool ignore_nan=False) -> Tensor");
+constexpr Operator<min_composite> kMinFilter(
+    "min_filter(Tensor self, int[2] size, *, str border=\"reflect\", Scalar value=0) -> Tensor");
+constexpr Operator<max_composite> kMaxFilter(
+    "max_filter(Tensor self, int[2] size, *, str border=\"reflect\", Scalar value=0) -> Tensor");
 
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(thops, library) {
-  define_operator<rank_compute, rank_autograd, rank_vmap>(
-      library,
-      "_rank_filter(Tensor input, int[] window, str border, Scalar value, int? rank, bool "
-      "ignore_nan) -> Tensor");
-  define_operator<sources_compute, sources_autograd, sources_vmap>(
-      library,
-      "_window_sources(Tensor input, Tensor result, int[] window, str border, Scalar value) -> "
-      "Tensor");
-  define_operator<move_compute, move_autograd, move_vmap>(
-      library,
-      "_move_along_sources(Tensor amounts, Tensor sources, int[] window, str border, bool "
-      "to_sources) -> Tensor");
-
-  const std::string start = "_filter(Tensor self, int[2] size, ";
-  const std::string end = std::string(kOutsideSchema) + ") -> Tensor";
-  const std::string end_with_nan =
-      std::string(kOutsideSchema) + ", bool ignore_nan=False) -> Tensor";
-  define_composite<middle>(library, "median" + start + end_with_nan);
-  define_composite<ranked>(library, "rank" + start + "int rank, " + end_with_nan);
-  define_composite<smallest>(library, "min" + start + end);
-  define_composite<largest>(library, "max" + start + end);
+  kRank.define_kernel(library, rank_autograd, rank_vmap);
+  kSources.define_kernel(library, sources_autograd, sources_vmap);
+  kMove.define_kernel(library, move_autograd, move_vmap);
+  kMedianFilter.define_composite(library);
+  kRankFilter.define_composite(library);
+  kMinFilter.define_composite(library);
+  kMaxFilter.define_composite(library);
 }
 
 }  // namespace ops
 
 Tensor median_filter(const Tensor& self, const Window& size, const Outside& outside,
                      bool ignore_nan) {
-  static const auto handle = ops::find_operator<decltype(ops::middle)>("median_filter");
-  return handle.call(self, size.sizes(), outside.border, outside.value, ignore_nan);
+  return ops::kMedianFilter(self, size.sizes(), outside.border, outside.value, ignore_nan);
 }
 
 Tensor rank_filter(const Tensor& self, const Window& size, int64_t rank, const Outside& outside,
                    bool ignore_nan) {
-  static const auto handle = ops::find_operator<decltype(ops::ranked)>("rank_filter");
-  return handle.call(self, size.sizes(), rank, outside.border, outside.value, ignore_nan);
+  return ops::kRankFilter(self, size.sizes(), rank, outside.border, outside.value, ignore_nan);
 }
 
 Tensor min_filter(const Tensor& self, const Window& size, const Outside& outside) {
-  static const auto handle = ops::find_operator<decltype(ops::smallest)>("min_filter");
-  return handle.call(self, size.sizes(), outside.border, outside.value);
+  return ops::kMinFilter(self, size.sizes(), outside.border, outside.value);
 }
 
 Tensor max_filter(const Tensor& self, const Window& size, const Outside& outside) {
-  static const auto handle = ops::find_operator<decltype(ops::largest)>("max_filter");
-  return handle.call(self, size.sizes(), outside.border, outside.value);
+  return ops::kMaxFilter(self, size.sizes(), outside.border, outside.value);
 }
 
 }  // namespace thops

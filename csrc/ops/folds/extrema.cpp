@@ -1,9 +1,7 @@
 // min, max, amin, amax, argmin and argmax: the folds that pick an element.
 #include "ops/folds/derivatives.h"
 #include "ops/folds/fold.h"
-#include "ops/support/autograd.h"
-#include "ops/support/registration.h"
-#include "ops/support/vmap.h"
+#include "ops/support/reduction_rules.h"
 #include "thops/folds.h"
 
 namespace thops {
@@ -14,242 +12,198 @@ using Selection = std::tuple<Tensor, Tensor>;
 namespace ops {
 namespace {
 
+using Dims = at::IntArrayRef;
+
+enum Wanted { kValues = 1, kIndices = 2, kBoth = kValues | kIndices };
+
+Selection find_extremes(FoldKind kind, const char* op, const Tensor& self, Dims dim, bool keepdim,
+                        Wanted wanted) {
+  Reduction reduction(op, self, dim, keepdim);
+  reduction.check_not_empty();
+  Tensor values = (wanted & kValues) != 0 ? reduction.empty_result(self.scalar_type()) : Tensor();
+  Tensor indices = (wanted & kIndices) != 0 ? reduction.empty_result(at::kLong) : Tensor();
+  run_fold(reduction, self.device(), kind, [&](FoldProblem& problem) {
+    if (values.defined()) problem.values = values.mutable_data_ptr();
+    if (indices.defined()) problem.indices = indices.mutable_data_ptr<int64_t>();
+  });
+  return {std::move(values), std::move(indices)};
+}
+
+void check_has_elements(const char* op, const Tensor& self) {
+  TORCH_CHECK(TORCH_GUARD_OR_TRUE(self.sym_numel().sym_ne(0)), "thops::", op,
+              "(): input is empty, but must have an element when no dim is given");
+}
+
 template <FoldKind Kind>
-struct Extreme {
-  static constexpr const char* kName = Kind == FoldKind::Min ? "min" : "max";
-  static constexpr const char* kArgName = Kind == FoldKind::Min ? "argmin" : "argmax";
-  static constexpr const char* kValueName = Kind == FoldKind::Min ? "amin" : "amax";
+Tensor of_all_compute(const Tensor& self) {
+  const char* op = Kind == FoldKind::Min ? "min" : "max";
+  check_has_elements(op, self);
+  return std::get<0>(find_extremes(Kind, op, self, {}, /*keepdim=*/false, kValues));
+}
 
-  static Selection along(const Tensor& self, int64_t dim, bool keepdim) {
-    static const auto handle = find_operator<decltype(along)>(kName, "dim");
-    return handle.call(self, dim, keepdim);
-  }
+template <FoldKind Kind, class Dim>
+Selection pair_compute(const Tensor& self, Dim dim, bool keepdim) {
+  return find_extremes(Kind, Kind == FoldKind::Min ? "min" : "max", self, dim, keepdim, kBoth);
+}
 
-  static Tensor of_all(const Tensor& self) {
-    static const auto handle = find_operator<decltype(of_all)>(kName);
-    return handle.call(self);
-  }
+template <FoldKind Kind>
+Tensor index_through_compute(const Tensor& self, Dims dim, bool keepdim) {
+  const char* op = Kind == FoldKind::Min ? "argmin" : "argmax";
+  return std::get<1>(find_extremes(Kind, op, self, dim, keepdim, kIndices));
+}
 
-  static Tensor index(const Tensor& self, std::optional<int64_t> dim, bool keepdim) {
-    static const auto handle = find_operator<decltype(index)>(kArgName);
-    return handle.call(self, dim, keepdim);
-  }
+template <FoldKind Kind>
+Tensor index_compute(const Tensor& self, std::optional<int64_t> dim, bool keepdim) {
+  return index_through_compute<Kind>(self, dim ? Dims(*dim) : Dims(), keepdim);
+}
 
-  static Selection through(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
-    static const auto handle = find_operator<decltype(through)>(kName, "dims");
-    return handle.call(self, dim, keepdim);
-  }
+template <FoldKind Kind>
+Tensor value_compute(const Tensor& self, Dims dim, bool keepdim) {
+  const char* op = Kind == FoldKind::Min ? "amin" : "amax";
+  if (dim.empty()) check_has_elements(op, self);
+  return std::get<0>(find_extremes(Kind, op, self, dim, keepdim, kValues));
+}
 
-  static Tensor index_through(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
-    static const auto handle = find_operator<decltype(index_through)>(kArgName, "dims");
-    return handle.call(self, dim, keepdim);
-  }
+constexpr Operator<of_all_compute<FoldKind::Min>> kMinOfAll("min(Tensor self) -> Tensor");
+constexpr Operator<pair_compute<FoldKind::Min, int64_t>> kMin(
+    "min.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor values, Tensor indices)");
+constexpr Operator<pair_compute<FoldKind::Min, Dims>> kMinThrough(
+    "min.dims(Tensor self, int[] dim, bool keepdim=False) -> (Tensor values, Tensor indices)");
+constexpr Operator<index_compute<FoldKind::Min>> kArgMin(
+    "argmin(Tensor self, int? dim=None, bool keepdim=False) -> Tensor");
+constexpr Operator<index_through_compute<FoldKind::Min>> kArgMinThrough(
+    "argmin.dims(Tensor self, int[] dim, bool keepdim=False) -> Tensor");
+constexpr Operator<value_compute<FoldKind::Min>> kAMin(
+    "amin(Tensor self, int[1] dim=[], bool keepdim=False) -> Tensor");
 
-  static Tensor value(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
-    static const auto handle = find_operator<decltype(value)>(kValueName);
-    return handle.call(self, dim, keepdim);
-  }
+constexpr Operator<of_all_compute<FoldKind::Max>> kMaxOfAll("max(Tensor self) -> Tensor");
+constexpr Operator<pair_compute<FoldKind::Max, int64_t>> kMax(
+    "max.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor values, Tensor indices)");
+constexpr Operator<pair_compute<FoldKind::Max, Dims>> kMaxThrough(
+    "max.dims(Tensor self, int[] dim, bool keepdim=False) -> (Tensor values, Tensor indices)");
+constexpr Operator<index_compute<FoldKind::Max>> kArgMax(
+    "argmax(Tensor self, int? dim=None, bool keepdim=False) -> Tensor");
+constexpr Operator<index_through_compute<FoldKind::Max>> kArgMaxThrough(
+    "argmax.dims(Tensor self, int[] dim, bool keepdim=False) -> Tensor");
+constexpr Operator<value_compute<FoldKind::Max>> kAMax(
+    "amax(Tensor self, int[1] dim=[], bool keepdim=False) -> Tensor");
 
-  static Selection find(const char* op, const Tensor& self, at::OptionalIntArrayRef dim,
-                        bool keepdim, bool with_values, bool with_indices) {
-    Reduction reduction(op, self, dim, keepdim);
-    reduction.check_not_empty();
-    Tensor values = with_values ? reduction.empty_result(self.scalar_type()) : Tensor();
-    Tensor indices = with_indices ? reduction.empty_result(at::kLong) : Tensor();
-    run_fold(reduction, self.device(), Kind, [&](FoldProblem& problem) {
-      if (with_values) problem.values = values.mutable_data_ptr();
-      if (with_indices) problem.indices = indices.mutable_data_ptr<int64_t>();
-    });
-    return {std::move(values), std::move(indices)};
-  }
+template <const auto& OfAll, const auto& Along>
+Tensor of_all_autograd(const Tensor& self) {
+  if (!wants_derivative(self)) return below_autograd([&] { return OfAll(self); });
+  check_has_elements(OfAll.name(), self);
+  // A DTensor cannot be flattened through a sharded dim. Going from the last dim to the first finds
+  // the same element.
+  const bool is_subclass = self.key_set().has(c10::DispatchKey::Python);
+  Tensor rest = is_subclass && self.dim() > 0 ? self : self.reshape(-1);
+  while (rest.dim() > 0) rest = std::get<0>(Along(rest, -1, /*keepdim=*/false));
+  return rest;
+}
 
-  static Selection along_compute(const Tensor& self, int64_t dim, bool keepdim) {
-    return find(kName, self, dim, keepdim, /*with_values=*/true, /*with_indices=*/true);
-  }
+template <const auto& OfAll, const auto& Along>
+Tensor of_all_vmap(const Tensor& self) {
+  const VmapInput batch(self);
+  if (!batch.is_batched()) return OfAll(self);
+  check_has_elements(OfAll.name(), self);
+  return batch.wrap(std::get<0>(Along(batch.flat(), 1, /*keepdim=*/false)));
+}
 
-  static Selection along_autograd(const Tensor& self, int64_t dim, bool keepdim) {
-    return differentiate_selection(self, dim, keepdim, [&] { return along(self, dim, keepdim); });
-  }
+template <const auto& Through, const auto& Along>
+Selection through_autograd(const Tensor& self, Dims dim, bool keepdim) {
+  if (!wants_derivative(self)) return below_autograd([&] { return Through(self, dim, keepdim); });
+  const MergedDims merged(Through.name(), self, dim, keepdim);
+  return merged.restore(Along(merged.input(), -1, /*keepdim=*/false));
+}
 
-  static Selection along_vmap(const Tensor& self, int64_t dim, bool keepdim) {
-    return vmap_reduction(kName, self, dim, keepdim, along);
-  }
+template <const auto& Index>
+Tensor index_vmap(const Tensor& self, std::optional<int64_t> dim, bool keepdim) {
+  if (dim) return vmap_reduction(Index.name(), self, *dim, keepdim, Index);
+  const VmapInput batch(self);
+  if (!batch.is_batched()) return Index(self, dim, keepdim);
+  Tensor result = Index(batch.flat(), 1, /*keepdim=*/false);
+  while (keepdim && result.dim() <= self.dim()) result = result.unsqueeze(-1);
+  return batch.wrap(result);
+}
 
-  static void check_has_elements(const Tensor& self, const char* op = kName) {
-    TORCH_CHECK(TORCH_GUARD_OR_TRUE(self.sym_numel().sym_ne(0)), "thops::", op,
-                "(): input is empty, but must have an element when no dim is given");
-  }
+template <const auto& Value>
+Tensor value_autograd(const Tensor& self, Dims dim, bool keepdim) {
+  Tensor result = below_autograd([&] { return Value(self, dim, keepdim); });
+  if (!wants_derivative(self)) return result;
+  attach_fold_derivatives(result, "ThopsExtremumBackward", self, {self, dim, keepdim},
+                          weigh_extremum);
+  return result;
+}
 
-  static Tensor of_all_compute(const Tensor& self) {
-    check_has_elements(self);
-    return std::get<0>(
-        find(kName, self, std::nullopt, false, /*with_values=*/true, /*with_indices=*/false));
-  }
-
-  static Tensor of_all_autograd(const Tensor& self) {
-    if (!wants_derivative(self)) return below_autograd([&] { return of_all(self); });
-    check_has_elements(self);
-    // A DTensor cannot be flattened through a sharded dim. Going from the last dim to the first
-    // finds the same element.
-    const bool is_subclass = self.key_set().has(c10::DispatchKey::Python);
-    Tensor rest = is_subclass && self.dim() > 0 ? self : self.reshape(-1);
-    while (rest.dim() > 0) rest = std::get<0>(along(rest, -1, /*keepdim=*/false));
-    return rest;
-  }
-
-  static Tensor of_all_vmap(const Tensor& self) {
-    const VmapInput batch(self);
-    if (!batch.is_batched()) return of_all(self);
-    check_has_elements(self);
-    return batch.wrap(std::get<0>(along(batch.flat(), 1, /*keepdim=*/false)));
-  }
-
-  static Tensor index_compute(const Tensor& self, std::optional<int64_t> dim, bool keepdim) {
-    const at::IntArrayRef dims = dim ? at::IntArrayRef(*dim) : at::IntArrayRef();
-    return std::get<1>(
-        find(kArgName, self, dims, keepdim, /*with_values=*/false, /*with_indices=*/true));
-  }
-
-  static Tensor index_autograd(const Tensor& self, std::optional<int64_t> dim, bool keepdim) {
-    return below_autograd([&] { return index(self, dim, keepdim); });
-  }
-
-  static Tensor index_vmap(const Tensor& self, std::optional<int64_t> dim, bool keepdim) {
-    if (dim) return vmap_reduction(kArgName, self, *dim, keepdim, index);
-    const VmapInput batch(self);
-    if (!batch.is_batched()) return index(self, dim, keepdim);
-    Tensor result = index(batch.flat(), 1, /*keepdim=*/false);
-    while (keepdim && result.dim() <= self.dim()) result = result.unsqueeze(-1);
-    return batch.wrap(result);
-  }
-
-  static Selection through_compute(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
-    return find(kName, self, dim, keepdim, /*with_values=*/true, /*with_indices=*/true);
-  }
-
-  static Selection through_autograd(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
-    if (!wants_derivative(self)) return below_autograd([&] { return through(self, dim, keepdim); });
-    const MergedDims merged(kName, self, dim, keepdim);
-    return merged.restore(along(merged.input(), -1, /*keepdim=*/false));
-  }
-
-  static Selection through_vmap(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
-    return vmap_fold(kName, self, dim, keepdim, through);
-  }
-
-  static Tensor index_through_compute(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
-    return std::get<1>(
-        find(kArgName, self, dim, keepdim, /*with_values=*/false, /*with_indices=*/true));
-  }
-
-  static Tensor index_through_autograd(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
-    return below_autograd([&] { return index_through(self, dim, keepdim); });
-  }
-
-  static Tensor index_through_vmap(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
-    return vmap_fold(kArgName, self, dim, keepdim, index_through);
-  }
-
-  static Tensor value_compute(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
-    if (dim.empty()) check_has_elements(self, kValueName);
-    return std::get<0>(
-        find(kValueName, self, dim, keepdim, /*with_values=*/true, /*with_indices=*/false));
-  }
-
-  static Tensor value_autograd(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
-    Tensor result = below_autograd([&] { return value(self, dim, keepdim); });
-    if (!wants_derivative(self)) return result;
-    attach_fold_derivatives(result, "ThopsExtremumBackward", self, {self, dim, keepdim},
-                            weigh_extremum);
-    return result;
-  }
-
-  static Tensor value_vmap(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
-    return vmap_fold(kValueName, self, dim, keepdim, value);
-  }
-
-  static void define(torch::Library& library) {
-    const std::string name = kName;
-    define_operator<along_compute, along_autograd, along_vmap>(
-        library,
-        name + ".dim(Tensor self, int dim, bool keepdim=False) -> (Tensor values, Tensor indices)");
-    define_operator<of_all_compute, of_all_autograd, of_all_vmap>(library,
-                                                                  name + "(Tensor self) -> Tensor");
-    define_operator<index_compute, index_autograd, index_vmap>(
-        library, "arg" + name + "(Tensor self, int? dim=None, bool keepdim=False) -> Tensor");
-    define_operator<through_compute, through_autograd, through_vmap>(
-        library,
-        name +
-            ".dims(Tensor self, int[] dim, bool keepdim=False) -> (Tensor values, Tensor indices)");
-    define_operator<index_through_compute, index_through_autograd, index_through_vmap>(
-        library, "arg" + name + ".dims(Tensor self, int[] dim, bool keepdim=False) -> Tensor");
-    define_operator<value_compute, value_autograd, value_vmap>(
-        library, "a" + name + "(Tensor self, int[1] dim=[], bool keepdim=False) -> Tensor");
-  }
-};
-
-using Min = Extreme<FoldKind::Min>;
-using Max = Extreme<FoldKind::Max>;
+template <const auto& Along, const auto& OfAll, const auto& Through, const auto& Index,
+          const auto& IndexThrough, const auto& Value>
+void define_extreme(torch::Library& library) {
+  define_selection<Along>(library);
+  OfAll.define_kernel(library, of_all_autograd<OfAll, Along>, of_all_vmap<OfAll, Along>);
+  Index.define_kernel(library, ReductionRules<Index>::no_derivative, index_vmap<Index>);
+  define_reduction<Through>(library, through_autograd<Through, Along>);
+  define_reduction<IndexThrough>(library, ReductionRules<IndexThrough>::no_derivative);
+  define_reduction<Value>(library, value_autograd<Value>);
+}
 
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(thops, library) {
-  Min::define(library);
-  Max::define(library);
+  define_extreme<kMin, kMinOfAll, kMinThrough, kArgMin, kArgMinThrough, kAMin>(library);
+  define_extreme<kMax, kMaxOfAll, kMaxThrough, kArgMax, kArgMaxThrough, kAMax>(library);
 }
 
 }  // namespace ops
 
 Tensor min(const Tensor& self) {
-  return ops::Min::of_all(self);
+  return ops::kMinOfAll(self);
 }
 
 Tensor max(const Tensor& self) {
-  return ops::Max::of_all(self);
+  return ops::kMaxOfAll(self);
 }
 
 Selection min(const Tensor& self, int64_t dim, bool keepdim) {
-  return ops::Min::along(self, dim, keepdim);
+  return ops::kMin(self, dim, keepdim);
 }
 
 Selection max(const Tensor& self, int64_t dim, bool keepdim) {
-  return ops::Max::along(self, dim, keepdim);
+  return ops::kMax(self, dim, keepdim);
 }
 
 Tensor argmin(const Tensor& self, std::optional<int64_t> dim, bool keepdim) {
-  return ops::Min::index(self, dim, keepdim);
+  return ops::kArgMin(self, dim, keepdim);
 }
 
 Tensor argmax(const Tensor& self, std::optional<int64_t> dim, bool keepdim) {
-  return ops::Max::index(self, dim, keepdim);
+  return ops::kArgMax(self, dim, keepdim);
 }
 
 Selection min(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
-  return ops::Min::through(self, dim, keepdim);
+  return ops::kMinThrough(self, dim, keepdim);
 }
 
 template <class>
 Tensor argmin(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
-  return ops::Min::index_through(self, dim, keepdim);
+  return ops::kArgMinThrough(self, dim, keepdim);
 }
 template Tensor argmin<>(const Tensor&, at::IntArrayRef, bool);
 
 Tensor amin(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
-  return ops::Min::value(self, dim, keepdim);
+  return ops::kAMin(self, dim, keepdim);
 }
 
 Selection max(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
-  return ops::Max::through(self, dim, keepdim);
+  return ops::kMaxThrough(self, dim, keepdim);
 }
 
 template <class>
 Tensor argmax(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
-  return ops::Max::index_through(self, dim, keepdim);
+  return ops::kArgMaxThrough(self, dim, keepdim);
 }
 template Tensor argmax<>(const Tensor&, at::IntArrayRef, bool);
 
 Tensor amax(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
-  return ops::Max::value(self, dim, keepdim);
+  return ops::kAMax(self, dim, keepdim);
 }
 
 }  // namespace thops

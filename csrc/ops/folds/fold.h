@@ -14,7 +14,7 @@ void run_fold(Reduction& reduction, at::Device device, FoldKind kind, Complete c
   const SliceInput input = reduction.slices(1, &positions);
   FoldProblem problem{.input = input, .positions = positions, .kind = kind};
   complete(problem);
-  THOPS_RUN_KERNEL(fold, device, problem);
+  run_kernel(device, problem);
 }
 
 }  // namespace thops::ops

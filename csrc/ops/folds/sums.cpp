@@ -3,10 +3,8 @@
 
 #include "ops/folds/derivatives.h"
 #include "ops/folds/fold.h"
-#include "ops/support/autograd.h"
 #include "ops/support/checks.h"
-#include "ops/support/registration.h"
-#include "ops/support/vmap.h"
+#include "ops/support/reduction_rules.h"
 #include "thops/folds.h"
 
 namespace thops {
@@ -22,20 +20,6 @@ namespace {
 constexpr const char* name_of(FoldKind kind) {
   if (is_sum(kind)) return kind == FoldKind::Sum ? "sum" : "mean";
   return kind == FoldKind::Variance ? "var" : "std";
-}
-
-template <FoldKind Kind>
-Tensor call_sum(const Tensor& self, Dims dim, bool keepdim, OptionalDType dtype) {
-  static const auto handle = find_operator<decltype(thops::sum)>(name_of(Kind));
-  return handle.call(self, dim, keepdim, dtype);
-}
-
-// `IsWide` is for wide_std.
-template <FoldKind Kind, bool IsWide = false>
-Tensor call_var(const Tensor& self, Dims dim, const Correction& correction, bool keepdim) {
-  static const auto handle =
-      find_operator<decltype(thops::var)>(IsWide ? "_wide_std" : name_of(Kind));
-  return handle.call(self, dim, correction, keepdim);
 }
 
 Tensor fold_numbers(Reduction& reduction, at::Device device, FoldKind kind, at::ScalarType dtype,
@@ -100,9 +84,23 @@ Tensor logsumexp_compute(const Tensor& self, at::IntArrayRef dim, bool keepdim) 
   return fold_numbers(reduction, self.device(), FoldKind::LogSumExp, input.scalar_type());
 }
 
-template <FoldKind Kind>
+constexpr Operator<sum_compute<FoldKind::Sum>> kSum(
+    "sum(Tensor self, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor");
+constexpr Operator<sum_compute<FoldKind::Mean>> kMean(
+    "mean(Tensor self, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor");
+constexpr Operator<var_compute<FoldKind::Variance, false>> kVar(
+    "var(Tensor self, int[1]? dim=None, *, Scalar? correction=None, bool keepdim=False) -> Tensor");
+constexpr Operator<var_compute<FoldKind::Deviation, false>> kStd(
+    "std(Tensor self, int[1]? dim=None, *, Scalar? correction=None, bool keepdim=False) -> Tensor");
+constexpr Operator<var_compute<FoldKind::Deviation, /*IsWide=*/true>> kWideStd(
+    "_wide_std(Tensor self, int[1]? dim=None, *, "
+    "Scalar? correction=None, bool keepdim=False) -> Tensor");
+constexpr Operator<logsumexp_compute> kLogSumExp(
+    "logsumexp(Tensor self, int[1] dim, bool keepdim=False) -> Tensor");
+
+template <const auto& Op, FoldKind Kind>
 Tensor sum_autograd(const Tensor& self, Dims dim, bool keepdim, OptionalDType dtype) {
-  Tensor result = below_autograd([&] { return call_sum<Kind>(self, dim, keepdim, dtype); });
+  Tensor result = below_autograd([&] { return Op(self, dim, keepdim, dtype); });
   if (!wants_derivative(self) || !result.is_floating_point()) return result;
   constexpr bool kIsSum = Kind == FoldKind::Sum;
   attach_fold_derivatives(result, kIsSum ? "ThopsSumBackward" : "ThopsMeanBackward", self,
@@ -110,10 +108,9 @@ Tensor sum_autograd(const Tensor& self, Dims dim, bool keepdim, OptionalDType dt
   return result;
 }
 
-template <FoldKind Kind, bool IsWide>
+template <const auto& Op, FoldKind Kind>
 Tensor var_autograd(const Tensor& self, Dims dim, const Correction& correction, bool keepdim) {
-  Tensor result =
-      below_autograd([&] { return call_var<Kind, IsWide>(self, dim, correction, keepdim); });
+  Tensor result = below_autograd([&] { return Op(self, dim, correction, keepdim); });
   if (!wants_derivative(self)) return result;
   constexpr bool kIsVariance = Kind == FoldKind::Variance;
   attach_fold_derivatives(result, kIsVariance ? "ThopsVarBackward" : "ThopsStdBackward", self,
@@ -123,83 +120,48 @@ Tensor var_autograd(const Tensor& self, Dims dim, const Correction& correction, 
 }
 
 Tensor logsumexp_autograd(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
-  Tensor result = below_autograd([&] { return thops::logsumexp(self, dim, keepdim); });
+  Tensor result = below_autograd([&] { return kLogSumExp(self, dim, keepdim); });
   if (!wants_derivative(self)) return result;
   attach_fold_derivatives(result, "ThopsLogsumexpBackward", self, {self, dim, keepdim},
                           weigh_logsumexp);
   return result;
 }
 
-template <FoldKind Kind>
-Tensor sum_vmap(const Tensor& self, Dims dim, bool keepdim, OptionalDType dtype) {
-  return vmap_fold(name_of(Kind), self, dim, keepdim,
-                   [&](const Tensor& x, at::IntArrayRef dims, bool keep) {
-                     return call_sum<Kind>(x, dims, keep, dtype);
-                   });
-}
-
-template <FoldKind Kind, bool IsWide>
-Tensor var_vmap(const Tensor& self, Dims dim, const Correction& correction, bool keepdim) {
-  return vmap_fold(name_of(Kind), self, dim, keepdim,
-                   [&](const Tensor& x, at::IntArrayRef dims, bool keep) {
-                     return call_var<Kind, IsWide>(x, dims, correction, keep);
-                   });
-}
-
-Tensor logsumexp_vmap(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
-  return vmap_fold("logsumexp", self, dim, keepdim, thops::logsumexp);
-}
-
-template <FoldKind Kind, bool IsWide = false>
-void define_fold(torch::Library& library) {
-  const std::string head =
-      std::string(IsWide ? "_wide_std" : name_of(Kind)) + "(Tensor self, int[1]? dim=None, ";
-  if constexpr (is_sum(Kind)) {
-    define_operator<sum_compute<Kind>, sum_autograd<Kind>, sum_vmap<Kind>>(
-        library, head + "bool keepdim=False, *, ScalarType? dtype=None) -> Tensor");
-  } else {
-    define_operator<var_compute<Kind, IsWide>, var_autograd<Kind, IsWide>, var_vmap<Kind, IsWide>>(
-        library, head + "*, Scalar? correction=None, bool keepdim=False) -> Tensor");
-  }
-}
-
 }  // namespace
 
 Tensor wide_std(const Tensor& input, Dims dim, const Correction& correction, bool keepdim) {
-  return call_var<FoldKind::Deviation, /*IsWide=*/true>(input, dim, correction, keepdim);
+  return kWideStd(input, dim, correction, keepdim);
 }
 
 TORCH_LIBRARY_FRAGMENT(thops, library) {
-  define_fold<FoldKind::Sum>(library);
-  define_fold<FoldKind::Mean>(library);
-  define_fold<FoldKind::Variance>(library);
-  define_fold<FoldKind::Deviation>(library);
-  define_fold<FoldKind::Deviation, /*IsWide=*/true>(library);
-  define_operator<logsumexp_compute, logsumexp_autograd, logsumexp_vmap>(
-      library, "logsumexp(Tensor self, int[1] dim, bool keepdim=False) -> Tensor");
+  define_reduction<kSum>(library, sum_autograd<kSum, FoldKind::Sum>);
+  define_reduction<kMean>(library, sum_autograd<kMean, FoldKind::Mean>);
+  define_reduction<kVar>(library, var_autograd<kVar, FoldKind::Variance>);
+  define_reduction<kStd>(library, var_autograd<kStd, FoldKind::Deviation>);
+  define_reduction<kWideStd>(library, var_autograd<kWideStd, FoldKind::Deviation>);
+  define_reduction<kLogSumExp>(library, logsumexp_autograd);
 }
 
 }  // namespace ops
 
 Tensor sum(const Tensor& self, Dims dim, bool keepdim, OptionalDType dtype) {
-  return ops::call_sum<FoldKind::Sum>(self, dim, keepdim, dtype);
+  return ops::kSum(self, dim, keepdim, dtype);
 }
 
 Tensor mean(const Tensor& self, Dims dim, bool keepdim, OptionalDType dtype) {
-  return ops::call_sum<FoldKind::Mean>(self, dim, keepdim, dtype);
+  return ops::kMean(self, dim, keepdim, dtype);
 }
 
 Tensor var(const Tensor& self, Dims dim, const Correction& correction, bool keepdim) {
-  return ops::call_var<FoldKind::Variance>(self, dim, correction, keepdim);
+  return ops::kVar(self, dim, correction, keepdim);
 }
 
 Tensor std(const Tensor& self, Dims dim, const Correction& correction, bool keepdim) {
-  return ops::call_var<FoldKind::Deviation>(self, dim, correction, keepdim);
+  return ops::kStd(self, dim, correction, keepdim);
 }
 
 Tensor logsumexp(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
-  static const auto handle = ops::find_operator<decltype(thops::logsumexp)>("logsumexp");
-  return handle.call(self, dim, keepdim);
+  return ops::kLogSumExp(self, dim, keepdim);
 }
 
 }  // namespace thops

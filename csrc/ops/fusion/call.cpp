@@ -9,7 +9,6 @@
 
 #include "core/fusion/range_checks.h"
 #include "ops/support/checks.h"
-#include "ops/support/registration.h"
 
 namespace thops::ops {
 namespace {
@@ -17,7 +16,6 @@ namespace {
 using at::Tensor;
 using fuse::OperandSet;
 using fuse::Strength;
-using fuse::Type;
 
 constexpr size_t kRememberedPrograms = 1024;
 constexpr size_t kRememberedBytes = 128 << 20;
@@ -32,13 +30,8 @@ fuse::Derivative counted(fuse::Derivative derivative) {
   return derivative;
 }
 
-constexpr at::ScalarType kScalarTypes[fuse::kTypeCount] = {
-    at::kBool,   at::kByte, at::kChar, at::kUInt16,   at::kShort, at::kUInt32, at::kInt,
-    at::kUInt64, at::kLong, at::kHalf, at::kBFloat16, at::kFloat, at::kDouble};
-
-Type type_of(at::ScalarType dtype) {
-  real_dtype("fused", dtype, "an input has dtype");
-  return static_cast<Type>(std::ranges::find(kScalarTypes, dtype) - kScalarTypes);
+DType type_of(at::ScalarType dtype) {
+  return real_dtype("fused", dtype, "an input has dtype");
 }
 
 fuse::Operand operand_of(const FusedArgument& argument) {
@@ -166,10 +159,6 @@ void group_outputs(FusedCall& call) {
 
 }  // namespace
 
-at::ScalarType scalar_type_of(Type type) {
-  return kScalarTypes[static_cast<int>(type)];
-}
-
 int64_t FusedArgument::word() const {
   return number.isFloatingPoint() ? std::bit_cast<int64_t>(number.toDouble()) : number.toLong();
 }
@@ -242,7 +231,7 @@ FusedCall::FusedCall(std::string_view text, at::TensorList inputs, Numbers numbe
   match_arguments(*this, inputs, numbers.value_or(at::ArrayRef<at::Scalar>()), number_positions);
   c10::SmallVector<fuse::Operand, 16> operands;
   for (const FusedArgument& argument : arguments) operands.push_back(operand_of(argument));
-  const Type default_float = type_of(c10::get_default_dtype_as_scalartype());
+  const DType default_float = type_of(c10::get_default_dtype_as_scalartype());
   operands.push_back({default_float, Strength::Number});  // for the key alone
   try {
     program = parsed->specialised.get(bytes_as_key(operands.data(), operands.size()), [&] {
@@ -264,13 +253,6 @@ std::string text_for_tracing(std::string_view text, at::TensorList inputs, Numbe
   // Checked first, so that an error points into the text as it was written.
   const FusedCall checked(text, inputs, numbers, number_positions);
   return fuse::on_one_line(text);
-}
-
-std::vector<Tensor> dispatch_fused(std::string_view text, at::TensorList inputs, Numbers numbers,
-                                   at::IntArrayRef number_positions, bool contract) {
-  static const auto handle = find_operator<FusedKernel>("fused");
-  TORCH_CHECK_TYPE(!inputs.empty(), "thops::fused(): got no tensor, but needs at least one");
-  return handle.call(text, inputs, numbers, number_positions, contract);
 }
 
 std::vector<Tensor> call_fused(std::string_view text, at::ArrayRef<FusedArgument> arguments,

@@ -71,8 +71,6 @@ struct FusedCall {
   at::Tensor on_device;  // an input that is where the outputs go
 };
 
-at::ScalarType scalar_type_of(fuse::Type type);
-
 // Inductor copies a traced string into a comment of its code, which a line break would end. This is
 // the program on one line where that could happen, and else empty.
 std::string text_for_tracing(std::string_view text, at::TensorList inputs, Numbers numbers,

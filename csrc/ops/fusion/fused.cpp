@@ -6,8 +6,10 @@
 #include <cstring>
 #include <numeric>
 
+#include "core/strides/merge_dims.h"
 #include "ops/fusion/call.h"
 #include "ops/support/autograd.h"
+#include "ops/support/checks.h"
 #include "ops/support/device.h"
 #include "ops/support/overlap.h"
 #include "ops/support/registration.h"
@@ -62,8 +64,16 @@ int64_t broadcast_stride(const Tensor& tensor, int64_t dims_after) {
   return dim < 0 || tensor.sizes()[dim] == 1 ? 0 : tensor.strides()[dim];
 }
 
-void run_kernel(const FusedCall& call, const fuse::Kernel& kernel, const Tensor& first_output,
-                std::span<std::byte* const> outputs, Launch launch) {
+// A dim of the outputs, with the stride of each input along it.
+struct OutputDim {
+  int64_t size;
+  std::span<const int64_t> strides;
+
+  friend auto strides_of(const OutputDim& dim) { return dim.strides; }
+};
+
+void run_program(const FusedCall& call, const fuse::Kernel& kernel, const Tensor& first_output,
+                 std::span<std::byte* const> outputs, Launch launch) {
   const at::IntArrayRef shape = first_output.sizes();
   const int64_t rank = std::ssize(shape);
   at::DimVector order(rank);
@@ -74,23 +84,23 @@ void run_kernel(const FusedCall& call, const fuse::Kernel& kernel, const Tensor&
   const auto argument = [&](size_t i) -> const FusedArgument& {
     return call.arguments[kernel.inputs[i].parameter];
   };
+  c10::SmallVector<int64_t, 32> strides_by_dim(count * rank);
+  c10::SmallVector<OutputDim, 8> room(rank);
+  DimMerger<OutputDim> merger(room);
+  for (const int64_t dim : order) {
+    const std::span own(strides_by_dim.data() + dim * count, count);
+    for (size_t i = 0; i < count; ++i)
+      own[i] = broadcast_stride(argument(i).tensor, rank - 1 - dim);
+    merger.add_outer({shape[dim], own});
+  }
+
+  // Kernels take the strides input by input.
   const int64_t pitch = std::max<int64_t>(rank, 1);
   c10::SmallVector<int64_t, 32> strides(count * pitch, 0);
   at::DimVector sizes;
-  for (const int64_t dim : order) {
-    if (shape[dim] == 1) continue;
-    const size_t next = sizes.size();
-    bool merges = next > 0;
-    for (size_t i = 0; i < count; ++i) {
-      int64_t* own = &strides[i * pitch];
-      own[next] = broadcast_stride(argument(i).tensor, rank - 1 - dim);
-      merges = merges && own[next] == own[next - 1] * sizes.back();
-    }
-    if (merges) {
-      sizes.back() *= shape[dim];
-    } else {
-      sizes.push_back(shape[dim]);
-    }
+  for (const OutputDim& dim : merger.dims()) {
+    for (size_t i = 0; i < count; ++i) strides[i * pitch + sizes.size()] = dim.strides[i];
+    sizes.push_back(dim.size);
   }
   if (sizes.empty()) sizes.push_back(1);
 
@@ -126,7 +136,7 @@ std::vector<Tensor> evaluate(const FusedCall& call, bool contract, Launch launch
       if (!last->is_meta()) outputs.push_back(static_cast<std::byte*>(last->mutable_data_ptr()));
     }
     if (!outputs.empty() && last->numel() > 0)
-      run_kernel(call, *call.program->kernel(group.outputs, contract), *last, outputs, launch);
+      run_program(call, *call.program->kernel(group.outputs, contract), *last, outputs, launch);
   }
   return results;
 }
@@ -137,7 +147,7 @@ std::vector<Tensor> fused_compute(std::string_view text, at::TensorList inputs, 
   const FusedCall call(text, inputs, numbers, number_positions);
   return evaluate(call, contract, [&](FusedProblem& problem) {
     problem.forces_wide_index = ForcesWideIndex;
-    THOPS_RUN_KERNEL(fused, call.on_device.device(), problem);
+    run_kernel(call.on_device.device(), problem);
   });
 }
 
@@ -206,17 +216,24 @@ void fused_into(std::string_view text, at::TensorList inputs, at::TensorList out
   for (const Tensor& target : out) target.unsafeGetTensorImpl()->bump_version();
   const at::AutoDispatchBelowADInplaceOrView guard;
   const bool is_direct = can_write_directly(inputs, out);
-  const auto launch = [&](FusedProblem& problem) {
-    THOPS_RUN_KERNEL(fused, call.on_device.device(), problem);
-  };
+  const auto launch = [&](FusedProblem& problem) { run_kernel(call.on_device.device(), problem); };
   const std::vector<Tensor> results =
       evaluate(call, contract, launch, is_direct ? out : at::TensorList());
   for (size_t i = 0; !is_direct && i < out.size(); ++i) out[i].copy_(results[i]);
 }
 
+constexpr Operator<fused_compute<false>> kFused(
+    "fused(str program, Tensor[] inputs, Scalar[]? numbers=None, "
+    "int[] number_positions=[], *, bool contract=False) -> Tensor[]");
+constexpr Operator<fused_compute<true>> kFusedWithWideIndex(
+    "_fused_with_wide_index(str program, Tensor[] inputs, Scalar[]? numbers=None, "
+    "int[] number_positions=[], *, bool contract=False) -> Tensor[]");
+constexpr Operator<fused_into> kFusedInto(
+    "_fused_into(str program, Tensor[] inputs, Tensor(a!)[] out, Scalar[]? numbers, "
+    "int[] number_positions, bool contract) -> ()");
+
 void fused_with_out(std::string_view text, at::TensorList inputs, Numbers numbers,
                     at::IntArrayRef number_positions, bool contract, at::TensorList out) {
-  static const auto handle = find_operator<decltype(fused_into)>("_fused_into");
   TORCH_CHECK_TYPE(!inputs.empty(), "thops::fused(): got no tensor, but needs at least one");
   const FusedCall call(text, inputs, numbers, number_positions);
   for_each_target(call, inputs, out, [&](const Tensor& target, c10::SymIntArrayRef shape) {
@@ -229,7 +246,7 @@ void fused_with_out(std::string_view text, at::TensorList inputs, Numbers number
     if (target.sym_sizes() != shape) at::native::resize_output_symint(target, shape);
   });
   const std::string line = text_for_tracing(text, inputs, numbers, number_positions);
-  handle.call(line.empty() ? text : line, inputs, out, numbers, number_positions, contract);
+  kFusedInto(line.empty() ? text : line, inputs, out, numbers, number_positions, contract);
 }
 
 // The parameters, and for each result the positions of those that give it its shape.
@@ -269,22 +286,22 @@ std::tuple<std::vector<std::string>, int64_t> compile_for_gpu(
 
 }  // namespace
 
+std::vector<Tensor> dispatch_fused(std::string_view text, at::TensorList inputs, Numbers numbers,
+                                   at::IntArrayRef number_positions, bool contract) {
+  TORCH_CHECK_TYPE(!inputs.empty(), "thops::fused(): got no tensor, but needs at least one");
+  return kFused(text, inputs, numbers, number_positions, contract);
+}
+
 TORCH_LIBRARY_FRAGMENT(thops, library) {
-  const std::string signature =
-      "(str program, Tensor[] inputs, Scalar[]? numbers=None, int[] number_positions=[], *, bool "
-      "contract=False) -> Tensor[]";
-  define_operator<fused_compute<false>, fused_autograd, fused_vmap>(library, "fused" + signature);
-  library.impl("fused", torch::dispatch(c10::DispatchKey::Batched, TORCH_FN(fused_legacy_vmap)));
-  define_kernel<fused_compute<true>>(library, "_fused_with_wide_index" + signature);
-  define_composite<fused_with_out>(library,
-                                   "fused.out(str program, Tensor[] inputs, Scalar[]? "
-                                   "numbers=None, int[] number_positions=[], *, "
-                                   "bool contract=False, Tensor(a!)[] out) -> ()");
-  define_kernel<fused_into>(
-      library,
-      "_fused_into(str program, Tensor[] inputs, Tensor(a!)[] out, Scalar[]? numbers, "
-      "int[] number_positions, bool contract) -> ()");
-  skip_autograd(library, "_fused_into");
+  kFused.define_kernel(library, fused_autograd, fused_vmap);
+  kFused.implement(library, c10::DispatchKey::Batched, torch::CppFunction(fused_legacy_vmap));
+  kFusedWithWideIndex.define_kernel(library, nullptr, nullptr);
+  kFusedInto.define_kernel(library, nullptr, nullptr);
+  kFusedInto.skip_autograd(library);
+  define_composite(library,
+                   "fused.out(str program, Tensor[] inputs, Scalar[]? numbers=None, "
+                   "int[] number_positions=[], *, bool contract=False, Tensor(a!)[] out) -> ()",
+                   fused_with_out);
   library.def("_describe_program(str program) -> (str[] parameters, int[][] results)",
               describe_program);
   library.def("_compile_for_gpu(str program, Tensor[] inputs, int architecture) -> (str[], int)",

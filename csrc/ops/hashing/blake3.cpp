@@ -43,10 +43,10 @@ Mode checked_mode(const Tensor& self, at::OptionalIntArrayRef key, Context conte
         !self.is_meta() || std::ranges::none_of(*context, [](unsigned char c) { return c < ' '; }),
         "thops::blake3(): context holds a line break or another control character, but must not "
         "when the call is compiled or exported");
-    cpu::kernels().blake3({.mode = {.flags = kContext},
-                           .rows = {.input = reinterpret_cast<const std::byte*>(context->data()),
-                                    .bytes = std::ssize(*context),
-                                    .output = key_bytes}});
+    cpu_kernels().blake3({.mode = {.flags = kContext},
+                          .rows = {.input = reinterpret_cast<const std::byte*>(context->data()),
+                                   .bytes = std::ssize(*context),
+                                   .output = key_bytes}});
     mode.flags = kKeyMaterial;
   }
   return mode;
@@ -84,19 +84,17 @@ Tensor blake3_compute(const Tensor& self, std::optional<int64_t> dim, at::Option
   return digests;
 }
 
-Tensor call_blake3(const Tensor& self, std::optional<int64_t> dim, at::OptionalIntArrayRef key,
-                   Context context, c10::SymInt length) {
-  static const auto handle = find_operator<decltype(blake3_compute)>("blake3");
-  return handle.call(self, dim, key, context, std::move(length));
-}
+constexpr Operator<blake3_compute> kBlake3(
+    "blake3(Tensor self, int? dim=None, *, int[]? key=None, str? context=None, "
+    "SymInt length=32) -> Tensor");
 
 Tensor blake3_vmap(const Tensor& self, std::optional<int64_t> dim, at::OptionalIntArrayRef key,
                    Context context, c10::SymInt length) {
   const VmapInput batch(self);
-  if (!batch.is_batched()) return call_blake3(self, dim, key, context, std::move(length));
+  if (!batch.is_batched()) return kBlake3(self, dim, key, context, std::move(length));
   const int64_t shifted = dim ? physical_dim("blake3", self, *dim) : 1;
   const Tensor input = dim && self.dim() > 0 ? batch.physical() : batch.flat();
-  return batch.wrap(call_blake3(input, shifted, key, context, std::move(length)));
+  return batch.wrap(kBlake3(input, shifted, key, context, std::move(length)));
 }
 
 // A part of the tree. `self` is a run of a message that starts at `first_chunk`, or, without one, a
@@ -130,21 +128,18 @@ Tensor subtree_compute(const Tensor& self, std::optional<int64_t> first_chunk,
   return digest;
 }
 
+constexpr Operator<subtree_compute> kSubtree(
+    "_blake3_subtree(Tensor self, int? first_chunk, *, int[]? key=None, str? context=None, "
+    "int? length=None, int chunks_per_thread=0) -> Tensor");
+
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(thops, library) {
-  define_kernel<blake3_compute>(library,
-                                "blake3(Tensor self, int? dim=None, *, int[]? key=None, "
-                                "str? context=None, SymInt length=32) -> Tensor");
-  library.impl("blake3",
-               torch::dispatch(c10::DispatchKey::FuncTorchBatched, TORCH_FN(blake3_vmap)));
-  define_kernel<subtree_compute>(
-      library,
-      "_blake3_subtree(Tensor self, int? first_chunk, *, int[]? key=None, str? context=None, "
-      "int? length=None, int chunks_per_thread=0) -> Tensor");
-  for (const char* name : {"blake3", "_blake3_subtree"}) {
-    skip_autograd(library, name);
-    keep_views(library, name);
+  kBlake3.define_kernel(library, nullptr, blake3_vmap);
+  kSubtree.define_kernel(library, nullptr, nullptr);
+  for (const Schema& each : std::initializer_list<Schema>{kBlake3, kSubtree}) {
+    each.skip_autograd(library);
+    each.keep_views(library);
   }
 }
 
@@ -153,8 +148,8 @@ TORCH_LIBRARY_FRAGMENT(thops, library) {
 Tensor blake3(const Tensor& self, std::optional<int64_t> dim, const Blake3Options& options) {
   std::optional<std::vector<int64_t>> key;
   if (options.key) key.emplace(options.key->begin(), options.key->end());
-  return ops::call_blake3(self, dim, key ? at::OptionalIntArrayRef(*key) : std::nullopt,
-                          options.context, options.length);
+  return ops::kBlake3(self, dim, key ? at::OptionalIntArrayRef(*key) : std::nullopt,
+                      options.context, options.length);
 }
 
 }  // namespace thops

@@ -1,5 +1,5 @@
 // Version 1 of the encoding in docs/hashing.md, for tensors and flat dicts of them. Users store its
-// results, so it must never change. thops/_fingerprint.py has the rest of it.
+// results, so it must never change. thops/_fingerprints has the rest of it.
 #include <ATen/ops/from_blob.h>
 
 #include <algorithm>
@@ -31,6 +31,8 @@ Tensor digests_compute(at::TensorList tensors) {
   return digests_of(tensors);
 }
 
+constexpr Operator<digests_compute> kDigests("_digests(Tensor[] tensors) -> Tensor");
+
 std::string number(int64_t value) {
   return {reinterpret_cast<const char*>(&value), sizeof value};
 }
@@ -40,13 +42,12 @@ std::string sized(std::string_view text) {
 }
 
 std::vector<std::string> encode_tensors(const NamedTensors& named) {
-  static const auto handle = find_operator<decltype(digests_compute)>("_digests");
   std::vector<Tensor> tensors;
   for (const auto& [name, tensor] : named) {
     check_readable(tensor, name);
     tensors.push_back(tensor);
   }
-  const Tensor digests = handle.call(tensors);
+  const Tensor digests = kDigests(tensors);
   const auto* digest = static_cast<const char*>(digests.const_data_ptr());
   std::vector<std::string> records;
   for (const Tensor& tensor : tensors) {
@@ -95,14 +96,14 @@ std::string fingerprint_named(const std::vector<std::string>& names,
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(thops, library) {
-  library.def(
-      "_digests(Tensor[] tensors) -> Tensor",
-      torch::dispatch(c10::DispatchKey::CompositeExplicitAutograd, TORCH_FN(digests_compute)));
+  kDigests.define(library);
+  kDigests.implement(library, c10::DispatchKey::CompositeExplicitAutograd,
+                     torch::CppFunction(digests_compute));
   library.def("fingerprint(Tensor tensor) -> str",
               [](const Tensor& tensor) { return thops::fingerprint(tensor); });
   library.def("fingerprint.named(str[] names, Tensor[] tensors) -> str", fingerprint_named);
-  skip_autograd(library, "_digests");
-  keep_views(library, "_digests");
+  kDigests.skip_autograd(library);
+  kDigests.keep_views(library);
 }
 
 }  // namespace ops

@@ -89,7 +89,7 @@ void hash_through_buffer(const Tensor& input, Blake3Problem task) {
     part.input = bytes_of(buffer);
     part.stride = part.bytes;
     task.rows = part;
-    THOPS_RUN_KERNEL(blake3, input.device(), task);
+    run_kernel(input.device(), task);
   };
   if (all.bytes <= window) {
     const int64_t step = window / all.bytes;
@@ -107,7 +107,7 @@ void hash_through_buffer(const Tensor& input, Blake3Problem task) {
          run / runs * all.bytes + start);
   }
   task.rows = all.above(bytes_of(nodes), runs);
-  THOPS_RUN_KERNEL(blake3, input.device(), task);
+  run_kernel(input.device(), task);
 }
 
 // The digests of tensors on one device, on that device. Small strided tensors are copied, a window
@@ -119,7 +119,7 @@ Tensor digests_on_device(const std::vector<Tensor>& tensors) {
   std::vector<Tensor> copies;
   int64_t copied = 0;
   const auto flush = [&] {
-    THOPS_RUN_KERNEL(blake3_list, device, Blake3ListProblem{messages});
+    run_kernel(device, Blake3ListProblem{messages});
     messages.clear();
     copies.clear();
     copied = 0;
@@ -161,7 +161,7 @@ void hash_rows(const Tensor& input, int64_t row_dims, Blake3Problem task) {
   if (!stride) return hash_through_buffer(input, task);
   rows.input = bytes_of(input);
   rows.stride = *stride;
-  THOPS_RUN_KERNEL(blake3, input.device(), task);
+  run_kernel(input.device(), task);
 }
 
 Tensor digests_of(at::TensorList tensors) {

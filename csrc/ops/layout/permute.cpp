@@ -27,11 +27,8 @@ namespace {
 // `dims` counted from the front.
 at::DimVector checked_permutation(at::IntArrayRef dims, int64_t rank) {
   TORCH_CHECK(std::ssize(dims) == rank, "thops::permute(): dims is ", dims,
-              ", but must name each of "
-              "the input's ",
-              rank, " dims once");
+              ", but must name each of the input's ", rank, " dims once");
   at::DimVector wrapped;
-
   for (const int64_t dim : dims) {
     const int64_t next = wrap_dim("permute", dim, rank, "a dim");
     TORCH_CHECK(std::ranges::count(wrapped, next) == 0, "thops::permute(): dims is ", dims,
@@ -116,9 +113,11 @@ void permute_into(const Tensor& self, at::IntArrayRef dims, const Tensor& out,
   copy_permuted(self, order, out);
 }
 
+constexpr Operator<permute_into> kPermuteInto(
+    "_permute_into(Tensor source, int[] dims, Tensor(a!) out, str op) -> ()");
+
 const Tensor& write_permuted(const std::string& op, const Tensor& self, at::IntArrayRef dims,
                              const Tensor& out) {
-  static const auto handle = find_operator<decltype(permute_into)>("_permute_into");
   check_out_type(op, self, out);
   const auto sizes = permuted(self.sym_sizes(), checked_permutation(dims, self.dim()));
   if (out.sym_sizes() != c10::SymIntArrayRef(sizes)) {
@@ -127,7 +126,7 @@ const Tensor& write_permuted(const std::string& op, const Tensor& self, at::IntA
                 ": it shares the input's storage, and could overlap the input once resized");
     at::native::resize_output_symint(out, sizes);
   }
-  handle.call(self, dims, out, op);
+  kPermuteInto(self, dims, out, op);
   return out;
 }
 
@@ -144,6 +143,14 @@ const Tensor& transpose_with_out(const Tensor& self, int64_t dim0, int64_t dim1,
   return write_permuted("transpose", self, swapped_dims(self, dim0, dim1), out);
 }
 
+constexpr Operator<permute_compute> kPermute("permute(Tensor self, int[] dims) -> Tensor");
+constexpr Operator<permute_with_out> kPermuteOut(
+    "permute.out(Tensor self, int[] dims, *, Tensor(a!) out) -> Tensor(a!)");
+constexpr Operator<transpose_composite> kTranspose(
+    "transpose(Tensor self, int dim0, int dim1) -> Tensor");
+constexpr Operator<transpose_with_out> kTransposeOut(
+    "transpose.out(Tensor self, int dim0, int dim1, *, Tensor(a!) out) -> Tensor(a!)");
+
 }  // namespace
 
 void copy_permuted(const Tensor& self, at::IntArrayRef dims, const Tensor& out) {
@@ -153,49 +160,40 @@ void copy_permuted(const Tensor& self, at::IntArrayRef dims, const Tensor& out) 
       static_cast<const std::byte*>(self.const_data_ptr()),
       static_cast<std::byte*>(out.mutable_data_ptr()), &tuning_table(self.device()),
       plan_copy(out.sizes(), strides, out.strides(), static_cast<int>(self.element_size()))};
-  THOPS_RUN_KERNEL(permute, self.device(), problem);
+  run_kernel(self.device(), problem);
 
   if (self.is_conj() != out.is_conj()) out.conj_physical_();
   if (self.is_neg() != out.is_neg()) out.neg_();
 }
 
 TORCH_LIBRARY_FRAGMENT(thops, library) {
-  define_operator<permute_compute, permute_autograd, permute_vmap>(
-      library, "permute(Tensor self, int[] dims) -> Tensor");
-  define_composite<transpose_composite>(library,
-                                        "transpose(Tensor self, int dim0, int dim1) -> Tensor");
-  define_composite<permute_with_out>(
-      library, "permute.out(Tensor self, int[] dims, *, Tensor(a!) out) -> Tensor(a!)");
-  define_composite<transpose_with_out>(
-      library, "transpose.out(Tensor self, int dim0, int dim1, *, Tensor(a!) out) -> Tensor(a!)");
-  define_kernel<permute_into>(
-      library, "_permute_into(Tensor source, int[] dims, Tensor(a!) out, str op) -> ()");
-  skip_autograd(library, "_permute_into");
-  for (const char* name : {"permute", "transpose", "permute.out", "transpose.out", "_permute_into"})
-    keep_views(library, name);
+  kPermute.define_kernel(library, permute_autograd, permute_vmap);
+  kPermuteOut.define_composite(library);
+  kTranspose.define_composite(library);
+  kTransposeOut.define_composite(library);
+  kPermuteInto.define_kernel(library, nullptr, nullptr);
+  kPermuteInto.skip_autograd(library);
+  for (const Schema& each : std::initializer_list<Schema>{kPermute, kPermuteOut, kTranspose,
+                                                          kTransposeOut, kPermuteInto})
+    each.keep_views(library);
 }
 
 }  // namespace ops
 
 Tensor permute(const Tensor& self, at::IntArrayRef dims) {
-  static const auto handle = ops::find_operator<decltype(thops::permute)>("permute");
-  return handle.call(self, dims);
+  return ops::kPermute(self, dims);
 }
 
 Tensor transpose(const Tensor& self, int64_t dim0, int64_t dim1) {
-  static const auto handle = ops::find_operator<decltype(thops::transpose)>("transpose");
-  return handle.call(self, dim0, dim1);
+  return ops::kTranspose(self, dim0, dim1);
 }
 
 const Tensor& permute_out(const Tensor& out, const Tensor& self, at::IntArrayRef dims) {
-  static const auto handle = ops::find_operator<decltype(ops::permute_with_out)>("permute", "out");
-  return handle.call(self, dims, out);
+  return ops::kPermuteOut(self, dims, out);
 }
 
 const Tensor& transpose_out(const Tensor& out, const Tensor& self, int64_t dim0, int64_t dim1) {
-  static const auto handle =
-      ops::find_operator<decltype(ops::transpose_with_out)>("transpose", "out");
-  return handle.call(self, dim0, dim1, out);
+  return ops::kTransposeOut(self, dim0, dim1, out);
 }
 
 }  // namespace thops

@@ -1,28 +1,12 @@
 #include "core/mode/problem.h"
-#include "ops/support/autograd.h"
 #include "ops/support/device.h"
 #include "ops/support/reduction.h"
-#include "ops/support/registration.h"
-#include "ops/support/vmap.h"
+#include "ops/support/reduction_rules.h"
 #include "thops/order_statistics.h"
 
 namespace thops {
 
 using at::Tensor;
-
-std::tuple<Tensor, Tensor> mode(const Tensor& self, int64_t dim, bool keepdim) {
-  static const auto handle =
-      ops::find_operator<std::tuple<Tensor, Tensor>(const Tensor&, int64_t, bool)>("mode");
-  return handle.call(self, dim, keepdim);
-}
-
-std::tuple<Tensor, Tensor, Tensor> mode_counts(const Tensor& self, int64_t dim, bool keepdim,
-                                               bool ignore_nan) {
-  static const auto handle =
-      ops::find_operator<std::tuple<Tensor, Tensor, Tensor>(const Tensor&, int64_t, bool, bool)>(
-          "mode_counts");
-  return handle.call(self, dim, keepdim, ignore_nan);
-}
 
 namespace ops {
 namespace {
@@ -43,7 +27,7 @@ std::tuple<Tensor, Tensor, Tensor> find_modes(const char* op, const Tensor& self
         .counts = with_counts ? counts.mutable_data_ptr<int64_t>() : nullptr,
         .ignore_nan = ignore_nan,
     };
-    THOPS_RUN_KERNEL(mode, self.device(), problem);
+    run_kernel(self.device(), problem);
   }
   return {std::move(values), std::move(indices), std::move(counts)};
 }
@@ -54,43 +38,60 @@ std::tuple<Tensor, Tensor> mode_compute(const Tensor& self, int64_t dim, bool ke
   return {std::move(values), std::move(indices)};
 }
 
-auto mode_autograd(const Tensor& self, int64_t dim, bool keepdim) {
-  return differentiate_selection(self, dim, keepdim,
-                                 [&] { return thops::mode(self, dim, keepdim); });
-}
-
-auto mode_vmap(const Tensor& self, int64_t dim, bool keepdim) {
-  return vmap_reduction("mode", self, dim, keepdim, [](const Tensor& x, int64_t d, bool keep) {
-    return thops::mode(x, d, keep);
-  });
-}
-
 auto mode_counts_compute(const Tensor& self, int64_t dim, bool keepdim, bool ignore_nan) {
   return find_modes("mode_counts", self, dim, keepdim, /*with_counts=*/true, ignore_nan);
 }
 
-auto mode_counts_autograd(const Tensor& self, int64_t dim, bool keepdim, bool ignore_nan) {
-  return differentiate_selection(self, dim, keepdim,
-                                 [&] { return mode_counts(self, dim, keepdim, ignore_nan); });
+constexpr Operator<mode_compute> kMode(
+    "mode(Tensor self, int dim=-1, bool keepdim=False) -> (Tensor values, Tensor indices)");
+constexpr Operator<mode_counts_compute> kModeCounts(
+    "mode_counts(Tensor self, int dim=-1, bool keepdim=False, *, bool ignore_nan=False) -> "
+    "(Tensor values, Tensor indices, Tensor counts)");
+
+auto mode_through(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
+  const MergedDims merged("mode", self, dim, keepdim);
+  return merged.restore(kMode(merged.input(), -1, /*keepdim=*/false));
 }
 
-auto mode_counts_vmap(const Tensor& self, int64_t dim, bool keepdim, bool ignore_nan) {
-  return vmap_reduction(
-      "mode_counts", self, dim, keepdim,
-      [&](const Tensor& x, int64_t d, bool keep) { return mode_counts(x, d, keep, ignore_nan); });
+auto mode_counts_through(const Tensor& self, at::IntArrayRef dim, bool keepdim, bool ignore_nan) {
+  const MergedDims merged("mode_counts", self, dim, keepdim);
+  return merged.restore(kModeCounts(merged.input(), -1, /*keepdim=*/false, ignore_nan));
 }
 
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(thops, library) {
-  define_operator<mode_compute, mode_autograd, mode_vmap>(
+  define_selection<kMode>(library);
+  define_selection<kModeCounts>(library);
+  define_composite(
       library,
-      "mode(Tensor self, int dim=-1, bool keepdim=False) -> (Tensor values, Tensor indices)");
-  define_operator<mode_counts_compute, mode_counts_autograd, mode_counts_vmap>(
+      "mode.dims(Tensor self, int[] dim, bool keepdim=False) -> (Tensor values, Tensor indices)",
+      mode_through);
+  define_composite(
       library,
-      "mode_counts(Tensor self, int dim=-1, bool keepdim=False, *, bool ignore_nan=False) -> "
-      "(Tensor values, Tensor indices, Tensor counts)");
+      "mode_counts.dims(Tensor self, int[] dim, bool keepdim=False, *, bool ignore_nan=False) -> "
+      "(Tensor values, Tensor indices, Tensor counts)",
+      mode_counts_through);
 }
 
 }  // namespace ops
+
+std::tuple<Tensor, Tensor> mode(const Tensor& self, int64_t dim, bool keepdim) {
+  return ops::kMode(self, dim, keepdim);
+}
+
+std::tuple<Tensor, Tensor> mode(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
+  return ops::mode_through(self, dim, keepdim);
+}
+
+std::tuple<Tensor, Tensor, Tensor> mode_counts(const Tensor& self, int64_t dim, bool keepdim,
+                                               bool ignore_nan) {
+  return ops::kModeCounts(self, dim, keepdim, ignore_nan);
+}
+
+std::tuple<Tensor, Tensor, Tensor> mode_counts(const Tensor& self, at::IntArrayRef dim,
+                                               bool keepdim, bool ignore_nan) {
+  return ops::mode_counts_through(self, dim, keepdim, ignore_nan);
+}
+
 }  // namespace thops

@@ -23,14 +23,6 @@ namespace {
 // the last four have no rows unless `with_positions`.
 using QuantileParts = std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor>;
 
-// The fractions are `q`, 1-D and float64, if given; else `q_list`.
-QuantileParts call_parts(const Tensor& self, const std::optional<Tensor>& q,
-                         at::ArrayRef<double> q_list, int64_t dim, std::string_view interpolation,
-                         bool ignore_nan, bool with_positions) {
-  static const auto handle = find_operator<decltype(call_parts)>("_quantile");
-  return handle.call(self, q, q_list, dim, interpolation, ignore_nan, with_positions);
-}
-
 constexpr const char* op_name(bool ignore_nan) {
   return ignore_nan ? "nanquantile" : "quantile";
 }
@@ -61,6 +53,7 @@ Quantiles checked_fractions(const char* op, const Tensor& on_device, at::ArrayRe
   return {.count = std::ssize(on_host), .fractions = on_host.data(), .on_host = true};
 }
 
+// The fractions are `q`, 1-D and float64, if given; else `q_list`.
 QuantileParts parts_compute(const Tensor& self, const std::optional<Tensor>& q,
                             at::ArrayRef<double> q_list, int64_t dim,
                             std::string_view interpolation, bool ignore_nan, bool with_positions) {
@@ -99,10 +92,14 @@ QuantileParts parts_compute(const Tensor& self, const std::optional<Tensor>& q,
         .values = values.mutable_data_ptr(),
         .indices = with_positions ? indices.mutable_data_ptr<int64_t>() : nullptr,
     };
-    THOPS_RUN_KERNEL(select, self.device(), problem);
+    run_kernel(self.device(), problem);
   }
   return {values, indices, next_indices, weights, slopes};
 }
+
+constexpr Operator<parts_compute> kParts(
+    "_quantile(Tensor self, Tensor? q, float[] q_list, int dim, str interpolation, "
+    "bool ignore_nan, bool with_positions) -> (Tensor, Tensor, Tensor, Tensor, Tensor)");
 
 // The elements at positions that are laid out by q, then by slice.
 Tensor take(const Tensor& source, int64_t dim, const Tensor& at) {
@@ -170,8 +167,7 @@ QuantileParts parts_autograd(const Tensor& self, const std::optional<Tensor>& q,
                              std::string_view interpolation, bool ignore_nan, bool with_positions) {
   const bool differentiate = wants_derivative(self) || (q && wants_derivative(*q));
   QuantileParts parts = below_autograd([&] {
-    return call_parts(self, q, q_list, dim, interpolation, ignore_nan,
-                      with_positions || differentiate);
+    return kParts(self, q, q_list, dim, interpolation, ignore_nan, with_positions || differentiate);
   });
   if (!differentiate) return parts;
 
@@ -210,8 +206,8 @@ QuantileParts parts_vmap(const Tensor& self, const std::optional<Tensor>& q,
   const VmapInput batch(self);
   TORCH_CHECK_NOT_IMPLEMENTED(!q || !VmapInput(*q).is_batched(), "thops::", op_name(ignore_nan),
                               "(): vmap over q is not supported; pass all fractions as one 1-D q");
-  const QuantileParts parts = call_parts(batch.physical(), q, q_list, dim + batch.is_batched(),
-                                         interpolation, ignore_nan, with_positions);
+  const QuantileParts parts = kParts(batch.physical(), q, q_list, dim + batch.is_batched(),
+                                     interpolation, ignore_nan, with_positions);
   return batch.is_batched() ? batch.wrap(parts, /*batch_dim=*/1) : parts;
 }
 
@@ -223,7 +219,7 @@ Tensor shaped_quantile(const Tensor& self, Q q, std::optional<int64_t> dim, bool
   const int64_t along = dim ? wrap_dim(op, *dim, self.dim()) : 0;
   const Tensor input = dim && self.dim() > 0 ? self : self.reshape(-1);
   const auto values_for = [&](const std::optional<Tensor>& tensor, at::ArrayRef<double> list) {
-    return std::get<0>(call_parts(input, tensor, list, along, interpolation, IgnoreNan, false));
+    return std::get<0>(kParts(input, tensor, list, along, interpolation, IgnoreNan, false));
   };
 
   Tensor values;
@@ -241,37 +237,83 @@ Tensor shaped_quantile(const Tensor& self, Q q, std::optional<int64_t> dim, bool
   return is_scalar ? values.squeeze(0) : values;
 }
 
-template <bool IgnoreNan>
-void define_quantile(torch::Library& library) {
-  const std::string name = op_name(IgnoreNan);
-  const std::string rest =
-      " q, int? dim=None, bool keepdim=False, *, str interpolation='linear') -> Tensor";
-  define_composite<shaped_quantile<IgnoreNan, const Tensor&>>(library,
-                                                              name + "(Tensor self, Tensor" + rest);
-  define_composite<shaped_quantile<IgnoreNan, double>>(library,
-                                                       name + ".scalar(Tensor self, float" + rest);
-  define_composite<shaped_quantile<IgnoreNan, at::ArrayRef<double>>>(
-      library, name + ".list(Tensor self, float[]" + rest);
+template <bool IgnoreNan, class Q>
+Tensor quantile_through(const Tensor& self, Q q, at::IntArrayRef dim, bool keepdim,
+                        std::string_view interpolation) {
+  const MergedDims merged(op_name(IgnoreNan), self, dim, keepdim);
+  return merged.restore(
+      shaped_quantile<IgnoreNan, Q>(merged.input(), q, -1, /*keepdim=*/false, interpolation));
 }
 
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(thops, library) {
-  define_operator<parts_compute, parts_autograd, parts_vmap>(
+  kParts.define_kernel(library, parts_autograd, parts_vmap);
+  define_composite(library,
+                   "quantile(Tensor self, Tensor q, int? dim=None, bool keepdim=False, *, "
+                   "str interpolation='linear') -> Tensor",
+                   shaped_quantile<false, const Tensor&>);
+  define_composite(library,
+                   "quantile.scalar(Tensor self, float q, int? dim=None, bool keepdim=False, *, "
+                   "str interpolation='linear') -> Tensor",
+                   shaped_quantile<false, double>);
+  define_composite(library,
+                   "quantile.list(Tensor self, float[] q, int? dim=None, bool keepdim=False, *, "
+                   "str interpolation='linear') -> Tensor",
+                   shaped_quantile<false, at::ArrayRef<double>>);
+  define_composite(library,
+                   "quantile.dims(Tensor self, Tensor q, int[] dim, bool keepdim=False, *, "
+                   "str interpolation='linear') -> Tensor",
+                   quantile_through<false, const Tensor&>);
+  define_composite(library,
+                   "quantile.scalar_dims(Tensor self, float q, int[] dim, bool keepdim=False, *, "
+                   "str interpolation='linear') -> Tensor",
+                   quantile_through<false, double>);
+  define_composite(library,
+                   "quantile.list_dims(Tensor self, float[] q, int[] dim, bool keepdim=False, *, "
+                   "str interpolation='linear') -> Tensor",
+                   quantile_through<false, at::ArrayRef<double>>);
+  define_composite(library,
+                   "nanquantile(Tensor self, Tensor q, int? dim=None, bool keepdim=False, *, "
+                   "str interpolation='linear') -> Tensor",
+                   shaped_quantile<true, const Tensor&>);
+  define_composite(library,
+                   "nanquantile.scalar(Tensor self, float q, int? dim=None, bool keepdim=False, *, "
+                   "str interpolation='linear') -> Tensor",
+                   shaped_quantile<true, double>);
+  define_composite(library,
+                   "nanquantile.list(Tensor self, float[] q, int? dim=None, bool keepdim=False, *, "
+                   "str interpolation='linear') -> Tensor",
+                   shaped_quantile<true, at::ArrayRef<double>>);
+  define_composite(library,
+                   "nanquantile.dims(Tensor self, Tensor q, int[] dim, bool keepdim=False, *, "
+                   "str interpolation='linear') -> Tensor",
+                   quantile_through<true, const Tensor&>);
+  define_composite(
       library,
-      "_quantile(Tensor self, Tensor? q, float[] q_list, int dim, str interpolation, "
-      "bool ignore_nan, bool with_positions) -> (Tensor, Tensor, Tensor, Tensor, Tensor)");
-  define_quantile<false>(library);
-  define_quantile<true>(library);
+      "nanquantile.scalar_dims(Tensor self, float q, int[] dim, bool keepdim=False, *, "
+      "str interpolation='linear') -> Tensor",
+      quantile_through<true, double>);
+  define_composite(
+      library,
+      "nanquantile.list_dims(Tensor self, float[] q, int[] dim, bool keepdim=False, *, "
+      "str interpolation='linear') -> Tensor",
+      quantile_through<true, at::ArrayRef<double>>);
 }
 
 }  // namespace ops
 
-#define THOPS_DEFINE_QUANTILE(name, ignore_nan, Q)                                    \
-  Tensor name(const Tensor& self, Q q, std::optional<int64_t> dim, bool keepdim,      \
-              std::string_view interpolation) {                                       \
-    return ops::shaped_quantile<ignore_nan, Q>(self, q, dim, keepdim, interpolation); \
-  }
+#define THOPS_DEFINE_QUANTILE(name, ignore_nan, Q)                                     \
+  Tensor name(const Tensor& self, Q q, std::optional<int64_t> dim, bool keepdim,       \
+              std::string_view interpolation) {                                        \
+    return ops::shaped_quantile<ignore_nan, Q>(self, q, dim, keepdim, interpolation);  \
+  }                                                                                    \
+  template <class>                                                                     \
+  Tensor name(const Tensor& self, Q q, at::IntArrayRef dim, bool keepdim,              \
+              std::string_view interpolation) {                                        \
+    return ops::quantile_through<ignore_nan, Q>(self, q, dim, keepdim, interpolation); \
+  }                                                                                    \
+  template Tensor name<>(const Tensor&, Q, at::IntArrayRef, bool, std::string_view);
 
 THOPS_DEFINE_QUANTILE(quantile, false, const Tensor&)
 THOPS_DEFINE_QUANTILE(quantile, false, double)

@@ -3,13 +3,10 @@
 #include "core/selection/select.h"
 
 #include "core/selection/topk.h"
-#include "ops/selection/select.h"
-#include "ops/support/autograd.h"
 #include "ops/support/checks.h"
 #include "ops/support/device.h"
 #include "ops/support/reduction.h"
-#include "ops/support/registration.h"
-#include "ops/support/vmap.h"
+#include "ops/support/reduction_rules.h"
 #include "thops/order_statistics.h"
 
 namespace thops {
@@ -19,16 +16,6 @@ using Selection = std::tuple<Tensor, Tensor>;
 
 namespace ops {
 namespace {
-
-template <bool IgnoreNan>
-constexpr const char* kMedianName = IgnoreNan ? "nanmedian" : "median";
-
-template <bool IgnoreNan>
-Selection call_median(const Tensor& self, int64_t dim, bool keepdim) {
-  static const auto handle =
-      find_operator<Selection(const Tensor&, int64_t, bool)>(kMedianName<IgnoreNan>, "dim");
-  return handle.call(self, dim, keepdim);
-}
 
 Selection select_elements(Reduction& reduction, const Tensor& self, RankRule rule, bool ignore_nan,
                           const c10::SymInt& k) {
@@ -44,7 +31,7 @@ Selection select_elements(Reduction& reduction, const Tensor& self, RankRule rul
         .values = values.mutable_data_ptr(),
         .indices = indices.mutable_data_ptr<int64_t>(),
     };
-    THOPS_RUN_KERNEL(select, self.device(), problem);
+    run_kernel(self.device(), problem);
   }
   return {std::move(values), std::move(indices)};
 }
@@ -56,31 +43,9 @@ void check_k(const char* op, const c10::SymInt& k, int64_t lowest, const c10::Sy
 
 template <bool IgnoreNan>
 Selection median_compute(const Tensor& self, int64_t dim, bool keepdim) {
-  Reduction reduction(kMedianName<IgnoreNan>, self, dim, keepdim);
+  Reduction reduction(IgnoreNan ? "nanmedian" : "median", self, dim, keepdim);
   reduction.check_not_empty();
   return select_elements(reduction, self, RankRule::Median, IgnoreNan, 1);
-}
-
-template <bool IgnoreNan>
-Selection median_autograd(const Tensor& self, int64_t dim, bool keepdim) {
-  return differentiate_selection(self, dim, keepdim,
-                                 [&] { return call_median<IgnoreNan>(self, dim, keepdim); });
-}
-
-template <bool IgnoreNan>
-Selection median_vmap(const Tensor& self, int64_t dim, bool keepdim) {
-  return vmap_reduction(kMedianName<IgnoreNan>, self, dim, keepdim, call_median<IgnoreNan>);
-}
-
-template <bool IgnoreNan>
-Tensor median_of_all(const Tensor& self) {
-  if (TORCH_GUARD_OR_TRUE(self.sym_numel().sym_ne(0))) {
-    return std::get<0>(call_median<IgnoreNan>(self.reshape(-1), 0, /*keepdim=*/false));
-  }
-  TORCH_CHECK(is_floating(real_dtype(kMedianName<IgnoreNan>, self)),
-              "thops::", kMedianName<IgnoreNan>, "(): input is empty, and its dtype ",
-              self.scalar_type(), " has no NaN to return");
-  return self.mean();  // NaN, in the autograd graph
 }
 
 Selection kthvalue_compute(const Tensor& self, c10::SymInt k, int64_t dim, bool keepdim) {
@@ -88,17 +53,6 @@ Selection kthvalue_compute(const Tensor& self, c10::SymInt k, int64_t dim, bool 
   reduction.check_not_empty();
   check_k("kthvalue", k, 1, reduction.length());
   return select_elements(reduction, self, RankRule::Kth, /*ignore_nan=*/false, k);
-}
-
-Selection kthvalue_autograd(const Tensor& self, c10::SymInt k, int64_t dim, bool keepdim) {
-  return differentiate_selection(self, dim, keepdim,
-                                 [&] { return call_kthvalue(self, k, dim, keepdim); });
-}
-
-Selection kthvalue_vmap(const Tensor& self, c10::SymInt k, int64_t dim, bool keepdim) {
-  return vmap_reduction("kthvalue", self, dim, keepdim, [&](const Tensor& x, int64_t d, bool keep) {
-    return call_kthvalue(x, k, d, keep);
-  });
 }
 
 // The results are sorted either way: an unspecified order would be a different one on each device.
@@ -121,84 +75,134 @@ Selection topk_compute(const Tensor& self, c10::SymInt k, int64_t dim, bool larg
         .values = values.mutable_data_ptr(),
         .indices = indices.mutable_data_ptr<int64_t>(),
     };
-    THOPS_RUN_KERNEL(topk, self.device(), problem);
+    run_kernel(self.device(), problem);
   }
   return {std::move(values), std::move(indices)};
 }
 
+constexpr Operator<median_compute<false>> kMedian(
+    "median.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor values, Tensor indices)");
+constexpr Operator<median_compute<true>> kNanMedian(
+    "nanmedian.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor values, Tensor indices)");
+constexpr Operator<kthvalue_compute> kKthValue(
+    "kthvalue(Tensor self, SymInt k, int dim=-1, bool keepdim=False) -> "
+    "(Tensor values, Tensor indices)");
+constexpr Operator<topk_compute> kTopK(
+    "topk(Tensor self, SymInt k, int dim=-1, bool largest=True, bool sorted=True) -> "
+    "(Tensor values, Tensor indices)");
+
 Selection topk_autograd(const Tensor& self, c10::SymInt k, int64_t dim, bool largest, bool sorted) {
   return differentiate_selection(self, dim, /*keepdim=*/true,
-                                 [&] { return call_topk(self, k, dim, largest, sorted); });
+                                 [&] { return kTopK(self, k, dim, largest, sorted); });
 }
 
 Selection topk_vmap(const Tensor& self, c10::SymInt k, int64_t dim, bool largest, bool sorted) {
   return vmap_reduction("topk", self, dim, /*keepdim=*/true,
                         [&](const Tensor& x, int64_t d, bool keep) {
-                          if (keep) return call_topk(x, k, d, largest, sorted);
+                          if (keep) return kTopK(x, k, d, largest, sorted);
                           check_k("topk", k, 0, 1);
-                          const auto [values, indices] = call_topk(x, 1, d, largest, sorted);
+                          const auto [values, indices] = kTopK(x, 1, d, largest, sorted);
                           return Selection(values.squeeze(d), indices.squeeze(d));
                         });
 }
 
-template <bool IgnoreNan>
-void define_median(torch::Library& library) {
-  const std::string name = kMedianName<IgnoreNan>;
-  define_operator<median_compute<IgnoreNan>, median_autograd<IgnoreNan>, median_vmap<IgnoreNan>>(
-      library,
-      name + ".dim(Tensor self, int dim, bool keepdim=False) -> (Tensor values, Tensor indices)");
-  define_composite<median_of_all<IgnoreNan>>(library, name + "(Tensor self) -> Tensor");
+template <const auto& Median>
+Tensor median_of_all(const Tensor& self) {
+  if (TORCH_GUARD_OR_TRUE(self.sym_numel().sym_ne(0)))
+    return std::get<0>(Median(self.reshape(-1), 0, /*keepdim=*/false));
+  TORCH_CHECK(is_floating(real_dtype(Median.name(), self)), "thops::", Median.name(),
+              "(): input is empty, and its dtype ", self.scalar_type(), " has no NaN to return");
+  return self.mean();  // NaN, in the autograd graph
+}
+
+template <const auto& Median>
+Selection median_through(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
+  const MergedDims merged(Median.name(), self, dim, keepdim);
+  return merged.restore(Median(merged.input(), -1, /*keepdim=*/false));
+}
+
+Selection kthvalue_through(const Tensor& self, c10::SymInt k, at::IntArrayRef dim, bool keepdim) {
+  const MergedDims merged("kthvalue", self, dim, keepdim);
+  return merged.restore(kKthValue(merged.input(), std::move(k), -1, /*keepdim=*/false));
+}
+
+Selection topk_through(const Tensor& self, c10::SymInt k, at::IntArrayRef dim, bool largest,
+                       bool sorted) {
+  const MergedDims merged("topk", self, dim, /*keepdim=*/false);
+  const auto [values, indices] =
+      kTopK(self.dim() == 0 ? self : merged.input(), std::move(k), -1, largest, sorted);
+  return {values.movedim(-1, merged.first_dim()).contiguous(),
+          indices.movedim(-1, merged.first_dim()).contiguous()};
 }
 
 }  // namespace
 
-Selection call_kthvalue(const Tensor& self, c10::SymInt k, int64_t dim, bool keepdim) {
-  static const auto handle = find_operator<decltype(call_kthvalue)>("kthvalue");
-  return handle.call(self, std::move(k), dim, keepdim);
-}
-
-Selection call_topk(const Tensor& self, c10::SymInt k, int64_t dim, bool largest, bool sorted) {
-  static const auto handle = find_operator<decltype(call_topk)>("topk");
-  return handle.call(self, std::move(k), dim, largest, sorted);
-}
-
 TORCH_LIBRARY_FRAGMENT(thops, library) {
-  define_median<false>(library);
-  define_median<true>(library);
-  define_operator<kthvalue_compute, kthvalue_autograd, kthvalue_vmap>(
+  define_selection<kMedian>(library);
+  define_selection<kNanMedian>(library);
+  define_selection<kKthValue>(library);
+  kTopK.define_kernel(library, topk_autograd, topk_vmap);
+  define_composite(library, "median(Tensor self) -> Tensor", median_of_all<kMedian>);
+  define_composite(library, "nanmedian(Tensor self) -> Tensor", median_of_all<kNanMedian>);
+  define_composite(
       library,
-      "kthvalue(Tensor self, SymInt k, int dim=-1, bool keepdim=False) -> (Tensor values, Tensor "
-      "indices)");
-  define_operator<topk_compute, topk_autograd, topk_vmap>(
+      "median.dims(Tensor self, int[] dim, bool keepdim=False) -> (Tensor values, Tensor indices)",
+      median_through<kMedian>);
+  define_composite(library,
+                   "nanmedian.dims(Tensor self, int[] dim, bool keepdim=False) -> "
+                   "(Tensor values, Tensor indices)",
+                   median_through<kNanMedian>);
+  define_composite(library,
+                   "kthvalue.dims(Tensor self, SymInt k, int[] dim, bool keepdim=False) -> "
+                   "(Tensor values, Tensor indices)",
+                   kthvalue_through);
+  define_composite(
       library,
-      "topk(Tensor self, SymInt k, int dim=-1, bool largest=True, bool sorted=True) -> "
-      "(Tensor values, Tensor indices)");
+      "topk.dims(Tensor self, SymInt k, int[] dim, bool largest=True, bool sorted=True) -> "
+      "(Tensor values, Tensor indices)",
+      topk_through);
 }
 
 }  // namespace ops
 
 Tensor median(const Tensor& self) {
-  return ops::median_of_all<false>(self);
-}
-
-Tensor nanmedian(const Tensor& self) {
-  return ops::median_of_all<true>(self);
+  return ops::median_of_all<ops::kMedian>(self);
 }
 
 Selection median(const Tensor& self, int64_t dim, bool keepdim) {
-  return ops::call_median<false>(self, dim, keepdim);
+  return ops::kMedian(self, dim, keepdim);
+}
+
+Selection median(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
+  return ops::median_through<ops::kMedian>(self, dim, keepdim);
+}
+
+Tensor nanmedian(const Tensor& self) {
+  return ops::median_of_all<ops::kNanMedian>(self);
 }
 
 Selection nanmedian(const Tensor& self, int64_t dim, bool keepdim) {
-  return ops::call_median<true>(self, dim, keepdim);
+  return ops::kNanMedian(self, dim, keepdim);
+}
+
+Selection nanmedian(const Tensor& self, at::IntArrayRef dim, bool keepdim) {
+  return ops::median_through<ops::kNanMedian>(self, dim, keepdim);
 }
 
 Selection kthvalue(const Tensor& self, int64_t k, int64_t dim, bool keepdim) {
-  return ops::call_kthvalue(self, k, dim, keepdim);
+  return ops::kKthValue(self, k, dim, keepdim);
 }
 
 Selection topk(const Tensor& self, int64_t k, int64_t dim, bool largest, bool sorted) {
-  return ops::call_topk(self, k, dim, largest, sorted);
+  return ops::kTopK(self, k, dim, largest, sorted);
+}
+
+Selection kthvalue(const Tensor& self, int64_t k, at::IntArrayRef dim, bool keepdim) {
+  return ops::kthvalue_through(self, k, dim, keepdim);
+}
+
+Selection topk(const Tensor& self, int64_t k, at::IntArrayRef dim, bool largest, bool sorted) {
+  return ops::topk_through(self, k, dim, largest, sorted);
 }
 
 }  // namespace thops

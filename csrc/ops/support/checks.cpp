@@ -4,37 +4,23 @@
 
 namespace thops::ops {
 
+namespace {
+
+// In the order of DType.
+constexpr at::ScalarType kScalarTypes[kDTypeCount] = {
+    at::kBool,   at::kByte, at::kChar, at::kUInt16,   at::kShort, at::kUInt32, at::kInt,
+    at::kUInt64, at::kLong, at::kHalf, at::kBFloat16, at::kFloat, at::kDouble};
+
+}  // namespace
+
 std::optional<DType> kernel_dtype(at::ScalarType dtype) {
-  switch (dtype) {
-    case at::kBool:
-      return DType::Bool;
-    case at::kByte:
-      return DType::UInt8;
-    case at::kUInt16:
-      return DType::UInt16;
-    case at::kUInt32:
-      return DType::UInt32;
-    case at::kUInt64:
-      return DType::UInt64;
-    case at::kChar:
-      return DType::Int8;
-    case at::kShort:
-      return DType::Int16;
-    case at::kInt:
-      return DType::Int32;
-    case at::kLong:
-      return DType::Int64;
-    case at::kHalf:
-      return DType::Float16;
-    case at::kBFloat16:
-      return DType::BFloat16;
-    case at::kFloat:
-      return DType::Float32;
-    case at::kDouble:
-      return DType::Float64;
-    default:
-      return std::nullopt;
-  }
+  const auto* found = std::ranges::find(kScalarTypes, dtype);
+  if (found == std::end(kScalarTypes)) return std::nullopt;
+  return static_cast<DType>(found - kScalarTypes);
+}
+
+at::ScalarType scalar_type_of(DType dtype) {
+  return kScalarTypes[static_cast<int>(dtype)];
 }
 
 DType real_dtype(const char* op, at::ScalarType dtype, const char* subject) {

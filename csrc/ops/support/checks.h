@@ -10,6 +10,8 @@ namespace thops::ops {
 // Empty unless `dtype` is one of the real dtypes.
 std::optional<DType> kernel_dtype(at::ScalarType dtype);
 
+at::ScalarType scalar_type_of(DType dtype);
+
 // Raises NotImplementedError unless it is. The message starts with `subject`.
 DType real_dtype(const char* op, at::ScalarType dtype, const char* subject);
 

@@ -5,8 +5,7 @@
 
 #include <sstream>
 
-#include "cpu/runtime/host.h"
-#include "cpu/runtime/kernels.h"
+#include "ops/support/device.h"
 
 namespace thops {
 
@@ -21,7 +20,7 @@ bool has_cuda() {
 std::string show_config() {
   std::ostringstream text;
   text << "thops: " << THOPS_VERSION << "\nbuilt for torch: " << TORCH_VERSION
-       << "\nCPU instruction set: " << cpu::kernels().instruction_set
+       << "\nCPU instruction set: " << ops::cpu_kernels().instruction_set
        << "\nCPU threads: " << cpu::available_threads() << "\nCUDA: " << THOPS_CUDA_DESCRIPTION
        << '\n';
   return text.str();

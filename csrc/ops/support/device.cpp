@@ -1,22 +1,19 @@
 #include "ops/support/device.h"
 
 #include <ATen/EmptyTensor.h>
+#include <ATen/detail/CUDAHooksInterface.h>
 #include <ATen/ops/empty.h>
+#include <c10/core/DeviceGuard.h>
 #include <sys/mman.h>
 
 #include <atomic>
-#include <cstring>
 #include <limits>
 #include <memory>
 
-#ifdef THOPS_WITH_CUDA
-#include <ATen/ops/from_blob.h>
-#include <c10/cuda/CUDACachingAllocator.h>
-#include <c10/cuda/CUDAGuard.h>
-#include <c10/cuda/CUDAStream.h>
-#include <c10/util/SmallVector.h>
-#endif
+#include "cuda/runtime/kernels.h"
 
+// torch's CUDA side is reached through its device-independent interfaces, so the binding needs
+// neither the CUDA toolkit's headers nor its libraries.
 namespace thops::ops {
 namespace {
 
@@ -31,6 +28,29 @@ void ask_for_huge_pages(const at::Tensor& tensor) {
   madvise(start, bytes - bytes % kHugePage, MADV_HUGEPAGE);
 }
 
+c10::Allocator& cuda_allocator() {
+  return *at::detail::getCUDAHooks().getCUDADeviceAllocator();
+}
+
+class TorchContext final : public cuda::Context {
+ public:
+  TorchContext(at::Device place, const cuda::DeviceProperties& properties) : guard_(place) {
+    const c10::Stream current = c10::impl::getDeviceGuardImpl(c10::kCUDA)->getStream(place);
+    stream = static_cast<CUstream_st*>(current.native_handle());
+    device = properties;
+  }
+
+ private:
+  // The allocator reuses a freed block only in stream order, so freeing at the end of the call,
+  // before the kernels have run, is safe.
+  void* allocate(size_t bytes) override {
+    return blocks_.emplace_back(cuda_allocator().allocate(bytes)).get();
+  }
+
+  c10::DeviceGuard guard_;
+  c10::SmallVector<c10::DataPtr, 8> blocks_;
+};
+
 }  // namespace
 
 at::Tensor empty_on_device_of(const at::Tensor& like, c10::SymIntArrayRef sizes,
@@ -42,10 +62,10 @@ at::Tensor empty_on_device_of(const at::Tensor& like, c10::SymIntArrayRef sizes,
   }
   if (!like.is_cuda()) return at::empty_symint(sizes, like.options().dtype(dtype));
 #ifdef THOPS_WITH_CUDA
-  const c10::cuda::CUDAGuard guard(like.device());
-  return at::detail::empty_generic(
-      C10_AS_INTARRAYREF_SLOW(sizes), c10::cuda::CUDACachingAllocator::get(),
-      c10::DispatchKeySet(c10::DispatchKey::CUDA), dtype, std::nullopt);
+  const c10::DeviceGuard guard(like.device());
+  return at::detail::empty_generic(C10_AS_INTARRAYREF_SLOW(sizes), &cuda_allocator(),
+                                   c10::DispatchKeySet(c10::DispatchKey::CUDA), dtype,
+                                   std::nullopt);
 #else
   TORCH_CHECK_NOT_IMPLEMENTED(false,
                               "thops got a CUDA tensor, but was built without CUDA. Reinstall it "
@@ -60,7 +80,7 @@ bool has_kernels_for(at::Device device) {
     static std::atomic<Answer> answers[1 + std::numeric_limits<c10::DeviceIndex>::max()];
     std::atomic<Answer>& answer = answers[device.index()];
     if (answer == kUnknown) {
-      const c10::cuda::CUDAGuard guard(device);
+      const c10::DeviceGuard guard(device);
       answer = cuda::has_code_for_device() ? kYes : kNo;
     }
     return answer == kYes;
@@ -70,41 +90,23 @@ bool has_kernels_for(at::Device device) {
 }
 
 #ifdef THOPS_WITH_CUDA
-namespace {
-
-class TorchContext final : public cuda::Context {
- public:
-  explicit TorchContext(at::Device device) : guard_(device) {
-    stream = c10::cuda::getCurrentCUDAStream(device.index()).stream();
-    limits = cuda::query_limits(device.index());
-  }
-
- private:
-  // The allocator reuses a freed block only in stream order, so freeing at the end of the call,
-  // before the kernels have run, is safe.
-  void* allocate(size_t bytes) override {
-    return blocks_.emplace_back(c10::cuda::CUDACachingAllocator::get()->allocate(bytes)).get();
-  }
-
-  // Through pinned memory, which torch keeps until the copy has run.
-  void copy_from_host(void* target, const void* source, size_t bytes) override {
-    const auto size = static_cast<int64_t>(bytes);
-    const at::Tensor pinned = at::empty({size}, at::dtype(at::kByte).pinned_memory(true));
-    std::memcpy(pinned.mutable_data_ptr(), source, bytes);
-    at::from_blob(target, {size}, at::dtype(at::kByte).device(guard_.current_device()))
-        .copy_(pinned, /*non_blocking=*/true);
-  }
-
-  c10::cuda::CUDAGuard guard_;
-  c10::SmallVector<c10::DataPtr, 8> blocks_;
-};
-
-}  // namespace
-
 void with_cuda_context(at::Device device, c10::function_ref<void(cuda::Context&)> body) {
-  TorchContext context(device);
+  TorchContext context(device, cuda::properties_of(device.index()));
   body(context);
 }
+
+#define THOPS_RUN_ON_CUDA(name) \
+  with_cuda_context(device, [&](cuda::Context& context) { cuda::name(context, problem); })
+#else
+#define THOPS_RUN_ON_CUDA(name) \
+  TORCH_INTERNAL_ASSERT(false, "empty_on_device_of refuses CUDA tensors in this build")
 #endif
+
+#define THOPS_DEFINE(name, Problem)                            \
+  void run_kernel(at::Device device, const Problem& problem) { \
+    if (device.is_cpu()) return cpu_kernels().name(problem);   \
+    THOPS_RUN_ON_CUDA(name);                                   \
+  }
+THOPS_ENTRY_POINTS(THOPS_DEFINE)
 
 }  // namespace thops::ops

@@ -3,62 +3,96 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <torch/library.h>
 
+#include <string_view>
+
 namespace thops::ops {
 
-// The typed dispatcher handle of an operator. Keep it in a static: the look-up takes a lock.
-template <class Signature>
-c10::TypedOperatorHandle<Signature> find_operator(const char* name, const char* overload = "") {
-  return c10::Dispatcher::singleton()
-      .findSchemaOrThrow((std::string("thops::") + name).c_str(), overload)
-      .typed<Signature>();
-}
+// The text of a schema, such as "median.dim(Tensor self, int dim) -> Tensor", and its parts.
+class Schema {
+ public:
+  constexpr Schema(const char* text) : text_(text) {
+    for (size_t i = 0; text[i] != '.' && text[i] != '('; ++i) name_[i] = text[i];
+  }
 
-// Returns the name, with the overload, that implementations are registered under.
-inline std::string define_schema(torch::Library& library, const std::string& schema) {
-  library.def(schema.c_str(), {at::Tag::pt2_compliant_tag});
-  return schema.substr(0, schema.find('('));
-}
+  // Without the overload, as messages give it.
+  constexpr const char* name() const { return name_; }
+
+  // From 0. The first argument has no comma before it, and cannot be found.
+  constexpr size_t position_of(std::string_view argument) const {
+    size_t position = 0;
+    for (std::string_view rest = text_;; ++position) {
+      rest.remove_prefix(rest.find(',') + 1);
+      const std::string_view declared = rest.substr(0, rest.find_first_of(",=)"));
+      if (declared == " *") {
+        --position;
+      } else if (declared.substr(declared.rfind(' ') + 1) == argument) {
+        return position + 1;
+      }
+    }
+  }
+
+  void define(torch::Library& library) const;
+  void implement(torch::Library& library, c10::DispatchKey key, torch::CppFunction kernel) const;
+
+  // For an operator with no derivative, or one that refuses to be differentiated.
+  void skip_autograd(torch::Library& library) const;
+
+  // For an operator that takes conjugate and negated views as they are. The dispatcher would
+  // resolve them first, in a copy of the whole input.
+  void keep_views(torch::Library& library) const;
+
+ protected:
+  c10::OperatorHandle find() const;
+
+ private:
+  std::string name_with_overload() const;
+
+  const char* text_;
+  char name_[32] = {};
+};
 
 // Defines an operator that only calls others, and so inherits their support for every transform.
-template <auto Function>
-void define_composite(torch::Library& library, const std::string& schema) {
-  const std::string name = define_schema(library, schema);
+template <class Signature>
+void define_composite(torch::Library& library, const Schema& schema, Signature* function) {
+  schema.define(library);
   for (const auto key : {c10::DispatchKey::CompositeImplicitAutograd,
                          c10::DispatchKey::FuncTorchBatchedDecomposition}) {
-    library.impl(name.c_str(), torch::dispatch(key, TORCH_FN(Function)));
+    schema.implement(library, key, torch::CppFunction(function));
   }
 }
 
-// Defines an operator whose `Compute` serves CPU, CUDA and Meta, so that all three share one set of
-// checks and one output layout. Returns its name.
-template <auto Compute>
-std::string define_kernel(torch::Library& library, const std::string& schema) {
-  std::string name = define_schema(library, schema);
-  for (const auto key : {c10::DispatchKey::CPU, c10::DispatchKey::CUDA, c10::DispatchKey::Meta}) {
-    library.impl(name.c_str(), torch::dispatch(key, TORCH_FN(Compute)));
+// An operator: its schema, and the function that implements it and gives it its signature. Calling
+// it goes through the dispatcher. No two operators may share a function.
+template <auto Function, class Pointer = decltype(Function)>
+class Operator;
+
+template <auto Function, class Result, class... Arguments>
+class Operator<Function, Result (*)(Arguments...)> : public Schema {
+ public:
+  using Signature = Result(Arguments...);
+  using Schema::Schema;
+
+  Result operator()(Arguments... arguments) const {
+    static const auto handle = find().template typed<Signature>();  // the look-up takes a lock
+    return handle.call(std::forward<Arguments>(arguments)...);
   }
-  return name;
-}
 
-// The same, with its derivatives and its batching rule.
-template <auto Compute, auto Autograd, auto Vmap>
-void define_operator(torch::Library& library, const std::string& schema) {
-  const std::string name = define_kernel<Compute>(library, schema);
-  library.impl(name.c_str(), torch::dispatch(c10::DispatchKey::Autograd, TORCH_FN(Autograd)));
-  library.impl(name.c_str(), torch::dispatch(c10::DispatchKey::FuncTorchBatched, TORCH_FN(Vmap)));
-}
+  void define_composite(torch::Library& library) const {
+    ops::define_composite(library, *this, Function);
+  }
 
-// For an operator with no derivative, or one that refuses to be differentiated.
-inline void skip_autograd(torch::Library& library, const char* name) {
-  library.impl(name,
-               torch::dispatch(c10::DispatchKey::Autograd, torch::CppFunction::makeFallthrough()));
-}
-
-// For an operator that takes conjugate and negated views as they are. The dispatcher would resolve
-// them first, in a copy of the whole input.
-inline void keep_views(torch::Library& library, const char* name) {
-  for (const auto key : {c10::DispatchKey::Conjugate, c10::DispatchKey::Negative})
-    library.impl(name, torch::dispatch(key, torch::CppFunction::makeFallthrough()));
-}
+  // The function serves CPU, CUDA and Meta, so that all three share one set of checks and one
+  // output layout. `autograd` and `vmap` may be null.
+  void define_kernel(torch::Library& library, Signature* autograd, Signature* vmap) const {
+    using c10::DispatchKey;
+    define(library);
+    for (const auto key : {DispatchKey::CPU, DispatchKey::CUDA, DispatchKey::Meta})
+      implement(library, key, torch::CppFunction(Function));
+    if (autograd != nullptr)
+      implement(library, DispatchKey::Autograd, torch::CppFunction(autograd));
+    if (vmap != nullptr)
+      implement(library, DispatchKey::FuncTorchBatched, torch::CppFunction(vmap));
+  }
+};
 
 }  // namespace thops::ops

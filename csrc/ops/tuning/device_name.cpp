@@ -1,5 +1,6 @@
 #include "ops/tuning/device_name.h"
 
+#include <ATen/detail/CUDAHooksInterface.h>
 #include <c10/util/StringUtil.h>
 
 #include <cstring>
@@ -7,14 +8,9 @@
 #ifdef __x86_64__
 #include <cpuid.h>
 #endif
-#ifdef THOPS_WITH_CUDA
-#include <c10/cuda/CUDAFunctions.h>
-
-#include "cuda/runtime/context.h"
-#endif
 
 #include "core/tuning/database.h"
-#include "cpu/runtime/kernels.h"
+#include "ops/support/device.h"
 
 namespace thops::ops {
 namespace {
@@ -33,7 +29,7 @@ std::string cpu_name() {
   model = c10::str("family-", (signature >> 8 & 0xf) + (signature >> 20 & 0xff), "-model-",
                    (signature >> 4 & 0xf) | (signature >> 12 & 0xf0));
 #endif
-  return c10::str("cpu/", vendor, "/", cpu::kernels().instruction_set, "/", model);
+  return c10::str("cpu/", vendor, "/", cpu_kernels().instruction_set, "/", model);
 }
 
 }  // namespace
@@ -41,10 +37,9 @@ std::string cpu_name() {
 std::string tuning_name([[maybe_unused]] c10::Device device) {
 #ifdef THOPS_WITH_CUDA
   if (device.is_cuda()) {
-    const cuda::DeviceModel model = cuda::query_model(device.index());
-    std::string name = device_name_part(model.name);
+    std::string name = device_name_part(cuda::model_name(device.index()));
     if (name.starts_with("nvidia-")) name.erase(0, std::strlen("nvidia-"));
-    return c10::str("cuda/nvidia/sm_", model.architecture, "/", name);
+    return c10::str("cuda/nvidia/sm_", cuda::properties_of(device.index()).architecture, "/", name);
   }
 #endif
   return cpu_name();
@@ -53,7 +48,8 @@ std::string tuning_name([[maybe_unused]] c10::Device device) {
 std::vector<c10::Device> usable_devices() {
   std::vector<c10::Device> devices = {c10::kCPU};
 #ifdef THOPS_WITH_CUDA
-  for (c10::DeviceIndex index = 0; index < c10::cuda::device_count(); ++index) {
+  const int count = at::detail::getCUDAHooks().getNumGPUs();
+  for (int index = 0; index < count; ++index) {
     devices.emplace_back(c10::kCUDA, index);
   }
 #endif

@@ -23,11 +23,11 @@ class ColumnLeaf {
   // There are at least as many `columns` as lanes. `at` is the first's.
   ColumnLeaf(const Fold& fold, SliceOffsets at, int columns)
       : fold_(fold),
-        first_(fold.data() + at.input),
+        first_(fold.source.data + at.input),
         columns_(columns),
         vectors_(static_cast<int>(ceil_div(columns, kWidth))) {
     if constexpr (Fold::kUsesAnchor) {
-      const int64_t output_stride = fold.problem.input.plan.batch[0].output_stride;
+      const int64_t output_stride = fold.plan().batch[0].output_stride;
       for (int column = 0; column < columns; ++column) {
         const auto anchor = fold.anchor({at.input + column, at.output + column * output_stride});
         scales_[column] = anchor.scale;
@@ -38,8 +38,7 @@ class ColumnLeaf {
 
   void states(int64_t start, int count, typename Fold::State* results) {
     count_ = count;
-    for (int row = 0; row < count; ++row)
-      rows_[row] = first_ + fold_.problem.offset_of(start + row);
+    for (int row = 0; row < count; ++row) rows_[row] = first_ + fold_.source.offset_of(start + row);
     if constexpr (Fold::kUsesPeak) find_peaks();
     Sums sums[kMaxVectors];
     add_rows<false>(0, 1, sums, nullptr);

@@ -1,12 +1,13 @@
 #pragma once
 
+#include "core/tuning/routing.h"
 #include "cpu/primitives/fold/column_leaf.h"
 #include "cpu/primitives/fold/row_leaf.h"
 #include "cpu/primitives/slices/slice_cursor.h"
 #include "cpu/runtime/host.h"
 
 // Splits a fold into tiles of slices and parts of their length, and merges leaves as
-// core/folds/problem.h prescribes.
+// core/primitives/fold/order.h prescribes.
 namespace thops::cpu::THOPS_ISA {
 
 inline constexpr int64_t kFoldElementsPerThread = 1 << 15;
@@ -28,9 +29,8 @@ class FoldParts {
   using State = typename Fold::State;
 
  public:
-  FoldParts(const Fold& fold, int64_t tiles)
-      : fold_(fold), leaves_(fold.problem.leaves()), run_(leaves_) {
-    const SlicePlan& plan = fold.problem.input.plan;
+  FoldParts(const Fold& fold, int64_t tiles) : fold_(fold), leaves_(fold.leaves()), run_(leaves_) {
+    const SlicePlan& plan = fold.plan();
     if (leaves_ == 1 || plan.slices * plan.length < 2 * kFoldElementsPerThread) return;
     const int64_t threads = available_threads();
     if (threads == 1 || tiles % threads == 0 || tiles >= 8 * threads) return;
@@ -43,12 +43,12 @@ class FoldParts {
   int64_t first_leaf(int64_t part) const { return part * run_; }
   int64_t leaves_in(int64_t part) const { return lesser(run_, leaves_ - first_leaf(part)); }
   State* partials(int64_t part, int64_t slice) const {
-    return partials_.data() + part * fold_.problem.input.plan.slices + slice;
+    return partials_.data() + part * fold_.plan().slices + slice;
   }
 
   void merge() const {
     if (count() == 1) return;
-    const SlicePlan& plan = fold_.problem.input.plan;
+    const SlicePlan& plan = fold_.plan();
     parallel_for(plan.slices, grain_for(count(), 4096), [&](int64_t begin, int64_t end) {
       for (int64_t slice = begin; slice < end; ++slice) {
         State total;
@@ -66,33 +66,44 @@ class FoldParts {
   Buffer<State> partials_;
 };
 
-inline int leaf_length(const FoldProblem& problem, int64_t leaf) {
-  return static_cast<int>(
-      lesser<int64_t>(problem.input.plan.length - leaf * kLeafLength, kLeafLength));
+inline int leaf_length(const SlicePlan& plan, int64_t leaf) {
+  return static_cast<int>(lesser<int64_t>(plan.length - leaf * kLeafLength, kLeafLength));
 }
 
-// A leaf's elements at unit stride: where they lie if possible, else copied to `spare`.
-template <class Element>
-const Element* gather_leaf(const FoldProblem& problem, const Element* slice, int64_t start,
-                           int count, Element* spare) {
-  const int64_t stride = problem.input.plan.stride;
-  const int64_t run = problem.positions.batch[0].size;
+template <class Source, class Element>
+const Element* gather_strided(const Source& source, const Element* slice, int64_t start, int count,
+                              Element* spare) {
+  const int64_t stride = source.plan.stride;
+  const int64_t run = source.positions.batch[0].size;
   for (int done = 0; done < count;) {
-    const Element* source = slice + problem.offset_of(start + done);
+    const Element* from = slice + source.offset_of(start + done);
     const int size = static_cast<int>(lesser<int64_t>(count - done, run - (start + done) % run));
-    if (stride == 1 && size == count) return source;
-    for (int i = 0; i < size; ++i) spare[done + i] = source[i * stride];
+    if (stride == 1 && size == count) return from;
+    for (int i = 0; i < size; ++i) spare[done + i] = from[i * stride];
     done += size;
   }
   return spare;
 }
 
+// A leaf's elements at unit stride: where they lie if possible, else in `spare`.
+template <class Fold, class Element = typename Fold::Element>
+THOPS_INLINE const Element* gather_leaf(const Fold& fold, SliceOffsets at, int64_t start, int count,
+                                        Element* spare) {
+  const auto& source = fold.source;
+  if constexpr (Fold::kIsStrided) {
+    const Element* slice = source.data + at.input;
+    if (source.plan.stride == 1 && source.has_one_stride()) return slice + start;
+    return gather_strided(source, slice, start, count, spare);
+  } else {
+    for (int i = 0; i < count; ++i) spare[i] = source.element(at, start + i);
+    return spare;
+  }
+}
+
 template <class Fold>
 void fold_rows(const Fold& fold) {
   using State = typename Fold::State;
-  const FoldProblem& problem = fold.problem;
-  const SlicePlan& plan = problem.input.plan;
-  const bool is_dense = plan.stride == 1 && problem.has_one_stride();
+  const SlicePlan& plan = fold.plan();
   const FoldParts<Fold> parts(fold, plan.slices);
   const bool is_split = parts.count() > 1;
   // A slice costs about as much again as a few vectors of it.
@@ -103,11 +114,9 @@ void fold_rows(const Fold& fold) {
     auto leaf = [&](int64_t number, State * state) __attribute__((noinline)) {
       typename Fold::Element spare[kLeafLength];
       const int64_t start = number * kLeafLength;
-      const int count = leaf_length(problem, number);
-      const auto* slice = fold.data() + at.input;
-      *state = RowLeaf<Fold>::state(
-          fold, is_dense ? slice + start : gather_leaf(problem, slice, start, count, spare), count,
-          start, anchor);
+      const int count = leaf_length(plan, number);
+      *state = RowLeaf<Fold>::state(fold, gather_leaf(fold, at, start, count, spare), count, start,
+                                    anchor);
     };
     // The slices of a part are neighbours in this order, and share cache lines if interleaved.
     for (int64_t item = begin; item < end;) {
@@ -127,18 +136,18 @@ void fold_rows(const Fold& fold) {
   parts.merge();
 }
 
-// By value: the compiler then knows that the results do not overwrite the problem, and vectorises.
+// By value: the compiler then knows that the results do not overwrite the fold, and vectorises.
 template <class Fold>
 void finish_columns(const Fold fold, const typename Fold::State* states, int columns,
                     SliceOffsets at) {  // NOLINT(performance-unnecessary-value-param)
-  const int64_t stride = fold.problem.input.plan.batch[0].output_stride;
+  const int64_t stride = fold.plan().batch[0].output_stride;
   for (int i = 0; i < columns; ++i) fold.finish(states[i], {at.input + i, at.output + i * stride});
 }
 
 template <class Fold>
 void fold_columns(const Fold& fold) {
   constexpr int kWidth = kLanes<typename Fold::Value>;
-  const SlicePlan& plan = fold.problem.input.plan;
+  const SlicePlan& plan = fold.plan();
   // Tiles split each run of adjacent slices evenly, at whole vectors.
   const int64_t run = plan.batch[0].size;
   const int64_t runs = plan.slices / run;
@@ -146,7 +155,7 @@ void fold_columns(const Fold& fold) {
   int64_t tiles_per_run = ceil_div(ceil_div(run, kWidth), kMaxColumns<Fold> / kWidth);
   const int64_t threads =
       lesser<int64_t>(available_threads(), plan.slices * plan.length / kFoldElementsPerThread);
-  if (fold.problem.leaves() < threads) {
+  if (fold.leaves() < threads) {
     tiles_per_run = greater(tiles_per_run, lesser(ceil_div(threads, runs), vectors));
   }
   const auto tile_start = [&](int64_t tile) {
@@ -167,7 +176,7 @@ void fold_columns(const Fold& fold) {
       const SliceOffsets at = plan.locate(slice);
       ColumnLeaf<Fold> folder(fold, at, columns);
       auto leaf = [&](int64_t number, typename Fold::State * states) __attribute__((noinline)) {
-        folder.states(number * kLeafLength, leaf_length(fold.problem, number), states);
+        folder.states(number * kLeafLength, leaf_length(plan, number), states);
       };
       typename Fold::State states[kMaxColumns<Fold>];
       fold_tree<Fold, kMaxColumns<Fold>>(parts.first_leaf(part), parts.leaves_in(part), columns,
@@ -181,10 +190,17 @@ void fold_columns(const Fold& fold) {
 
 template <class Fold>
 void run_fold(const Fold& fold) {
-  const SlicePlan& plan = fold.problem.input.plan;
-  const bool has_columns =
-      plan.batch[0].input_stride == 1 && plan.batch[0].size >= kLanes<typename Fold::Value>;
-  has_columns ? fold_columns(fold) : fold_rows(fold);
+  const SlicePlan& plan = fold.plan();
+  route({
+      {.name = "cpu/fold/columns",
+       .fits = Fold::kIsStrided && plan.batch[0].input_stride == 1 &&
+               plan.batch[0].size >= kLanes<typename Fold::Value>,
+       .run =
+           [&] {
+             if constexpr (Fold::kIsStrided) fold_columns(fold);
+           }},
+      {.name = "cpu/fold/rows", .run = [&] { fold_rows(fold); }},
+  });
 }
 
 }  // namespace thops::cpu::THOPS_ISA

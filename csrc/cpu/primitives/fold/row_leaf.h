@@ -1,8 +1,9 @@
 #pragma once
 
 #include <bit>
+#include <cmath>
 
-#include "core/folds/rules.h"
+#include "core/primitives/fold/order.h"
 #include "cpu/primitives/widen.h"
 
 // Folds one leaf of one slice, with the vector lanes along the slice.

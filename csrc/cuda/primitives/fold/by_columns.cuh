@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cuda/primitives/fold/tree.cuh"
+#include "cuda/primitives/fold/parts.cuh"
 
 // Folds the columns of a wide, aligned matrix, four to a thread, with one load for all four. The
 // general kernel gives the same bits, but spends more instructions per element than L2 leaves time
@@ -17,14 +17,15 @@ struct alignas(kColumnsPerThread * sizeof(Element)) ColumnPack {
   Element elements[kColumnsPerThread];
 };
 
-template <class Element>
-bool has_aligned_columns(const FoldProblem& problem) {
-  const SlicePlan& plan = problem.input.plan;
+template <class Source>
+bool has_aligned_columns(const Source& source) {
+  const SlicePlan& plan = source.plan;
   int64_t steps = plan.stride | plan.batch[0].size;
   for (int dim = 1; dim < plan.batch_dims; ++dim) steps |= plan.batch[dim].input_stride;
   return plan.batch[0].input_stride == 1 && plan.slices >= kTileColumns &&
-         problem.has_one_stride() && steps % kColumnsPerThread == 0 &&
-         reinterpret_cast<uintptr_t>(problem.input.data) % sizeof(ColumnPack<Element>) == 0;
+         source.has_one_stride() && steps % kColumnsPerThread == 0 &&
+         reinterpret_cast<uintptr_t>(source.data) % sizeof(ColumnPack<typename Source::Element>) ==
+             0;
 }
 
 // What threads exchange: a State where the order is free, else a sum of terms.
@@ -51,8 +52,8 @@ template <bool Full, bool Shrinks, class Fold>
 __device__ __forceinline__ ColumnShares<Fold> fold_round(const Fold& fold, SliceOffsets at,
                                                          int64_t first, int log_step, int count) {
   using Pack = ColumnPack<typename Fold::Element>;
-  const SlicePlan& plan = fold.problem.input.plan;
-  const auto* source = fold.data() + at.input + first * plan.stride;
+  const SlicePlan& plan = fold.plan();
+  const auto* source = fold.source.data + at.input + first * plan.stride;
   Pack packs[kRowsPerRound];
 #pragma unroll
   for (int i = 0; i < kRowsPerRound; ++i, source += plan.stride << log_step) {
@@ -90,8 +91,7 @@ __device__ __forceinline__ ColumnShares<Fold> fold_leaf(const Fold& fold, SliceO
                                                         int log_rounds) {
   const int row_threads = blockDim.x >> log_warps;
   const int warp = threadIdx.x >> (__ffs(row_threads) - 1);
-  const auto rows =
-      static_cast<int>(lesser<int64_t>(fold.problem.input.plan.length - start, kLeafLength));
+  const auto rows = static_cast<int>(lesser<int64_t>(fold.plan().length - start, kLeafLength));
 
   // Halving pairs round 0 with 2 and 1 with 3, and then the two pairs.
   const int log_step = log_warps + log_rounds;
@@ -141,7 +141,7 @@ struct ColumnTile {
               kColumnsPerThread),
         at(plan().locate(slice < plan().slices ? slice : 0)) {}
 
-  __device__ const SlicePlan& plan() const { return fold.problem.input.plan; }
+  __device__ const SlicePlan& plan() const { return fold.plan(); }
   __device__ int64_t start() const { return int64_t{leaf} * kLeafLength; }
   __device__ bool has_results() const { return threadIdx.x < row_threads && slice < plan().slices; }
 
@@ -149,7 +149,7 @@ struct ColumnTile {
     if (partials == nullptr) {
       fold.finish(state, {at.input + c, at.output + c * plan().batch[0].output_stride});
     } else {
-      partials[(slice + c) * fold.problem.leaves() + leaf] = state;
+      partials[(slice + c) * fold.leaves() + leaf] = state;
     }
   }
 };
@@ -207,7 +207,7 @@ __global__ void __launch_bounds__(kWarpSize << kLogMaxColumnWarps, kMinColumnBlo
 
 template <class Fold>
 void fold_columns(Context& context, const Fold& fold) {
-  const SlicePlan& plan = fold.problem.input.plan;
+  const SlicePlan& plan = fold.plan();
   const int log_shares =
       ceil_log2(ceil_div(lesser<int64_t>(plan.length, kLeafLength), kRowsPerRound));
   const int log_rounds = lesser(log_shares, 2);
@@ -215,7 +215,7 @@ void fold_columns(Context& context, const Fold& fold) {
   const int row_threads = greater(kWarpSize, 128 >> log_warps);
   const int threads = row_threads << log_warps;
   const int64_t blocks_per_leaf = ceil_div(plan.slices, row_threads * kColumnsPerThread);
-  const int64_t leaves = fold.problem.leaves();
+  const int64_t leaves = fold.leaves();
   auto* partials = room_for_parts(context, fold, leaves);
   launch(context, fold_column_tiles<Fold>,
          {blocks_per_leaf * leaves, threads,

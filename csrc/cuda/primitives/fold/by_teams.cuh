@@ -3,8 +3,10 @@
 #include "cuda/primitives/fold/tree.cuh"
 
 // Folds any layout. A team of up to 32 threads takes a leaf, thread r the positions r, r + team
-// size, and so on; that is the order of core/folds/problem.h for any team size. The loads are
-// scalar, 16 in flight per thread, which fills the memory pipeline at any alignment and stride.
+// size, and so on; that is the order of core/primitives/fold/order.h for any team size. The loads
+// are scalar, 16 in flight per thread, which fills the memory pipeline at any alignment and stride.
+//
+// This file has no host code, so that generated kernels can run the same folds.
 namespace thops::cuda {
 
 inline constexpr int kFoldLoads = kLeafLength / kWarpSize;
@@ -26,9 +28,14 @@ struct FoldShape {
   uint32_t slice_tiles;
   uint32_t parts;  // blocks per slice
 
-  static FoldShape of(const Context& context, const FoldProblem& problem);
-
   int log_threads() const { return log_team + log_slices + log_groups; }
+
+  // Nothing that is handed over is larger than a State.
+  template <class State>
+  int64_t shared_bytes() const {
+    return shared_bytes_for<State>(1 << (log_slices + log_leaves)) +
+           shared_bytes_for<State>(across ? (1 << log_threads()) + kWarpSize : 0);
+  }
 };
 
 // Loads and prepares `count` elements of a slice: position `first` and every 2^log_step after it.
@@ -36,23 +43,38 @@ template <class Fold>
 __device__ __forceinline__ void load_share(const Fold& fold, SliceOffsets at, int64_t first,
                                            int log_step, int count,
                                            typename Fold::Value (&values)[kFoldLoads]) {
+  const auto anchor = fold.anchor(at);
+#pragma unroll
+  for (int i = 0; i < kFoldLoads; ++i) {
+    values[i] = Fold::kPadding;
+    if (i >= count) continue;
+    const auto element = fold.source.element(at, first + (i << log_step));
+    values[i] = fold.prepare(convert<typename Fold::Value>(element), anchor);
+  }
+}
+
+// The same from memory, with fewer instructions for the addresses.
+template <class Fold>
+__device__ __forceinline__ void load_strided_share(const Fold& fold, SliceOffsets at, int64_t first,
+                                                   int log_step, int count,
+                                                   typename Fold::Value (&values)[kFoldLoads]) {
   using Element = typename Fold::Element;
-  const FoldProblem& problem = fold.problem;
-  const int64_t stride = problem.input.plan.stride;
-  const Element* slice = fold.data() + at.input;
+  const auto& strided = fold.source;
+  const int64_t stride = strided.plan.stride;
+  const Element* slice = fold.source.data + at.input;
   const auto anchor = fold.anchor(at);
   const auto prepared = [&](Element x) {
     return fold.prepare(convert<typename Fold::Value>(x), anchor);
   };
 
   Element elements[kFoldLoads];
-  const Element* source = slice + problem.offset_of(first);
-  const int64_t run = problem.positions.batch[0].size;
-  if (!problem.has_one_stride() && first % run + ((count - 1) << log_step) >= run) {
+  const Element* source = slice + strided.offset_of(first);
+  const int64_t run = strided.positions.batch[0].size;
+  if (!strided.has_one_stride() && first % run + ((count - 1) << log_step) >= run) {
     // The share crosses from one run of the innermost dim into the next.
 #pragma unroll 1
     for (int i = 0; i < count; ++i) {
-      const Element element = slice[problem.offset_of(first + (i << log_step))];
+      const Element element = slice[strided.offset_of(first + (i << log_step))];
 #pragma unroll
       for (int k = 0; k < kFoldLoads; ++k) elements[k] = k == i ? element : elements[k];
     }
@@ -103,19 +125,19 @@ struct Seating {
   }
 };
 
+// One block's work. The grid has shape.slice_tiles * shape.parts blocks of 2^shape.log_threads().
 template <class Fold>
-__global__ void __launch_bounds__(max_fold_threads(sizeof(typename Fold::Element)))
-    fold_leaves(const __grid_constant__ Fold fold, FoldShape shape,
-                typename Fold::State* partials) {
+__device__ __forceinline__ void fold_leaves_in_block(const Fold& fold, FoldShape shape,
+                                                     typename Fold::State* partials) {
   using State = typename Fold::State;
   __builtin_assume(shape.log_team <= 5);
-  const SlicePlan& plan = fold.problem.input.plan;
+  const SlicePlan& plan = fold.plan();
   const Team team(shape.log_team);
   const uint32_t part = shape.parts == 1 ? 0 : blockIdx.x / shape.slice_tiles;
   const int64_t first_slice = int64_t{blockIdx.x - part * shape.slice_tiles} << shape.log_slices;
   const int64_t first_leaf = int64_t{part} << shape.log_leaves;
   const auto leaves =
-      static_cast<int>(lesser<int64_t>(fold.problem.leaves() - first_leaf, 1 << shape.log_leaves));
+      static_cast<int>(lesser<int64_t>(fold.leaves() - first_leaf, 1 << shape.log_leaves));
   const int state_count = 1 << (shape.log_slices + shape.log_leaves);
   const int group_mask = (1 << shape.log_groups) - 1;
 
@@ -137,8 +159,12 @@ __global__ void __launch_bounds__(max_fold_threads(sizeof(typename Fold::Element
     const auto left =
         static_cast<int>(greater<int64_t>(lesser<int64_t>(plan.length - start, kLeafLength), 0));
     typename Fold::Value values[kFoldLoads];
-    load_share(fold, at, start + rank, shape.log_team,
-               (left - rank + team.size - 1) >> shape.log_team, values);
+    const int count = (left - rank + team.size - 1) >> shape.log_team;
+    if constexpr (Fold::kIsStrided) {
+      load_strided_share(fold, at, start + rank, shape.log_team, count, values);
+    } else {
+      load_share(fold, at, start + rank, shape.log_team, count, values);
+    }
 
     typename Fold::Value peak{};
     if constexpr (Fold::kUsesPeak) peak = team.max(seating.to_seat(peak_of<Fold>(values)));
@@ -164,7 +190,7 @@ __global__ void __launch_bounds__(max_fold_threads(sizeof(typename Fold::Element
         if (is_lost) state = Fold::state_after_overflow(shrunk.part[0]);
       }
     }
-    if (fold.problem.leaves() == 1 && !hands_over) {
+    if (fold.leaves() == 1 && !hands_over) {
       if (team.rank == 0 && slice < plan.slices) fold.finish(state, at);
       return;
     }
@@ -180,20 +206,6 @@ __global__ void __launch_bounds__(max_fold_threads(sizeof(typename Fold::Element
   } else {
     partials[(first_slice + tid) * shape.parts + part] = state;
   }
-}
-
-template <class Fold>
-void fold_by_teams(Context& context, const Fold& fold) {
-  using State = typename Fold::State;
-  const FoldShape shape = FoldShape::of(context, fold.problem);
-  const int threads = 1 << shape.log_threads();
-  // Nothing that is handed over is larger than a State.
-  const int64_t shared_bytes = shared_bytes_for<State>(1 << (shape.log_slices + shape.log_leaves)) +
-                               shared_bytes_for<State>(shape.across ? threads + kWarpSize : 0);
-  State* partials = room_for_parts(context, fold, shape.parts);
-  launch(context, fold_leaves<Fold>,
-         {int64_t{shape.slice_tiles} * shape.parts, threads, shared_bytes}, fold, shape, partials);
-  merge_parts(context, fold, partials, shape.parts);
 }
 
 }  // namespace thops::cuda

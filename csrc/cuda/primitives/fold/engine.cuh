@@ -1,18 +1,49 @@
 #pragma once
 
+#include "core/tuning/routing.h"
 #include "cuda/primitives/fold/by_columns.cuh"
 #include "cuda/primitives/fold/by_teams.cuh"
 
 namespace thops::cuda {
 
+FoldShape shape_of_fold(const Context& context, const SlicePlan& plan, int element_bytes);
+
 template <class Fold>
-void run_fold(Context& context, const Fold& fold) {
-  has_aligned_columns<typename Fold::Element>(fold.problem) ? fold_columns(context, fold)
-                                                            : fold_by_teams(context, fold);
+__global__ void __launch_bounds__(max_fold_threads(sizeof(typename Fold::Element)))
+    fold_leaves(const __grid_constant__ Fold fold, FoldShape shape,
+                typename Fold::State* partials) {
+  fold_leaves_in_block(fold, shape, partials);
 }
 
-void fold_sums(Context& context, const FoldProblem& problem);
-void fold_moments(Context& context, const FoldProblem& problem);
-void fold_peaks(Context& context, const FoldProblem& problem);
+template <class Fold>
+void fold_by_teams(Context& context, const Fold& fold) {
+  using State = typename Fold::State;
+  const FoldShape shape = shape_of_fold(context, fold.plan(), sizeof(typename Fold::Element));
+  State* partials = room_for_parts(context, fold, shape.parts);
+  launch(context, fold_leaves<Fold>,
+         {int64_t{shape.slice_tiles} * shape.parts, 1 << shape.log_threads(),
+          shape.shared_bytes<State>()},
+         fold, shape, partials);
+  merge_parts(context, fold, partials, shape.parts);
+}
+
+template <class Fold>
+bool try_columns(Context& context, const Fold& fold) {
+  if constexpr (Fold::kIsStrided) {
+    if (has_aligned_columns(fold.source)) {
+      fold_columns(context, fold);
+      return true;
+    }
+  }
+  return false;
+}
+
+template <class Fold>
+void run_fold(Context& context, const Fold& fold) {
+  route({
+      {.name = "cuda/fold/columns", .run = [&] { return try_columns(context, fold); }},
+      {.name = "cuda/fold/teams", .run = [&] { fold_by_teams(context, fold); }},
+  });
+}
 
 }  // namespace thops::cuda

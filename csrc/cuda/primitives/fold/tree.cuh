@@ -1,10 +1,13 @@
 #pragma once
 
-#include "core/folds/rules.h"
+#include <cmath>
+
+#include "core/base/float_formats.h"
+#include "core/primitives/fold/order.h"
 #include "cuda/primitives/team.cuh"
 
-// The two ends of the tree of core/folds/problem.h: a thread's own elements, and the merging of
-// leaves.
+// The two ends of the tree of core/primitives/fold/order.h: a thread's own elements, and the
+// merging of leaves.
 namespace thops::cuda {
 
 template <class Fold, int Count>
@@ -44,10 +47,11 @@ __device__ void merge_neighbours(typename Fold::State* states, int total, int lo
 // Each slice has `parts` states. A block merges one run of 2^log_run of them for each of
 // 2^log_slices slices, into `merged`, or finishes the slices if there is only one run.
 template <class Fold>
-__global__ void __launch_bounds__(kMaxBlockThreads)
-    merge_runs(const __grid_constant__ Fold fold, const typename Fold::State* partials,
-               uint32_t parts, int log_run, int log_slices, typename Fold::State* merged) {
-  const SlicePlan& plan = fold.problem.input.plan;
+__device__ __forceinline__ void merge_runs_in_block(const Fold& fold,
+                                                    const typename Fold::State* partials,
+                                                    uint32_t parts, int log_run, int log_slices,
+                                                    typename Fold::State* merged) {
+  const SlicePlan& plan = fold.plan();
   const uint32_t runs = ((parts - 1) >> log_run) + 1;
   const int64_t first_slice = int64_t{blockIdx.x / runs} << log_slices;
   const uint32_t first = blockIdx.x % runs << log_run;
@@ -64,33 +68,6 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
     fold.finish(states[threadIdx.x << log_run], plan.locate(first_slice + threadIdx.x));
   } else {
     merged[blockIdx.x] = states[0];
-  }
-}
-
-// Null for one part, whose kernel finishes the slices itself.
-template <class Fold>
-typename Fold::State* room_for_parts(Context& context, const Fold& fold, int64_t parts) {
-  return parts == 1 ? nullptr
-                    : context.scratch<typename Fold::State>(fold.problem.input.plan.slices * parts);
-}
-
-template <class Fold>
-void merge_parts(Context& context, const Fold& fold, typename Fold::State* partials,
-                 int64_t parts) {
-  constexpr int kLogMaxRun = 11;
-  constexpr int kLogMinBlockStates = 8;
-  while (parts > 1) {
-    const int log_run = lesser(ceil_log2(parts), kLogMaxRun);
-    const int log_slices = greater(kLogMinBlockStates - log_run, 0);
-    const int64_t runs = ceil_div(parts, 1 << log_run);
-    const int states = 1 << (log_run + log_slices);
-    auto* merged = room_for_parts(context, fold, runs);
-    launch(context, merge_runs<Fold>,
-           {ceil_div(fold.problem.input.plan.slices, 1 << log_slices) * runs, states / 2,
-            shared_bytes_for<typename Fold::State>(states)},
-           fold, partials, static_cast<uint32_t>(parts), log_run, log_slices, merged);
-    partials = merged;
-    parts = runs;
   }
 }
 

@@ -30,7 +30,7 @@ struct TeamTile {
     shape.log_team_size = lesser(ceil_log2(ceil_div(plan.length, keys_per_thread)), kLogMaxThreads);
     // With too few slices to fill the GPU, latency is all that counts: use larger teams.
     while (shape.log_team_size < lesser(ceil_log2(plan.length), kLogMaxThreads) &&
-           (plan.slices << shape.log_team_size) < context.limits.multiprocessors * 512) {
+           (plan.slices << shape.log_team_size) < resident_threads(context) / 4) {
       ++shape.log_team_size;
     }
     shape.log_teams = greater(kLogMinThreads - shape.log_team_size, 0);
@@ -44,7 +44,7 @@ struct TeamTile {
     // Interleaved slices are read a sector at a time, as long as every multiprocessor gets a tile.
     const int limit = dynamic_shared_limit(context);
     while (plan.interleaved() && shape.tile.log_slices < kLogSlicesPerSector<Key> &&
-           shape.tile.blocks(plan) >= 2 * context.limits.multiprocessors &&
+           shape.tile.blocks(plan) >= 2 * context.device.multiprocessors &&
            bytes(shape.tile.log_slices + 1, shape.log_teams) <= limit) {
       ++shape.tile.log_slices;
     }
@@ -83,32 +83,6 @@ __device__ uint32_t first_index_of(const Team& team, const Key* row, int length,
     if (other == key) first = lesser(first, position);
   });
   return team.min(first);
-}
-
-// Sorts `count` items with a bitonic network whose comparators all point the same way, so that
-// wires past the end need not exist.
-template <class Item, class Index, class Less>
-__device__ void team_sort(const Team& team, Item* items, Index count, Less less) {
-  using Unsigned = std::make_unsigned_t<Index>;
-  const Index pairs =
-      count <= 1 ? 0 : Index{1} << (bit_width(static_cast<Unsigned>(count - 1)) - 1);
-  for (Index half = 1; half < count; half *= 2) {
-    for (Index gap = half; gap > 0; gap /= 2) {
-      team.sync();
-      for (Index pair = team.rank; pair < pairs; pair += team.size) {
-        const Index low = 2 * pair - (pair & (gap - 1));
-        const Index high = low ^ (gap == half ? 2 * gap - 1 : gap);
-        if (high >= count) continue;
-        const Item a = items[low];
-        const Item b = items[high];
-        if (less(b, a)) {
-          items[low] = b;
-          items[high] = a;
-        }
-      }
-    }
-  }
-  team.sync();
 }
 
 }  // namespace thops::cuda
