@@ -14,7 +14,9 @@ target_link_options(thops_kernels PRIVATE "LINKER:--no-undefined" "LINKER:-Bsymb
 
 # Nothing reads errno or the exception flags, and keeping them would stop these loops vectorising.
 set_source_files_properties(cpu/fusion/routines.cpp PROPERTIES
-  COMPILE_OPTIONS "-fopenmp-simd;-fno-math-errno;-fno-trapping-math")
+  COMPILE_OPTIONS "-fopenmp-simd;-fno-math-errno;-fno-trapping-math" SKIP_PRECOMPILE_HEADERS ON)
+# Its functors for single pixels take twice as long to compile with -O3.
+set_source_files_properties(cpu/filters/router.cpp PROPERTIES COMPILE_OPTIONS -O2)
 target_link_libraries(thops_kernels PRIVATE ${CMAKE_DL_LIBS})
 
 # The linker keeps the first copy of an inline function that it meets. The instruction sets are
@@ -25,16 +27,24 @@ function(add_cpu_kernels isa)
   target_compile_definitions(thops_${isa} PRIVATE THOPS_ISA=${isa} THOPS_ISA_NAME="${isa}")
   # Kernels read floats through integer pointers, and a contracted a * b + c would differ by ISA.
   target_compile_options(thops_${isa} PRIVATE -fno-strict-aliasing -ffp-contract=off ${ARGN})
-  target_link_libraries(thops_kernels PRIVATE "$<BUILD_INTERFACE:$<TARGET_OBJECTS:thops_${isa}>>")
+  target_precompile_headers(thops_${isa} PRIVATE cpu/runtime/precompiled.h)
+  # CMake lists the precompiled header among the objects.
+  set(objects "$<FILTER:$<TARGET_OBJECTS:thops_${isa}>,INCLUDE,\\.o$>")
+  target_link_libraries(thops_kernels PRIVATE "$<BUILD_INTERFACE:${objects}>")
   add_dependencies(thops_kernels thops_${isa})
 endfunction()
 
-add_cpu_kernels(baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  # Only processors without AVX2 run these, so a short build matters more than their speed.
+  add_cpu_kernels(baseline -O2)
   set(avx2_flags -mavx2 -mfma -mf16c -mbmi -mbmi2 -mpopcnt)
   add_cpu_kernels(avx2 ${avx2_flags})
+  # GCC 12 warns about the deliberately undefined operands inside its own AVX-512 intrinsics.
   add_cpu_kernels(avx512 ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl
-                  -mprefer-vector-width=512)
+                  -mprefer-vector-width=512
+                  "$<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized$<SEMICOLON>-Wno-maybe-uninitialized>")
+else()
+  add_cpu_kernels(baseline)
 endif()
 
 if(THOPS_WITH_CUDA)
@@ -45,8 +55,9 @@ if(THOPS_WITH_CUDA)
     core/base/portability.h core/fusion/arithmetic.h core/primitives/fold/order.h
     core/primitives/fold/rules.h core/primitives/fold/sinks.h core/primitives/fold/strided_source.h
     core/primitives/ordered_key.h core/strides/slice_plan.h cuda/fusion/prelude.cuh
-    cuda/primitives/block.cuh cuda/primitives/fold/by_teams.cuh cuda/primitives/fold/tree.cuh
-    cuda/primitives/team.cuh cuda/runtime/nvrtc_std.cuh)
+    cuda/primitives/block.h cuda/primitives/fold/by_teams.cuh cuda/primitives/fold/shape.h
+    cuda/primitives/fold/tree.cuh cuda/primitives/shared_arena.cuh cuda/primitives/team.cuh
+    cuda/runtime/nvrtc_std.cuh)
   set(embedded "${CMAKE_CURRENT_BINARY_DIR}/generated/embedded_headers.cpp")
   set(embedder "${PROJECT_SOURCE_DIR}/cmake/EmbedHeaders.cmake")
   add_custom_command(OUTPUT "${embedded}" DEPENDS ${nvrtc_headers} "${embedder}" VERBATIM
@@ -61,7 +72,8 @@ if(THOPS_WITH_CUDA)
                              "$<$<COMPILE_LANGUAGE:CXX>:${CUDAToolkit_INCLUDE_DIRS}>")
   # The CPU kernels contract nothing either; where both want an FMA they ask for it.
   # CUDA_STANDARD 20 would need CMake 3.25.2, which Debian 12 lacks.
-  set(cuda_options -std=c++20 --expt-relaxed-constexpr -fmad=false -Xfatbin=-compress-all)
+  set(cuda_options -std=c++20 --expt-relaxed-constexpr -fmad=false -Xfatbin=-compress-all
+                   -Xcompiler=-O2)
   if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
     # Drivers before CUDA 12.4 cannot read this format.
     list(APPEND cuda_options --compress-mode=size)
@@ -85,6 +97,14 @@ target_compile_options(thops PRIVATE -O2)
 target_compile_definitions(thops PRIVATE AT_PER_OPERATOR_HEADERS
                            "$<$<BOOL:${THOPS_WITH_CUDA}>:THOPS_WITH_CUDA>")
 target_precompile_headers(thops PRIVATE ops/support/precompiled.h)
+# Every file would instantiate the same templates of the dispatcher, which takes longer than its own
+# code. So each folder is compiled as one file, and its private names must not clash.
+set_target_properties(thops PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+foreach(source IN LISTS ops_sources)
+  get_filename_component(folder "${source}" DIRECTORY)
+  get_filename_component(folder "${folder}" NAME)
+  set_source_files_properties("${source}" PROPERTIES UNITY_GROUP "${folder}")
+endforeach()
 set_source_files_properties(ops/support/config.cpp PROPERTIES COMPILE_DEFINITIONS
   "THOPS_VERSION=\"${PROJECT_VERSION}\";THOPS_CUDA_DESCRIPTION=\"${THOPS_CUDA_DESCRIPTION}\"")
 

@@ -6,6 +6,7 @@ nvcc's warnings, which are errors in CI: clang-tidy cannot parse toolkits newer 
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -13,12 +14,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+# Clang cannot read GCC's precompiled headers. Without them, each file's own includes are checked.
+PRECOMPILED = re.compile(r"-Winvalid-pch -include \S+")
 
 
 def main() -> None:
     build = Path(sys.argv[1]).resolve()
     commands = {
-        entry["file"]: entry
+        entry["file"]: entry | {"command": PRECOMPILED.sub("", entry["command"])}
         for entry in json.loads((build / "compile_commands.json").read_text())
         if entry["file"].endswith(".cpp")
         and not Path(entry["file"]).is_relative_to(entry["directory"])

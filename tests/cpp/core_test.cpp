@@ -13,7 +13,11 @@
 #include "core/base/float_formats.h"
 #include "core/primitives/ordered_key.h"
 #include "core/primitives/sorting_network.h"
+#include "core/strides/merge_dims.h"
 #include "core/strides/plan_slices.h"
+#include "core/tuning/gpu_limits.h"
+#include "core/tuning/routing.h"
+#include "core/tuning/routing_log.h"
 
 namespace thops {
 namespace {
@@ -148,6 +152,45 @@ TEST(SlicePlan, DeclinesTooManyUnmergeableDims) {
   const Dims sizes(SlicePlan::kMaxBatchDims + 2, 2);
   const Dims strides(sizes.size(), 1);
   EXPECT_FALSE(plan_slices({sizes, strides}, 1).has_value());
+}
+
+TEST(DimMerger, JoinsDimsThatContinueInEveryOperand) {
+  BatchDim room[2];
+  DimMerger<BatchDim> merger(room);
+  EXPECT_TRUE(merger.add_outer({4, 1, 1}));
+  EXPECT_TRUE(merger.add_outer({1, 99, 99}));
+  EXPECT_TRUE(merger.add_outer({3, 4, 4}));
+  EXPECT_TRUE(merger.add_outer({5, 12, 13}));
+  EXPECT_FALSE(merger.add_outer({2, 1, 1}));
+  ASSERT_EQ(merger.dims().size(), 2);
+  EXPECT_EQ(room[0].size, 12);
+  EXPECT_EQ(room[1].size, 5);
+}
+
+TEST(GpuLimits, OneArchitecturesMeasurementsStayWithIt) {
+  EXPECT_EQ(gpu_limits(90).architecture, 90);
+  for (const int architecture : {75, 89, 120}) {
+    EXPECT_LT(gpu_limits(architecture).sorted_topk.of_4_bytes, kHopper.sorted_topk.of_4_bytes);
+  }
+}
+
+TEST(Routing, TakesTheFirstThatFitsPaysAndAccepts) {
+  const auto chosen = [] {
+    const auto accept = [] {};
+    return std::string(route({{.name = "unfit", .fits = false, .run = accept},
+                              {.name = "slow", .pays = false, .run = accept},
+                              {.name = "unwilling", .run = [] { return false; }},
+                              {.name = "best", .run = accept},
+                              {.name = "last", .run = accept}}));
+  };
+  EXPECT_EQ(chosen(), "best");
+  for (const std::string forced : {"unfit", "slow", "unwilling", "last"}) {
+    RoutingLog log{{forced}, {}};
+    watch_routing(&log);
+    EXPECT_EQ(chosen(), forced.starts_with("un") ? "best" : forced);
+    watch_routing(nullptr);
+    EXPECT_EQ(log.taken.size(), 1);
+  }
 }
 
 }  // namespace

@@ -24,7 +24,7 @@ Tensors filter_all(const at::Tensor& given, const Sizes& size, const Outside& ou
   const bool is_float = given.is_floating_point();
   const at::Tensor input = given.detach().requires_grad_(is_float);
   const at::Tensor weight =
-      make_input({size, 0}, at::kFloat, Data::Few).to(given.device()).requires_grad_();
+      make_input({size, 0}, at::kFloat, Data::Few).to(given.device()).requires_grad_(is_float);
   Tensors results = {
       gaussian_filter(input, size, 1.5, outside), box_filter(input, size, outside),
       correlate(input, weight, outside),          median_filter(input, size, outside, true),

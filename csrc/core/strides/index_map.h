@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <stdexcept>
 
 #include "core/base/arithmetic.h"
 #include "core/base/portability.h"
@@ -9,9 +8,7 @@
 namespace thops {
 
 // Kernels count their pieces of work in 31 bits.
-inline void check_countable(bool fits) {
-  if (!fits) throw std::runtime_error("thops: the tensor has too many parts to count");
-}
+void check_countable(bool fits);
 
 // Divides numbers below 2^31 by a fixed one with a multiplication and a shift.
 class Divisor {

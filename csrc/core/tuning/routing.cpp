@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/tuning/routing_log.h"
+
 namespace thops {
 namespace {
 

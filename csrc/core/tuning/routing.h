@@ -1,9 +1,7 @@
 #pragma once
 
 #include <initializer_list>
-#include <string>
 #include <type_traits>
-#include <vector>
 
 // A router lists its strategies by name and lets route() choose. So a test or a benchmark can see
 // which one a call took, and can force another.
@@ -42,14 +40,5 @@ struct Strategy {
 // Runs the first strategy that fits, pays and does not decline. Returns its name, or null if there
 // was none.
 const char* route(std::initializer_list<Strategy> strategies);
-
-// What the routers of one thread do while it is watched.
-struct RoutingLog {
-  std::vector<std::string> forced;  // these go first wherever they fit, even if they do not pay
-  std::vector<std::string> taken;
-};
-
-// Null ends the watch.
-void watch_routing(RoutingLog* log);
 
 }  // namespace thops

@@ -6,7 +6,7 @@
 
 namespace thops::cpu::THOPS_ISA {
 
-// Runs a functor of core/filter on each pixel. One with an interior needs the set of all.
+// Runs a functor of core/filters on each pixel. One with an interior needs the set of all.
 template <class Functor>
 void for_each_pixel(const Functor& functor, const PixelSet& set) {
   const Stencil& stencil = functor.stencil;

@@ -5,14 +5,7 @@
 #include <utility>
 
 #ifdef __SSE2__
-// GCC 12 warns about the deliberately undefined operands inside its own AVX-512 intrinsics.
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wuninitialized"
-#ifndef __clang__
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#endif
 #include <immintrin.h>
-#pragma GCC diagnostic pop
 #endif
 
 #include "core/base/portability.h"

@@ -3,6 +3,7 @@
 
 #include "core/base/arithmetic.h"
 #include "cuda/fusion/variant.h"
+#include "cuda/runtime/fused_source.h"
 #include "cuda/runtime/generated_kernel.h"
 #include "cuda/runtime/kernels.h"
 
@@ -39,6 +40,10 @@ void fill_arguments(const FusedProblem& problem, const FusedVariant& variant, co
 }
 
 }  // namespace
+
+std::string fused_source(const FusedProblem& problem, int architecture) {
+  return generate_source(problem.kernel, choose_variant(problem, architecture));
+}
 
 void fused(Context& context, const FusedProblem& problem) {
   const FusedVariant variant = choose_variant(problem, context.device.architecture);

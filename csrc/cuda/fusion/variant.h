@@ -39,7 +39,7 @@ struct FusedVariant {
   }
 };
 
-THOPS_KERNELS_API FusedVariant choose_variant(const FusedProblem& problem, int architecture);
+FusedVariant choose_variant(const FusedProblem& problem, int architecture);
 
 // The kernel has one argument, an array of 64-bit words. These are their positions.
 struct FusedWords {
@@ -66,7 +66,6 @@ struct FusedWords {
 int cost_of(const fuse::Node& node);
 
 // The CUDA source of a kernel named `thops_fused`. No text of the user's goes into it.
-THOPS_KERNELS_API std::string generate_source(const fuse::Kernel& kernel,
-                                              const FusedVariant& variant);
+std::string generate_source(const fuse::Kernel& kernel, const FusedVariant& variant);
 
 }  // namespace thops::cuda

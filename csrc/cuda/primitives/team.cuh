@@ -4,7 +4,7 @@
 #include <cstring>
 #include <type_traits>
 
-#include "cuda/primitives/block.cuh"
+#include "cuda/primitives/shared_arena.cuh"
 
 namespace thops::cuda {
 

@@ -2,8 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <functional>
-#include <string>
 
 #include "core/base/portability.h"
 
@@ -36,17 +34,9 @@ class Context {
   virtual void* allocate(size_t bytes) = 0;
 };
 
-// Only the first call for a device asks the driver.
-THOPS_KERNELS_API const DeviceProperties& properties_of(int device);
-
-THOPS_KERNELS_API std::string model_name(int device);
-
-// Whether the build has code that the current device can run.
-THOPS_KERNELS_API bool has_code_for_device();
-
-// The time that the device takes for what `queue_calls` queues. The stream is held up meanwhile, so
-// that kernels shorter than their launch are timed too. Waits for the device.
-THOPS_KERNELS_API double device_microseconds(Context& context, int calls,
-                                             const std::function<void()>& queue_calls);
+// The threads that the device can hold at once.
+inline int64_t resident_threads(const Context& context) {
+  return int64_t{context.device.multiprocessors} * context.device.threads_per_multiprocessor;
+}
 
 }  // namespace thops::cuda

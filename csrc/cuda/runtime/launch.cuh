@@ -2,10 +2,9 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <stdexcept>
 #include <type_traits>
 
-#include "cuda/primitives/block.cuh"
+#include "cuda/primitives/shared_arena.cuh"
 #include "cuda/runtime/check.h"
 #include "cuda/runtime/context.h"
 
@@ -18,11 +17,6 @@ inline int dynamic_shared_limit(const Context& context) {
   return context.device.shared_bytes_per_block - kStaticSharedBytes;
 }
 
-// The threads that the device can hold at once.
-inline int64_t resident_threads(const Context& context) {
-  return int64_t{context.device.multiprocessors} * context.device.threads_per_multiprocessor;
-}
-
 // Grids are one-dimensional: only x goes past 65,535 blocks.
 struct Grid {
   int64_t blocks;
@@ -33,7 +27,7 @@ struct Grid {
 template <class... Parameters>
 void launch(const Context& context, void (*kernel)(Parameters...), Grid grid,
             std::type_identity_t<Parameters>... arguments) {
-  if (grid.blocks > INT32_MAX) throw std::runtime_error("thops: too many slices for one CUDA grid");
+  if (grid.blocks > INT32_MAX) refuse_grid();
   if (grid.shared_bytes > 48 * 1024 - kStaticSharedBytes) {
     // Always the maximum, so that a call on another thread never lowers it before this launch.
     check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,

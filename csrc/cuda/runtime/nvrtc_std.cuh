@@ -57,12 +57,12 @@ struct numeric_limits {
 template <>
 struct numeric_limits<float> {
   static constexpr float max() { return 0x1.fffffep127F; }
-  static constexpr float infinity() { return __builtin_huge_valf(); }
+  static constexpr float infinity() { return __builtin_bit_cast(float, 0x7f800000); }
 };
 template <>
 struct numeric_limits<double> {
   static constexpr double max() { return 0x1.fffffffffffffp1023; }
-  static constexpr double infinity() { return __builtin_huge_val(); }
+  static constexpr double infinity() { return __builtin_bit_cast(double, 0x7ff0000000000000); }
 };
 
 }  // namespace std

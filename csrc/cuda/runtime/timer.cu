@@ -1,5 +1,6 @@
 #include <memory>
 
+#include "cuda/runtime/device.h"
 #include "cuda/runtime/launch.cuh"
 
 namespace thops::cuda {

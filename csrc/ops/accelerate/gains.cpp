@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "core/tuning/gpu_limits.h"
-#include "cuda/runtime/context.h"
+#include "cuda/runtime/device.h"
 
 namespace thops::ops {
 namespace {

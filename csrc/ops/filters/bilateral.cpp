@@ -23,7 +23,7 @@ using at::Tensor;
 namespace ops {
 namespace {
 
-constexpr char kOp[] = "bilateral_filter";
+constexpr char kBilateralName[] = "bilateral_filter";
 
 // What the inner operator gives: the filter's result, its Jacobian or the transpose times a vector,
 // or from kBySigma on its derivative by the logarithm of sigma_color, and of each sigma_space.
@@ -52,11 +52,11 @@ struct Bilateral {
   }
 
   void check(const Tensor& input) const {
-    number_dtype(kOp, input);
-    check_window(kOp, input, window, 1);
-    parse_border(kOp, border);
-    checked_sigmas(kOp, "sigma_space", sigma_space, window.size(), false);
-    TORCH_CHECK(sigma_color > 0, "thops::", kOp, "(): sigma_color is ", sigma_color,
+    number_dtype(kBilateralName, input);
+    check_window(kBilateralName, input, window, 1);
+    parse_border(kBilateralName, border);
+    checked_sigmas(kBilateralName, "sigma_space", sigma_space, window.size(), false);
+    TORCH_CHECK(sigma_color > 0, "thops::", kBilateralName, "(): sigma_color is ", sigma_color,
                 ", but must be above 0");
     TORCH_CHECK(
         !sigmas.defined() || (sigmas.scalar_type() == at::kDouble && sigmas.dim() == 1 &&
@@ -107,7 +107,7 @@ Tensor factors_on_device(const Bilateral& filter, at::ScalarType work) {
 BilateralProblem problem_for(const Bilateral& filter, const Tensor& factors, at::ScalarType work,
                              const PlannedFilter& planned, const Tensor& result) {
   const Tensor& input = planned.input;
-  const DType dtype = number_dtype(kOp, input);
+  const DType dtype = number_dtype(kBilateralName, input);
   const int64_t dims = std::ssize(filter.window);
   return {
       {planned.stencil, input.const_data_ptr(), result.mutable_data_ptr(), dtype, dtype,
@@ -135,7 +135,7 @@ Tensor bilateral_compute(const Bilateral& filter, const Tensors& images, int64_t
   const at::ScalarType result_dtype =
       product >= kBySigma ? work_dtype(input.scalar_type()) : input.scalar_type();
   if (input.is_meta() || input.numel() == 0) return new_image(result_dtype);
-  const Border border = parse_border(kOp, filter.border);
+  const Border border = parse_border(kBilateralName, filter.border);
   const at::ScalarType work = filter.work_dtype(input);
   const Tensor factors = filter.sigmas.defined() ? factors_on_device(filter, work) : Tensor();
   if (product == kResult) {
@@ -160,13 +160,14 @@ Tensor bilateral_compute(const Bilateral& filter, const Tensors& images, int64_t
       takes_vector ? vector.const_data_ptr() : nullptr, products.mutable_data_ptr(),
       static_cast<int>(space_dim < 0 ? kAxes : kAxes - dims + space_dim)};
   problem.weight_sums = weight_sums.mutable_data_ptr();
-  run_kernel(input.device(), problem);
+  const BilateralProblem& filtering = problem;
+  run_kernel(input.device(), filtering);
   run_kernel(input.device(), problem);
   return products.to(result_dtype);
 }
 
 void refuse_second_derivative(bool is_wanted) {
-  TORCH_CHECK_NOT_IMPLEMENTED(!is_wanted, "thops::", kOp,
+  TORCH_CHECK_NOT_IMPLEMENTED(!is_wanted, "thops::", kBilateralName,
                               "(): second derivatives are not supported");
 }
 
@@ -240,15 +241,16 @@ Tensor bilateral_vmap(const Bilateral& filter, const Tensors& images, int64_t pr
 
 // Gives `Function`, which takes a Bilateral, the operator's signature.
 template <auto Function>
-Tensor with_filter(const Tensor& input, const std::optional<Tensor>& vector, at::IntArrayRef window,
-                   double sigma_color, at::ArrayRef<double> sigma_space, std::string_view border,
-                   double value, int64_t product, const std::optional<Tensor>& sigmas) {
+Tensor with_bilateral(const Tensor& input, const std::optional<Tensor>& vector,
+                      at::IntArrayRef window, double sigma_color, at::ArrayRef<double> sigma_space,
+                      std::string_view border, double value, int64_t product,
+                      const std::optional<Tensor>& sigmas) {
   return Function({window.vec(), sigma_color, sigma_space.vec(), std::string(border), value,
                    sigmas.value_or(Tensor())},
                   vector ? Tensors{input, *vector} : Tensors{input}, product);
 }
 
-constexpr Operator<with_filter<bilateral_compute>> kBilateral(
+constexpr Operator<with_bilateral<bilateral_compute>> kBilateral(
     "_bilateral(Tensor input, Tensor? vector, int[] window, float sigma_color, "
     "float[] sigma_space, str border, float value, int product, Tensor? sigmas=None) -> Tensor");
 
@@ -261,51 +263,55 @@ Tensor Bilateral::operator()(const Tensors& images, int64_t product) const {
 Tensor bilateral_of_numbers(const Tensor& self, at::IntArrayRef size, double sigma_color,
                             at::ArrayRef<double> sigma_space, std::string_view border,
                             const at::Scalar& value) {
-  const Bilateral filter{checked_window(kOp, self, size, 1), sigma_color, sigma_space.vec(),
-                         std::string(border), real_value(kOp, value)};
+  const Bilateral filter{checked_window(kBilateralName, self, size, 1), sigma_color,
+                         sigma_space.vec(), std::string(border), real_value(kBilateralName, value)};
   return filter({self}, kResult);
 }
 
 Tensor bilateral_of_tensors(const Tensor& self, at::IntArrayRef size, const Tensor& sigma_color,
                             const Tensor& sigma_space, std::string_view border,
                             const at::Scalar& value) {
-  Bilateral filter{
-      checked_window(kOp, self, size, 1), 1, {1}, std::string(border), real_value(kOp, value)};
-  const Tensor color = sigma_tensor(kOp, self, "sigma_color", sigma_color, 1);
-  const Tensor space = sigma_tensor(kOp, self, "sigma_space", sigma_space, size.size());
+  Bilateral filter{checked_window(kBilateralName, self, size, 1),
+                   1,
+                   {1},
+                   std::string(border),
+                   real_value(kBilateralName, value)};
+  const Tensor color = sigma_tensor(kBilateralName, self, "sigma_color", sigma_color, 1);
+  const Tensor space = sigma_tensor(kBilateralName, self, "sigma_space", sigma_space, size.size());
   const at::Device device = color.is_cpu() && space.is_cpu() ? color.device() : self.device();
   filter.sigmas = at::cat({color.to(device), space.to(device)});
   return filter({self}, kResult);
 }
 
-constexpr Operator<bilateral_of_tensors> kOfTensors(
+constexpr Operator<bilateral_of_tensors> kBilateralOfTensors(
     "bilateral_filter.tensor(Tensor self, int[2] size, Tensor sigma_color, Tensor sigma_space, *, "
     "str border=\"reflect\", Scalar value=0) -> Tensor");
-constexpr Operator<bilateral_of_numbers> kOfNumbers(
+constexpr Operator<bilateral_of_numbers> kBilateralOfNumbers(
     "bilateral_filter(Tensor self, int[2] size, float sigma_color, float[1] sigma_space, *, "
     "str border=\"reflect\", Scalar value=0) -> Tensor");
 
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(thops, library) {
-  kBilateral.define_kernel(library, with_filter<bilateral_autograd>, with_filter<bilateral_vmap>);
+  kBilateral.define_kernel(library, with_bilateral<bilateral_autograd>,
+                           with_bilateral<bilateral_vmap>);
   // It comes first, or torch.ops would read tensors as numbers and lose their gradients.
-  kOfTensors.define_composite(library);
-  kOfNumbers.define_composite(library);
+  kBilateralOfTensors.define_composite(library);
+  kBilateralOfNumbers.define_composite(library);
 }
 
 }  // namespace ops
 
 Tensor bilateral_filter(const Tensor& self, const Window& size, double sigma_color,
                         at::ArrayRef<double> sigma_space, const Outside& outside) {
-  return ops::kOfNumbers(self, size.sizes(), sigma_color, sigma_space, outside.border,
-                         outside.value);
+  return ops::kBilateralOfNumbers(self, size.sizes(), sigma_color, sigma_space, outside.border,
+                                  outside.value);
 }
 
 Tensor bilateral_filter(const Tensor& self, const Window& size, const Tensor& sigma_color,
                         const Tensor& sigma_space, const Outside& outside) {
-  return ops::kOfTensors(self, size.sizes(), sigma_color, sigma_space, outside.border,
-                         outside.value);
+  return ops::kBilateralOfTensors(self, size.sizes(), sigma_color, sigma_space, outside.border,
+                                  outside.value);
 }
 
 }  // namespace thops

@@ -20,7 +20,7 @@ using at::Tensor;
 namespace ops {
 namespace {
 
-constexpr char kOp[] = "gaussian_filter";
+constexpr char kGaussianName[] = "gaussian_filter";
 
 // As in SciPy.
 constexpr double kSigmasToEachSide = 4;
@@ -36,7 +36,7 @@ Sizes window_for(const Tensor& self, const std::vector<double>& sigmas) {
   Sizes window;
   for (const double each : sigmas)
     window.push_back(2 * static_cast<int64_t>(std::min(kSigmasToEachSide * each + 0.5, 1e15)) + 1);
-  check_window(kOp, self, window);
+  check_window(kGaussianName, self, window);
   return window;
 }
 
@@ -55,10 +55,10 @@ void append_weights(LinearFilter& filter, size_t dim, double sigma, at::ScalarTy
 Tensor gaussian_of_numbers(const Tensor& self, at::OptionalIntArrayRef size,
                            at::ArrayRef<double> sigma, std::string_view border,
                            const at::Scalar& value) {
-  LinearFilter filter = filter_for(kOp, self, border, value);
-  if (size) filter.window = checked_window(kOp, self, *size);
+  LinearFilter filter = filter_for(kGaussianName, self, border, value);
+  if (size) filter.window = checked_window(kGaussianName, self, *size);
   const std::vector<double> sigmas =
-      checked_sigmas(kOp, "sigma", sigma, size ? size->size() : sigma.size(), true);
+      checked_sigmas(kGaussianName, "sigma", sigma, size ? size->size() : sigma.size(), true);
   if (!size) filter.window = window_for(self, sigmas);
   for (size_t dim = 0; dim < sigmas.size(); ++dim)
     append_weights(filter, dim, sigmas[dim], self.scalar_type());
@@ -72,7 +72,7 @@ Tensor weights_compute(const Tensor& sigma, int64_t size, at::ScalarType dtype) 
   Tensor weights = empty_on_device_of(sigma, {size}, work_dtype(dtype));
   if (sigma.is_meta()) return weights;
   const auto* number = sigma.const_data_ptr<double>();
-  if (sigma.is_cpu()) checked_sigmas(kOp, "sigma", *number, 1, true);
+  if (sigma.is_cpu()) checked_sigmas(kGaussianName, "sigma", *number, 1, true);
   run_kernel(sigma.device(), problem_for(number, size, dtype, weights.mutable_data_ptr()));
   return weights;
 }
@@ -109,17 +109,17 @@ Tensor weights_vmap(const Tensor& sigma, int64_t size, at::ScalarType dtype) {
 
 Tensor gaussian_of_tensor(const Tensor& self, at::OptionalIntArrayRef size, const Tensor& sigma,
                           std::string_view border, const at::Scalar& value) {
-  LinearFilter filter = filter_for(kOp, self, border, value);
-  if (size) check_window(kOp, self, *size);
+  LinearFilter filter = filter_for(kGaussianName, self, border, value);
+  if (size) check_window(kGaussianName, self, *size);
   const size_t dims = size ? size->size() : (sigma.dim() == 0 ? 2 : sigma.size(0));
-  const Tensor sigmas = sigma_tensor(kOp, self, "sigma", sigma, dims);
+  const Tensor sigmas = sigma_tensor(kGaussianName, self, "sigma", sigma, dims);
   if (holds_plain_numbers(sigmas))
     return gaussian_of_numbers(self, size, numbers_in(sigmas), border, value);
   // Only a window that depends on the sigmas has to wait for them.
   const Sizes window =
-      size
-          ? size->vec()
-          : window_for(self, checked_sigmas(kOp, "sigma", numbers_in(sigmas.detach()), dims, true));
+      size ? size->vec()
+           : window_for(self, checked_sigmas(kGaussianName, "sigma", numbers_in(sigmas.detach()),
+                                             dims, true));
   for (int64_t dim = 0; dim < std::ssize(window); ++dim) {
     filter.weights.push_back(
         kWeights(sigmas[dim], window[dim], self.scalar_type()).to(self.device()));
@@ -130,7 +130,7 @@ Tensor gaussian_of_tensor(const Tensor& self, at::OptionalIntArrayRef size, cons
 constexpr Operator<gaussian_of_tensor> kOfTensor(
     "gaussian_filter.tensor(Tensor self, int[2]? size, Tensor sigma, *, "
     "str border=\"reflect\", Scalar value=0) -> Tensor");
-constexpr Operator<gaussian_of_numbers> kOfNumbers(
+constexpr Operator<gaussian_of_numbers> kGaussianOfNumbers(
     "gaussian_filter(Tensor self, int[2]? size, float[2] sigma, *, "
     "str border=\"reflect\", Scalar value=0) -> Tensor");
 
@@ -140,15 +140,15 @@ TORCH_LIBRARY_FRAGMENT(thops, library) {
   kWeights.define_kernel(library, weights_autograd, weights_vmap);
   // It comes first, or torch.ops would read a tensor as a list of numbers and lose its gradient.
   kOfTensor.define_composite(library);
-  kOfNumbers.define_composite(library);
+  kGaussianOfNumbers.define_composite(library);
 }
 
 }  // namespace ops
 
 Tensor gaussian_filter(const Tensor& self, const std::optional<Window>& size,
                        at::ArrayRef<double> sigma, const Outside& outside) {
-  return ops::kOfNumbers(self, size ? at::OptionalIntArrayRef(size->sizes()) : std::nullopt, sigma,
-                         outside.border, outside.value);
+  return ops::kGaussianOfNumbers(self, size ? at::OptionalIntArrayRef(size->sizes()) : std::nullopt,
+                                 sigma, outside.border, outside.value);
 }
 
 Tensor gaussian_filter(const Tensor& self, const std::optional<Window>& size, const Tensor& sigma,

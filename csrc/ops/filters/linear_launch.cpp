@@ -16,7 +16,7 @@ namespace {
 
 using at::Tensor;
 
-constexpr char kOp[] = "_linear_filter";
+constexpr char kLinearName[] = "_linear_filter";
 
 // The edges of an adjoint cost a whole window per pixel, so larger ones go a dim at a time.
 constexpr int64_t kMaxJointAdjointWindow = 1024;
@@ -122,24 +122,26 @@ c10::SymDimVector weight_window(const char* op, const Tensor& input, at::TensorL
 
 Tensor run_linear_filter(const LinearFilter& filter, const Tensor& input,
                          at::ScalarType result_dtype) {
-  const DType dtype = number_dtype(kOp, input);
-  const Border border = parse_border(kOp, filter.border);
+  const DType dtype = number_dtype(kLinearName, input);
+  const Border border = parse_border(kLinearName, filter.border);
   Tensor result = empty_on_device_of(input, input.sym_sizes(), result_dtype);
-  const DType output_dtype = number_dtype(kOp, result);
+  const DType output_dtype = number_dtype(kLinearName, result);
   if (input.is_meta() || input.numel() == 0) return result;
 
   const bool is_double = works_in_double(filter, input, result_dtype);
   const Sizes window =
       filter.weights.empty()
           ? filter.window
-          : checked_window(kOp, input, weight_window(kOp, input, filter.weights, filter.is_dense));
-  check_window(kOp, input, window);
+          : checked_window(kLinearName, input,
+                           weight_window(kLinearName, input, filter.weights, filter.is_dense));
+  check_window(kLinearName, input, window);
   const int64_t count = c10::multiply_integers(window);
   TORCH_CHECK(!filter.weights.empty() || std::ssize(filter.numbers) ==
                                              (filter.is_dense ? count : c10::sum_integers(window)),
-              "thops::", kOp, "(): ", filter.numbers.size(), " numbers do not fill the window");
+              "thops::", kLinearName, "(): ", filter.numbers.size(),
+              " numbers do not fill the window");
   TORCH_CHECK(!filter.is_adjoint || result_dtype == (is_double ? at::kDouble : at::kFloat),
-              "thops::", kOp, "(): an adjoint's dtype must be the working type");
+              "thops::", kLinearName, "(): an adjoint's dtype must be the working type");
   if (filter.is_adjoint && !filter.is_dense && window.size() > 1 &&
       count > kMaxJointAdjointWindow) {
     result.reset();

@@ -10,7 +10,7 @@
 namespace thops {
 
 using at::Tensor;
-using Dims = at::OptionalIntArrayRef;
+using OptionalDims = at::OptionalIntArrayRef;
 using OptionalDType = std::optional<at::ScalarType>;
 using Correction = std::optional<at::Scalar>;
 
@@ -44,7 +44,7 @@ bool sums_without_cast(at::ScalarType input, at::ScalarType dtype) {
 }
 
 template <FoldKind Kind>
-Tensor sum_compute(const Tensor& self, Dims dim, bool keepdim, OptionalDType wanted) {
+Tensor sum_compute(const Tensor& self, OptionalDims dim, bool keepdim, OptionalDType wanted) {
   const char* op = name_of(Kind);
   const bool widens = !is_floating(real_dtype(op, self)) && Kind == FoldKind::Sum;
   const at::ScalarType dtype = wanted.value_or(widens ? at::kLong : self.scalar_type());
@@ -59,7 +59,8 @@ Tensor sum_compute(const Tensor& self, Dims dim, bool keepdim, OptionalDType wan
 }
 
 template <FoldKind Kind, bool IsWide>
-Tensor var_compute(const Tensor& self, Dims dim, const Correction& correction, bool keepdim) {
+Tensor var_compute(const Tensor& self, OptionalDims dim, const Correction& correction,
+                   bool keepdim) {
   Reduction reduction(name_of(Kind), self, dim, keepdim);
   TORCH_CHECK(self.is_floating_point(), "thops::", name_of(Kind), "(): input has dtype ",
               self.scalar_type(), ", but must have a floating-point one");
@@ -99,7 +100,7 @@ constexpr Operator<logsumexp_compute> kLogSumExp(
     "logsumexp(Tensor self, int[1] dim, bool keepdim=False) -> Tensor");
 
 template <const auto& Op, FoldKind Kind>
-Tensor sum_autograd(const Tensor& self, Dims dim, bool keepdim, OptionalDType dtype) {
+Tensor sum_autograd(const Tensor& self, OptionalDims dim, bool keepdim, OptionalDType dtype) {
   Tensor result = below_autograd([&] { return Op(self, dim, keepdim, dtype); });
   if (!wants_derivative(self) || !result.is_floating_point()) return result;
   constexpr bool kIsSum = Kind == FoldKind::Sum;
@@ -109,7 +110,8 @@ Tensor sum_autograd(const Tensor& self, Dims dim, bool keepdim, OptionalDType dt
 }
 
 template <const auto& Op, FoldKind Kind>
-Tensor var_autograd(const Tensor& self, Dims dim, const Correction& correction, bool keepdim) {
+Tensor var_autograd(const Tensor& self, OptionalDims dim, const Correction& correction,
+                    bool keepdim) {
   Tensor result = below_autograd([&] { return Op(self, dim, correction, keepdim); });
   if (!wants_derivative(self)) return result;
   constexpr bool kIsVariance = Kind == FoldKind::Variance;
@@ -129,7 +131,7 @@ Tensor logsumexp_autograd(const Tensor& self, at::IntArrayRef dim, bool keepdim)
 
 }  // namespace
 
-Tensor wide_std(const Tensor& input, Dims dim, const Correction& correction, bool keepdim) {
+Tensor wide_std(const Tensor& input, OptionalDims dim, const Correction& correction, bool keepdim) {
   return kWideStd(input, dim, correction, keepdim);
 }
 
@@ -144,19 +146,19 @@ TORCH_LIBRARY_FRAGMENT(thops, library) {
 
 }  // namespace ops
 
-Tensor sum(const Tensor& self, Dims dim, bool keepdim, OptionalDType dtype) {
+Tensor sum(const Tensor& self, OptionalDims dim, bool keepdim, OptionalDType dtype) {
   return ops::kSum(self, dim, keepdim, dtype);
 }
 
-Tensor mean(const Tensor& self, Dims dim, bool keepdim, OptionalDType dtype) {
+Tensor mean(const Tensor& self, OptionalDims dim, bool keepdim, OptionalDType dtype) {
   return ops::kMean(self, dim, keepdim, dtype);
 }
 
-Tensor var(const Tensor& self, Dims dim, const Correction& correction, bool keepdim) {
+Tensor var(const Tensor& self, OptionalDims dim, const Correction& correction, bool keepdim) {
   return ops::kVar(self, dim, correction, keepdim);
 }
 
-Tensor std(const Tensor& self, Dims dim, const Correction& correction, bool keepdim) {
+Tensor std(const Tensor& self, OptionalDims dim, const Correction& correction, bool keepdim) {
   return ops::kStd(self, dim, correction, keepdim);
 }
 

@@ -16,7 +16,7 @@
 #include "thops/fusion.h"
 
 #ifdef THOPS_WITH_CUDA
-#include "cuda/fusion/variant.h"
+#include "cuda/runtime/fused_source.h"
 #include "cuda/runtime/nvrtc.h"
 #endif
 
@@ -273,10 +273,8 @@ std::tuple<std::vector<std::string>, int64_t> compile_for_gpu(
   int64_t from_disk = 0;
   TORCH_CHECK_TYPE(!inputs.empty(), "thops::fused(): got no tensor, but needs at least one");
   evaluate(FusedCall(text, inputs, {}, {}), false, [&](FusedProblem& problem) {
-    const cuda::FusedVariant variant =
-        cuda::choose_variant(problem, static_cast<int>(architecture));
-    sources.push_back(cuda::generate_source(problem.kernel, variant));
-    from_disk += cuda::compile(sources.back(), variant.architecture).was_on_disk;
+    sources.push_back(cuda::fused_source(problem, static_cast<int>(architecture)));
+    from_disk += cuda::compile(sources.back(), static_cast<int>(architecture)).was_on_disk;
   });
   return {sources, from_disk};
 #else

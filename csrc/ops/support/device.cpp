@@ -10,6 +10,7 @@
 #include <limits>
 #include <memory>
 
+#include "cuda/runtime/device.h"
 #include "cuda/runtime/kernels.h"
 
 // torch's CUDA side is reached through its device-independent interfaces, so the binding needs

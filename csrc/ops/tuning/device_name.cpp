@@ -10,6 +10,7 @@
 #endif
 
 #include "core/tuning/database.h"
+#include "cuda/runtime/device.h"
 #include "ops/support/device.h"
 
 namespace thops::ops {

@@ -1,9 +1,9 @@
 // Lets Python see and force the strategies that this thread's calls take.
-#include "core/tuning/routing.h"
-
 #include <torch/library.h>
 
 #include <optional>
+
+#include "core/tuning/routing_log.h"
 
 namespace thops::ops {
 namespace {

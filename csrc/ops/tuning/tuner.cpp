@@ -8,6 +8,7 @@
 #include <random>
 #include <set>
 
+#include "cuda/runtime/device.h"
 #include "ops/support/device.h"
 #include "ops/tuning/device_name.h"
 #include "ops/tuning/tables.h"

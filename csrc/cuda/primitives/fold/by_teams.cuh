@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cuda/primitives/fold/shape.h"
 #include "cuda/primitives/fold/tree.cuh"
 
 // Folds any layout. A team of up to 32 threads takes a leaf, thread r the positions r, r + team
@@ -8,35 +9,6 @@
 //
 // This file has no host code, so that generated kernels can run the same folds.
 namespace thops::cuda {
-
-inline constexpr int kFoldLoads = kLeafLength / kWarpSize;
-inline constexpr int kMaxBlockLeaves = 512;
-
-// Sixteen 8-byte elements need more registers than the threads of a full block get.
-constexpr int max_fold_threads(int element_bytes) {
-  return element_bytes == 8 ? 512 : kMaxBlockThreads;
-}
-
-// A block has 2^log_slices x 2^log_groups teams. It folds 2^log_leaves neighbouring leaves of each
-// of its slices, 2^log_groups at a time.
-struct FoldShape {
-  int log_team;
-  int log_slices;
-  int log_groups;
-  int log_leaves;
-  bool across;  // whether neighbouring threads read neighbouring slices
-  uint32_t slice_tiles;
-  uint32_t parts;  // blocks per slice
-
-  int log_threads() const { return log_team + log_slices + log_groups; }
-
-  // Nothing that is handed over is larger than a State.
-  template <class State>
-  int64_t shared_bytes() const {
-    return shared_bytes_for<State>(1 << (log_slices + log_leaves)) +
-           shared_bytes_for<State>(across ? (1 << log_threads()) + kWarpSize : 0);
-  }
-};
 
 // Loads and prepares `count` elements of a slice: position `first` and every 2^log_step after it.
 template <class Fold>

@@ -6,8 +6,6 @@
 
 namespace thops::cuda {
 
-FoldShape shape_of_fold(const Context& context, const SlicePlan& plan, int element_bytes);
-
 template <class Fold>
 __global__ void __launch_bounds__(max_fold_threads(sizeof(typename Fold::Element)))
     fold_leaves(const __grid_constant__ Fold fold, FoldShape shape,

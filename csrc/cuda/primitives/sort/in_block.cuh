@@ -3,7 +3,7 @@
 #include <cub/block/block_merge_sort.cuh>
 #include <type_traits>
 
-#include "cuda/primitives/block.cuh"
+#include "cuda/primitives/shared_arena.cuh"
 
 namespace thops::cuda {
 

@@ -1,4 +1,6 @@
-#include "cuda/primitives/fold/engine.cuh"
+#include "cuda/primitives/fold/shape.h"
+
+#include "cuda/runtime/context.h"
 
 namespace thops::cuda {
 
@@ -32,7 +34,7 @@ FoldShape shape_of_fold(const Context& context, const SlicePlan& plan, int eleme
   const auto parts = [&](int log_leaves) { return ceil_div(leaves, int64_t{1} << log_leaves); };
   shape.log_leaves = shape.log_groups;
   while (parts(shape.log_leaves) > 1 &&
-         (2 << shape.log_slices + shape.log_leaves) <= kMaxBlockLeaves &&
+         (2 << (shape.log_slices + shape.log_leaves)) <= kMaxBlockLeaves &&
          (slice_tiles * parts(shape.log_leaves + 1) << shape.log_threads()) >= min_threads) {
     ++shape.log_leaves;
   }

@@ -2,7 +2,7 @@
 #include <stdexcept>
 
 #include "cuda/runtime/check.h"
-#include "cuda/runtime/context.h"
+#include "cuda/runtime/device.h"
 
 namespace thops::cuda {
 namespace {
@@ -21,6 +21,10 @@ void check(cudaError_t status) {
     message += ". Rebuild thops with this GPU's architecture in TORCH_CUDA_ARCH_LIST";
   }
   throw std::runtime_error(message);
+}
+
+void refuse_grid() {
+  throw std::runtime_error("thops: too many slices for one CUDA grid");
 }
 
 const DeviceProperties& properties_of(int device) {
