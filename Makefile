@@ -1,5 +1,6 @@
 # make sweep      build, and run the TH-versus-THC sweep; ARGS="--compare" passes options
 # make test       build, and run the C++ and Python tests; those that need a GPU skip without one
+#                 ARGS="--family mode" keeps the Python tests to one family
 # make test-gpu   run the tests that need a GPU, and compute-sanitizer; fails if there is no GPU
 # make bench      run the Google Benchmark suite; ARGS="--benchmark_filter=..." chooses from it
 # make build      build the library into thops/, so that `import thops` works in this folder
@@ -10,6 +11,8 @@
 PYTHON ?= python3
 BUILD ?= build
 JOBS ?= $(shell nproc)
+# The kernels have threads of their own, and the tests share one GPU, so more workers gain little.
+WORKERS ?= $(shell echo $$(( $(JOBS) < 4 ? $(JOBS) : 4 )))
 CMAKE_ARGS ?=
 ARGS ?=
 FUZZ_SECONDS ?= 60
@@ -41,10 +44,10 @@ build-tests: build
 
 test: build-tests
 	"$(BUILD)/bin/thops_tests" --gtest_brief=1
-	@$(IN_VENV) python -m pytest -q $(ARGS)
+	@$(IN_VENV) python -m pytest -q -n $(WORKERS) $(ARGS)
 
 test-gpu: build-tests
-	@$(IN_VENV) python -m pytest -q -m gpu --require-gpu $(ARGS)
+	@$(IN_VENV) python -m pytest -q -n $(WORKERS) -m gpu --require-gpu $(ARGS)
 	$(GPU_TESTS)
 	tools/compute_sanitizer.sh $(GPU_TESTS)
 

@@ -21,17 +21,8 @@ from thops._ops.folds import amax, amin, argmax, argmin, logsumexp, max, mean, m
 from thops._ops.fusion import Fused, fuse
 from thops._ops.hashing import blake3
 from thops._ops.layout import permute, transpose
-from thops._ops.selection import (
-    ModeCounts,
-    kthvalue,
-    median,
-    mode,
-    mode_counts,
-    nanmedian,
-    nanquantile,
-    quantile,
-    topk,
-)
+from thops._ops.mode import ModeCounts, mode, mode_counts
+from thops._ops.selection import kthvalue, median, nanmedian, nanquantile, quantile, topk
 from thops._tuning import Ranking, Timing, reload_tuning, show_tuning, tune
 
 __all__ = [

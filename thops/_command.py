@@ -7,7 +7,9 @@ from pathlib import Path
 
 from thops import _selftest
 from thops._bench import report
-from thops._bench.cases import FAMILIES
+from thops._bench.families import FAMILIES
+from thops._bench.inputs import DATA
+from thops._bench.survey import Survey
 from thops._library import __version__, show_config
 from thops._tuning import show_tuning, tune
 from thops._tuning_merge import SIZES, merge
@@ -40,7 +42,13 @@ def _tune(options: argparse.Namespace) -> None:
 
 
 def _bench(options: argparse.Namespace) -> None:
-    report.run(options.output, options.family, options.device, options.side)
+    chosen = {name: getattr(options, name) for name in ("seed", "cases", "data")}
+    chosen = {name: value for name, value in chosen.items() if value is not None}
+    survey = Survey(**chosen) if options.survey or options.full else None
+    if chosen and survey is None:
+        raise ValueError(f"--{next(iter(chosen))} needs --survey or --full")
+    side = None if options.survey and not options.full else options.side
+    report.run(options.output, options.family, options.device, side, survey)
 
 
 def _check_devices(options: argparse.Namespace) -> None:
@@ -88,7 +96,11 @@ def _parser() -> argparse.ArgumentParser:
         help="default: thops-bench",
     )
     bench.add_argument(
-        "--family", nargs="+", action="extend", choices=FAMILIES, help="default: all"
+        "--family",
+        nargs="+",
+        action="extend",
+        choices=[*FAMILIES, "order"],
+        help="order is mode and selection (default: all)",
     )
     bench.add_argument(
         "--device", nargs="+", action="extend", choices=["cpu", "cuda"], help="default: all here"
@@ -96,6 +108,16 @@ def _parser() -> argparse.ArgumentParser:
     bench.add_argument(
         "--side", type=_count, default=4096, help="of the largest matrix (default: 4096)"
     )
+    survey = bench.add_argument_group("the survey")
+    survey.add_argument(
+        "--survey", action="store_true", help="time random calls instead of the named shapes"
+    )
+    survey.add_argument("--full", action="store_true", help="time both")
+    survey.add_argument("--seed", type=_count, metavar="N", help=f"default: {Survey.seed}")
+    survey.add_argument(
+        "--cases", type=_count, metavar="N", help=f"calls per family (default: {Survey.cases})"
+    )
+    survey.add_argument("--data", choices=DATA, help=f"default: {Survey.data}")
 
     tuner = commands.add_parser(
         "tune",

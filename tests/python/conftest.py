@@ -1,10 +1,15 @@
 import os
 
+# Idle OpenMP threads spin, and would take the cores from pytest's other workers. The runtime reads
+# this when torch loads it.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
-import thops  # noqa: F401 (loads the library)
+from thops._bench.families import FAMILIES
+from thops._catalog import FILTERS, REDUCTIONS
 
 HAS_GPU = torch.cuda.is_available() and torch.ops.thops.has_cuda()
 
@@ -25,11 +30,38 @@ settings.load_profile("quick")
 def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="fail at once if there is no GPU")
     parser.addoption("--huge", action="store_true", help="also run tests past 2^31 elements")
+    parser.addoption(
+        "--family",
+        action="append",
+        choices=list(FAMILIES),
+        help="run only its own tests, and the contract's for its operators",
+    )
 
 
 def pytest_configure(config):
     if config.getoption("--require-gpu") and not HAS_GPU:
         raise pytest.UsageError("a CUDA device and a thops built with CUDA are required")
+
+
+def families_of(item):
+    """By the test's folder, and by the operators among its parameters."""
+    by_operator = {row.name: row.family for row in REDUCTIONS}
+    by_operator |= {row.name: "filters" for row in FILTERS}
+    by_operator |= {
+        "transpose": "layout",
+        "permute": "layout",
+        "blake3": "hashing",
+        "fuse": "fusion",
+    }
+    values = item.callspec.params.values() if hasattr(item, "callspec") else []
+    names = (value if isinstance(value, str) else getattr(value, "name", None) for value in values)
+    return {item.path.parent.name, *map(by_operator.get, names)}
+
+
+def pytest_collection_modifyitems(config, items):
+    if wanted := set(config.getoption("--family") or []):
+        config.hook.pytest_deselected(items=[i for i in items if not wanted & families_of(i)])
+        items[:] = [item for item in items if wanted & families_of(item)]
 
 
 def pytest_runtest_setup(item):

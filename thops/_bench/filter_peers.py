@@ -3,6 +3,7 @@
 import ctypes
 import ctypes.util
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
 from types import ModuleType
@@ -20,7 +21,7 @@ SIGMA_COLOR = 30.0
 
 @dataclass(frozen=True)
 class Job:
-    name: str  # gaussian, box, median, max or bilateral
+    name: str  # gaussian, box, median, min, max or bilateral
     size: int
     ndim: int = 2
 
@@ -35,7 +36,7 @@ def _ndimage_call(module: ModuleType, job: Job, array: object, rank: int) -> Cal
         sigmas = [job.sigma if k > 1 else 0 for k in size]
         truncate = job.size // 2 / job.sigma
         return partial(module.gaussian_filter, array, sigmas, mode="mirror", truncate=truncate)
-    name = {"box": "uniform", "median": "median", "max": "maximum"}.get(job.name)
+    name = {"box": "uniform", "median": "median", "min": "minimum", "max": "maximum"}.get(job.name)
     return partial(getattr(module, f"{name}_filter"), array, size, mode="mirror") if name else None
 
 
@@ -53,38 +54,45 @@ def cupy(job: Job, x: Tensor) -> Call | None:
 
 def opencv(job: Job, x: Tensor) -> Call | None:
     cv2 = optional_module("cv2")
-    if (
-        cv2 is None
-        or job.ndim != 2
-        or (job.name == "median" and job.size > 5 and x.is_floating_point())
-    ):
+    if cv2 is None or job.ndim == 3 or (job.ndim == 1 and job.name == "median"):
+        return None
+    if job.name == "median" and job.size > 5 and x.dtype != torch.uint8:
         return None
     cv2.setNumThreads(torch.get_num_threads())
     k = job.size
+    height = k if job.ndim == 2 else 1
     choices: dict[str, tuple[Any, ...]] = {
-        "gaussian": (cv2.GaussianBlur, (k, k), job.sigma),
-        "box": (cv2.blur, (k, k)),
+        "gaussian": (cv2.GaussianBlur, (k, height), job.sigma),
+        "box": (cv2.blur, (k, height)),
         "median": (cv2.medianBlur, k),
-        "max": (cv2.dilate, torch.ones(k, k, dtype=torch.uint8).numpy()),
+        "min": (cv2.erode, torch.ones(height, k, dtype=torch.uint8).numpy()),
+        "max": (cv2.dilate, torch.ones(height, k, dtype=torch.uint8).numpy()),
         "bilateral": (cv2.bilateralFilter, k, SIGMA_COLOR, job.sigma),
     }
     function, *arguments = choices[job.name]
-    # It takes a batch an image at a time, with the channels last.
-    images = [x] if x.dim() == 2 else x.movedim(1, -1).contiguous()
-    arrays = [image.numpy() for image in images]
+    # It takes a batch an image at a time, with the channels last. Signals are the rows of one.
+    pixels = x if x.dim() == 2 else x.movedim(1, -1).contiguous()
+    arrays = [image.numpy() for image in (pixels if x.dim() == 4 else [pixels])]
     return lambda: [function(array, *arguments) for array in arrays]
 
 
 def torch_ops(job: Job, x: Tensor) -> Call | None:
-    """As Kornia and torchvision put them together."""
+    """As Kornia and torchvision put them together. Integers go through float32."""
     k, ndim = job.size, job.ndim
-    if not x.is_floating_point() or (
-        job.name in ("median", "bilateral") and x.numel() * k**ndim > 2**32
-    ):
+    if job.name in ("median", "bilateral") and x.numel() * k**ndim > 2**32:
         return None
-    planes = x.view(-1, 1, *x.shape[-ndim:])
+    if not x.is_floating_point():
+        return lambda: _torch_filter(job, x.float())().to(x.dtype)
+    return _torch_filter(job, x)
+
+
+def _torch_filter(job: Job, x: Tensor) -> Callable[[], Tensor]:
+    k, ndim = job.size, job.ndim
+    planes = x if x.dim() == ndim + 2 else x.view(-1, 1, *x.shape[-ndim:])
+    channels = planes.size(1)
     taps = (torch.arange(k, device=x.device) - k // 2) / job.sigma
     taps = (-0.5 * taps**2).softmax(0) if job.name != "box" else torch.full_like(taps, 1 / k)
+    taps = taps.to(x.dtype)
 
     def padded(images: Tensor) -> Tensor:
         return F.pad(images, [k // 2] * 2 * ndim, mode="reflect")
@@ -99,22 +107,30 @@ def torch_ops(job: Job, x: Tensor) -> Call | None:
         result = padded(planes)
         for dim in range(ndim):
             shape = [k if each == dim else 1 for each in range(ndim)]
-            result = getattr(F, f"conv{ndim}d")(result, taps.view(1, 1, *shape))
+            weight = taps.view(1, 1, *shape).expand(channels, 1, *shape)
+            result = getattr(F, f"conv{ndim}d")(result, weight, groups=channels)
         return result
 
     def bilateral() -> Tensor:
-        images = x if x.dim() == 4 else planes
-        around = unfolded(images)
-        distance = (around - images[..., None]).abs().sum(1, keepdim=True)
+        around = unfolded(planes)
+        distance = (around - planes[..., None]).abs().sum(1, keepdim=True)
         weight = (distance.square() * (-0.5 / SIGMA_COLOR**2)).exp() * taps.outer(taps).flatten()
         return (around * weight).sum(-1) / weight.sum(-1)
 
-    calls: dict[str, Call] = {
-        "median": lambda: unfolded(planes).median(-1),
-        "max": partial(getattr(F, f"max_pool{ndim}d"), planes, k, 1, k // 2),
+    pool = partial(getattr(F, f"max_pool{ndim}d"), kernel_size=k, stride=1, padding=k // 2)
+    calls: dict[str, Callable[[], Tensor]] = {
+        "median": lambda: unfolded(planes).median(-1).values,
+        "min": lambda: -pool(-planes),
+        "max": lambda: pool(planes),
         "bilateral": bilateral,
     }
     return calls.get(job.name, blur)
+
+
+_NPP_DTYPES = {torch.float32: "32f", torch.uint8: "8u", torch.uint16: "16u", torch.int16: "16s"}
+_NPP_MASKS = {3: 200, 5: 201, 7: 400, 9: 500, 11: 600, 13: 700, 15: 800}
+# A grid is at most 65,535 blocks high, and NPP does not say how many rows a block takes.
+_NPP_MOST_ROWS = 4 * 65_535
 
 
 class _Pair(ctypes.Structure):
@@ -154,6 +170,11 @@ def npp(job: Job, x: Tensor) -> Call | None:
     # A batch goes as one tall image, which spares NPP a call for each.
     k, width = job.size, x.size(-1)
     height = math.prod(x.shape[:-1])
+    kind = _NPP_DTYPES.get(x.dtype)
+    if kind is None or not x.is_contiguous() or height > _NPP_MOST_ROWS:
+        return None
+    if (job.name == "gaussian" and k not in _NPP_MASKS) or (job.name == "median" and k > 15):
+        return None
     gpu = torch.cuda.get_device_properties(x.device)
     context = _StreamContext(
         None,
@@ -165,7 +186,6 @@ def npp(job: Job, x: Tensor) -> Call | None:
         gpu.major,
         gpu.minor,
     )
-    kind = "32f" if x.is_floating_point() else "8u"
     step = width * x.element_size()
     out = torch.empty_like(x)
     source, target = ctypes.c_void_p(x.data_ptr()), ctypes.c_void_p(out.data_ptr())
@@ -195,8 +215,9 @@ def npp(job: Job, x: Tensor) -> Call | None:
     else:
         sigmas = [ctypes.c_float(SIGMA_COLOR**2), ctypes.c_float(job.sigma**2)]
         choices: dict[str, tuple[str, list[object]]] = {
-            "gaussian": ("GaussBorder", [{5: 201, 15: 800}.get(k)]),
+            "gaussian": ("GaussBorder", [_NPP_MASKS.get(k)]),
             "box": ("BoxBorder", [mask, anchor]),
+            "min": ("MinBorder", [mask, anchor]),
             "max": ("MaxBorder", [mask, anchor]),
             "bilateral": ("BilateralGaussBorder", [k // 2, 1, *sigmas]),
         }

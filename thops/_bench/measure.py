@@ -1,17 +1,17 @@
 """Takes the measurements of a report. All times are microseconds."""
 
-import re
 from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
 from typing import TypedDict
 
 import torch
 from torch import Tensor
 
-from thops._bench.cases import Case, all_cases
-from thops._bench.timing import Call, microseconds, taking_turns
-from thops._library import show_config
+from thops._bench import machine
+from thops._bench.cases import Case
+from thops._bench.families import FAMILIES, ORDER
+from thops._bench.survey import Survey, SurveyedCall, survey_family
+from thops._bench.timing import Call, microseconds
 
 OURS = {"cpu": "TH", "cuda": "THC"}
 SMALLEST_SIDE = 16
@@ -41,6 +41,9 @@ class Report(TypedDict):
     machine: dict[str, str]
     sweeps: list[Sweep]
     comparisons: list[Comparison]
+    survey: list[SurveyedCall]
+    survey_settings: dict[str, int | str]
+    warnings: list[str]
 
 
 def _matrix(side: int, device: str) -> Tensor:
@@ -84,7 +87,7 @@ def _sweep(case: Case, devices: Sequence[str], largest_side: int) -> Sweep:
     }
 
 
-def _compare(case: Case, device: str, side: int) -> Comparison:
+def _compare(family: str, case: Case, device: str, side: int) -> Comparison:
     x, sample = _matrix(side, device), _matrix(max(side // 4, SMALLEST_SIDE), device)
     calls: dict[str, Call] = {}
     peers: dict[str, float | None] = {}
@@ -101,7 +104,7 @@ def _compare(case: Case, device: str, side: int) -> Comparison:
     floor, ours, *others = (microseconds(call, device) for call in timed)
     peers |= dict(zip(calls, others, strict=True))
     return {
-        "family": case.family,
+        "family": "order" if family in ORDER else family,
         "operator": case.name,
         "device": device,
         "elements": x.numel(),
@@ -111,34 +114,56 @@ def _compare(case: Case, device: str, side: int) -> Comparison:
     }
 
 
-def _machine(devices: Sequence[str]) -> dict[str, str]:
-    machine = dict(line.split(": ", 1) for line in show_config().splitlines())
-    machine["torch"] = str(torch.__version__)
-    listing = Path("/proc/cpuinfo")
-    if listing.exists() and (model := re.search(r"model name\s*: (.*)", listing.read_text())):
-        machine["CPU"] = model[1]
-    if "cuda" in devices:
-        machine["GPU"] = torch.cuda.get_device_name()
-    return machine
-
-
 def measure(
     families: Sequence[str],
     devices: Sequence[str],
-    side: int,
+    side: int | None,
+    survey: Survey | None,
     progress: Callable[[int, int, str], None],
 ) -> Report:
-    cases = [case for case in all_cases() if case.family in families]
-    swept = [case for case in cases if case.is_swept]
-    compared = [(case, device) for device in devices for case in cases]
-    report: Report = {"format": 1, "machine": _machine(devices), "sweeps": [], "comparisons": []}
-    total = len(swept) + len(compared)
-    # The first parallel calls of a process are slow, until its threads have spread over the cores.
-    taking_turns([_matrix(1024, "cpu").exp] * 16, "cpu")
-    for step, (case, device) in enumerate(compared, 1):
-        progress(step, total, f"{case.name} on {device}")
-        report["comparisons"].append(_compare(case, device, side))
-    for step, case in enumerate(swept, len(compared) + 1):
-        progress(step, total, f"{case.name} by size")
+    """The named cases if there is a `side`, and the survey if there is one."""
+    report: Report = {
+        "format": 1,
+        "machine": machine.describe(devices),
+        "sweeps": [],
+        "comparisons": [],
+        "survey": [],
+        "survey_settings": vars(survey) if survey else {},
+        "warnings": [],
+    }
+    load = machine.LoadWatch()
+
+    def compare(family: str, case: Case, device: str, side: int) -> None:
+        row = _compare(family, case, device, side)
+        work = "read" if case.moves == 1 else "copy"
+        load.note_floor(f"a plain {work} on {device}", row["floor"])
+        report["comparisons"].append(row)
+
+    def sweep(case: Case, side: int) -> None:
         report["sweeps"].append(_sweep(case, devices, side))
+
+    def run_survey(family: str, device: str, survey: Survey) -> None:
+        machine.keep_freed_memory()
+        report["survey"] += survey_family(family, device, survey, load)
+        load.probe_cores()
+
+    steps: dict[str, Callable[[], None]] = {}
+    if side is not None:
+        cases = [(name, case) for name in families for case in FAMILIES[name].named_cases()]
+        for device in devices:
+            for family, case in cases:
+                steps[f"{case.name} on {device}"] = partial(compare, family, case, device, side)
+        steps |= {f"{c.name} by size": partial(sweep, c, side) for _, c in cases if c.is_swept}
+    if survey is not None:
+        for device in devices:
+            for family in families:
+                steps[f"random {family} on {device}"] = partial(run_survey, family, device, survey)
+
+    machine.wake_threads()
+    load.probe_cores()
+    for number, (name, step) in enumerate(steps.items(), 1):
+        progress(number, len(steps), name)
+        step()
+    load.probe_cores()
+    report["warnings"] = load.warnings()
     return report

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from html import escape
 
 from thops._bench.measure import Comparison, Sweep
+from thops._bench.tables import best_peer
 
 # Told apart with any colour vision
 _CPU, _GPU, _GREY = "#0072b2", "#d55e00", "#666"
@@ -97,12 +98,6 @@ def sweep_plot(sweep: Sweep) -> str:
         label_y = max(points[-1][1] + 4, label_y + 14)
         parts.append(_text(points[-1][0] + 6, label_y, name, color=color))
     return _figure(f"{sweep['operator']}: time against size", 540, 320, parts)
-
-
-def best_peer(row: Comparison) -> tuple[float, str] | None:
-    return min(
-        ((time, name) for name, time in row["peers"].items() if time is not None), default=None
-    )
 
 
 def floor_plot(device: str, rows: Sequence[Comparison]) -> str:

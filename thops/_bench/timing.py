@@ -1,4 +1,4 @@
-"""The timer of `thops bench` and the scripts in bench/."""
+"""The timer of `thops bench` and the scripts in details/."""
 
 import statistics
 import time
@@ -36,3 +36,16 @@ def taking_turns(calls: Sequence[Call], device: str, runs: int = 5) -> list[floa
 
 def microseconds(call: Call, device: str, runs: int = 5) -> float:
     return taking_turns([call], device, runs)[0]
+
+
+def brief_microseconds(call: Call, device: str, is_warm: bool = False) -> float:
+    """For hundreds of calls: the median of three runs of 1 ms, or fewer calls if it is slow."""
+    if not is_warm:
+        call()
+    if device == "cuda":
+        torch.cuda.synchronize()
+    first = _mean_microseconds(call, device, 1)
+    if first > 10_000:
+        return first if first > 100_000 else min(first, _mean_microseconds(call, device, 1))
+    loops = max(1, round(1000 / first))
+    return statistics.median(_mean_microseconds(call, device, loops) for _ in range(3))

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.distributed.tensor import DTensor, Replicate
 from torch.utils import _pytree as pytree
 
+from thops._catalog import REDUCTIONS
 from thops._distributed import hashing, selection, shards
 from thops._distributed.local import Labels, Rule, run_locally
 
@@ -33,6 +34,7 @@ class Call(SimpleNamespace):
 
 
 Handler = Callable[[Call], Any]
+_handled: set[Any] = set()
 
 
 def _detached(x: DTensor) -> Tensor:
@@ -49,6 +51,7 @@ def _handles(*ops: Any) -> Callable[[Handler], Handler]:
 
         for op in ops:
             torch.library.register_torch_dispatch(op, DTensor, dispatch)
+        _handled.update(ops)
         return handler
 
     return register
@@ -68,29 +71,7 @@ def _without_whole(labels: Labels) -> list[int | None]:
     return [label for label in labels if label is not None]
 
 
-@_handles(
-    _ops.mode.default,
-    _ops.mode_counts.default,
-    _ops.topk.default,
-    _ops.sum.default,
-    _ops.mean.default,
-    _ops.var.default,
-    _ops.std.default,
-    _ops._wide_std.default,
-    _ops.logsumexp.default,
-    _ops.amin.default,
-    _ops.amax.default,
-    _ops.argmin.dims,
-    _ops.argmax.dims,
-    _ops.min.dims,
-    _ops.max.dims,
-    _ops.argmin.default,
-    _ops.argmax.default,
-    _ops.min.dim,
-    _ops.max.dim,
-    _ops.min.default,
-    _ops.max.default,
-)
+@_handles(_ops._wide_std.default)
 def _reduce(call: Call) -> Any:
     labels = _labels(call.x, _reduced_dims(call.x, getattr(call, "dim", None)))
     keepdim = getattr(call, "keepdim", call.op is _ops.topk.default)
@@ -258,3 +239,12 @@ def _composites() -> Iterator[Any]:
 def _decompose(call: Call) -> Any:
     """These arrive whole in inference mode, where autograd has not taken them apart."""
     return call.op.decompose(*call.args, **call.kwargs)
+
+
+def _reductions_without_a_rule() -> list[Any]:
+    packets = [getattr(_ops, row.name) for row in REDUCTIONS]
+    overloads = [getattr(packet, name) for packet in packets for name in packet.overloads()]
+    return [op for op in overloads if op not in _handled]
+
+
+_handles(*_reductions_without_a_rule())(_reduce)

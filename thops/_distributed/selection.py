@@ -2,7 +2,7 @@
 
 Elements become integer keys in the library's order. The key at a rank is then found a digit at a
 time, from all-reduced counts of the keys that share the digits found so far. The rules for ranks
-and interpolation repeat those of csrc/core/selection/select.h, operation by operation, to give its bits.
+and interpolation repeat those of csrc/core/selection/select.h, step by step, to give its bits.
 """
 
 import math

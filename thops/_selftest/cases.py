@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 import thops
+from thops._catalog import FILTERS, REDUCTIONS
 from thops._selftest.inputs import Kind, make_input
 
 _FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
@@ -18,7 +19,7 @@ _INTEGERS = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]
 _WIDE_UNSIGNED = [torch.uint16, torch.uint32, torch.uint64]
 _DTYPES = [torch.bool, *_INTEGERS, *_WIDE_UNSIGNED, *_FLOATS]
 _ONE_PER_WIDTH = [torch.uint8, torch.float16, torch.float32, torch.int64]
-_APPROXIMATE = {"logsumexp", "bilateral_filter"}
+_APPROXIMATE = {"bilateral_filter", *(row.name for row in REDUCTIONS if not row.is_exact)}
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class Case:
         inputs = [make_input(self.shape, self.dtype, self.kind).to(device)]
         inputs[0].requires_grad_(self.is_backward)
         function: Callable[..., Any] = _WRAPPED.get(self.operator) or getattr(thops, self.operator)
-        with torch.enable_grad():  # type: ignore[no-untyped-call]
+        with torch.enable_grad():
             result = function(inputs[0], *map(placed, self.arguments), **dict(self.keywords))
         results = [result] if isinstance(result, Tensor) else list(result)
         if not self.is_backward:
@@ -96,7 +97,18 @@ def _case(
     )
 
 
-def _order_statistics() -> Iterator[Case]:
+def _from_the_catalog() -> Iterator[Case]:
+    for row in REDUCTIONS:
+        for dtype in _ONE_PER_WIDTH if row.takes_integers else _FLOATS:
+            for dim in (0, 1):
+                yield _case(row.name, (37, 411), dtype, *row.before_dim, dim=dim)
+    for each in FILTERS:
+        arguments = each.arguments([3, 4], lambda *shape: Weights(shape))
+        for dtype in (torch.uint8, torch.float32):
+            yield _case(each.name, (2, 33, 47), dtype, *arguments)
+
+
+def _mode_and_selection() -> Iterator[Case]:
     rows = [(700, 24), (130, 300), (40, 3000), (3, 20_000), (2, 70_001), (1, 600_000)]
     for shape, dim in [*((each, 1) for each in rows), ((30, 520), 0), ((5000, 36), 0)]:
         for dtype in _ONE_PER_WIDTH:
@@ -157,6 +169,8 @@ def _filters() -> Iterator[Case]:
         yield _case("separable_filter", signal, dtype, [Weights((200,))])
         yield _case("separable_filter", volume, dtype, [Weights((n,)) for n in (12, 3, 2)])
         yield _case("correlate", (9, 10), dtype, Weights((260, 250)))
+    yield _case("correlate", (3, 4, 5), torch.float64, Weights((130, 130, 2)))
+    yield _case("bilateral_filter", (2000, 3, 5), torch.float64, [9, 3], 2000.0, 2.0)
     yield _case("bilateral_filter", (6, 30, 41), torch.float32, 3, 4.0, 1.0)
     for dtype in _DTYPES:
         yield _case("median_filter", image, dtype, 3, kind="special")
@@ -203,4 +217,12 @@ def _fusion() -> Iterator[Case]:
 
 
 def all_cases() -> list[Case]:
-    return [*_order_statistics(), *_folds(), *_filters(), *_layout_and_hashing(), *_fusion()]
+    groups = (
+        _from_the_catalog,
+        _mode_and_selection,
+        _folds,
+        _filters,
+        _layout_and_hashing,
+        _fusion,
+    )
+    return [case for group in groups for case in group()]

@@ -52,7 +52,7 @@ class Traced:
         self.version = memory.version
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type:  # type: ignore[override]
+    def __class__(self) -> type:
         """isinstance asks for this when the type itself does not match."""
         self.record.note_type_test()
         return Traced
@@ -170,7 +170,8 @@ def _with_factor(combine: Callable[[Any], Any], other: Any, factor: Any) -> Any:
         return combine(other)
     # Eager torch multiplies in the dtype of the result.
     plain = combine(other)
-    return combine(_call("widen", other, plain) * _call("widen", factor, plain))
+    widened: Any = _call("widen", other, plain)
+    return combine(widened * _call("widen", factor, plain))
 
 
 def _add_product(input: Any, tensor1: Any, tensor2: Any, *, value: Any = 1) -> Any:

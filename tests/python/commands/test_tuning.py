@@ -380,7 +380,10 @@ def test_a_link_to_a_file_that_is_not_there_yet_stays_a_link(path, tmp_path):
     assert KEY in (path.parent.parent / "dotfiles" / "tuning.txt").read_text()
 
 
-def test_ctrl_c_ends_the_wait_for_another_tuner(path):
+def test_ctrl_c_ends_the_wait_for_another_tuner(path, request):
+    # A shell's background job starts with the signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     path.parent.mkdir()
     with open(f"{path}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

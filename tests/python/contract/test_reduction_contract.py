@@ -80,7 +80,7 @@ def test_unsupported_dtype(op, device, dtype):
         op(torch.empty(3, device=device, dtype=dtype), 0)
 
 
-@each("op", [op for op in REDUCTIONS if op.is_ordered])
+@each("op", [op for op in REDUCTIONS if op.family in ("mode", "selection")])
 def test_slice_past_the_length_limit(op, device):
     with pytest.raises(RuntimeError, match="4294967296 elements, but at most 4294967295"):
         op(torch.ones(1, device=device).expand(2**32), 0)

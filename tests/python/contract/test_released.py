@@ -1,12 +1,17 @@
 """Released calls keep working, and frozen bits stay. released_test.cpp covers the headers."""
 
 import json
+import pickle
+import re
+import subprocess
+from pathlib import Path
 
 import pytest
 import torch
 from support import each, interface, output_of, run_python
 from support.operators import OPERATORS
 
+import thops
 from thops import _selftest
 from thops._selftest.cases import all_cases
 
@@ -66,7 +71,7 @@ def test_the_self_test_names_a_wrong_result(operator, monkeypatch, capsys):
     right = getattr(_selftest.cases.thops, operator)
 
     def wrong(x, dim):
-        result = right(x, dim)
+        result = right(x, dim=dim)
         return result.nextafter(result + 1) if operator == "sum" else result * 1.0001
 
     monkeypatch.setattr(_selftest, "all_cases", lambda: cases)
@@ -80,3 +85,20 @@ def test_the_self_test_names_a_wrong_result(operator, monkeypatch, capsys):
 def test_the_self_test_refuses_an_unknown_device():
     with pytest.raises(ValueError, match="device is tpu, but must be one of: cpu"):
         _selftest.run(["tpu"])
+
+
+@each(
+    "name",
+    ["_fusion.Fused", "_order_statistics.ModeCounts", "_fingerprint.Difference", "_tuning.Timing"],
+)
+def test_pickles_find_a_class_where_it_was(name):
+    module, _, kind = name.partition(".")
+    assert pickle.loads(f"cthops.{module}\n{kind}\n.".encode()) is getattr(thops, kind)
+
+
+def test_the_kernels_link_nothing_of_torch():
+    kernels = Path(thops.library_path()).with_name("libthops_kernels.so")
+    command = ["readelf", "--dynamic", "--dyn-syms", "--wide", "--demangle", kernels]
+    listing = output_of(subprocess.run(command, capture_output=True, text=True))
+    assert "libstdc++" in listing
+    assert re.findall(r"libtorch|libc10|libgomp|\b(?:at|c10|torch)::", listing) == []

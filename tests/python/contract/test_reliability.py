@@ -27,6 +27,7 @@ def test_the_table_has_every_operator():
     others = {
         "accelerate",
         "is_accelerated",
+        "__version__",
         "cmake_prefix_path",
         "library_path",
         "show_config",

@@ -1,7 +1,6 @@
 import pytest
 import torch
-import windows
-from support import FLOATS, NAN, assert_same, each, make
+from support import FLOATS, NAN, assert_same, each, make, windows
 from support.windows import BORDERS
 
 import thops

@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
 import torch
-import windows
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
-from support import FLOATS, INF, NAN, assert_same, assert_same_numbers, each, make
+from support import FLOATS, INF, NAN, assert_same, assert_same_numbers, each, make, windows
 from support.windows import BORDERS, SCIPY_MODES
 
 import thops

@@ -36,8 +36,8 @@ def check_sum(x, dim, device):
         expected = torch.from_numpy(oracles.as_rows(x, dim).sum(1))
         assert_same(thops.sum(on_device, dim), expected.reshape(oracles.result_shape(x, dim)))
         return
-    total = oracles.documented_sum(x, dim)
-    for function, exact in [(thops.sum, total), (thops.mean, total / x.shape[dim])]:
+    for function, divisor in [(thops.sum, 1), (thops.mean, x.shape[dim])]:
+        exact = oracles.documented_sum(x, dim, divisor)
         rounded = exact if x.dtype == torch.float64 else exact.float().to(x.dtype)
         assert_same_numbers(function(on_device, dim), rounded, x.shape)
 

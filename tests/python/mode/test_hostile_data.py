@@ -8,7 +8,7 @@ import thops
 
 
 def colliding_keys(count):
-    """Distinct int64 keys that the tables hash alike. It inverts csrc/core/primitives/key_hash.h."""
+    """Distinct int64 keys that the tables hash alike. It inverts the hash of key_hash.h."""
     products = np.arange(count, dtype=np.uint64) + np.uint64(0x12345678 << 32)
     mixed = products * np.uint64(pow(0x9E3779B97F4A7C15, -1, 2**64))
     return torch.from_numpy((mixed ^ mixed >> 29 ^ mixed >> 58).view(np.int64))

@@ -18,12 +18,12 @@ from support import (
     strided_tensors,
     to_device,
 )
+from support.strategies import lengths_around_changes, shape_of
 
 import thops
 
-# Each of these and its successor lie on two sides of a change of strategy, network or team size.
-EDGES = [1, 4, 8, 9, 16, 24, 32, 48, 64, 96, 127, 128, 192, 256, 384, 512, 1024, 2048, 4096]
-EDGES += [8192, 2**14, 2**15 - 1, 2**15, 2**16 - 1, 2**18 - 1]
+# Sorting networks and teams come in sizes like these.
+EDGES = [1, 4, 9, 24, 48, 96, 192, 384, *(2**n for n in range(3, 17))]
 
 
 def check(x, dim, device, note=""):
@@ -87,8 +87,18 @@ def test_every_dtype_and_distribution(device, dtype, kind):
 
 
 @each("dtype", ONE_PER_WIDTH)
+@each("dim", [0, 1])
+@pytest.mark.parametrize(("slices", "longest"), [(1, 2**19), (67, 2**15)])
+def test_both_sides_of_each_change_of_strategy(device, dtype, dim, slices, longest):
+    lengths = lengths_around_changes(thops.mode, dtype, device, slices, dim, longest)
+    assert lengths
+    for length in lengths:
+        check(make(shape_of(slices, length, dim), dtype, "pairs", seed=length), dim, device)
+
+
+@each("dtype", ONE_PER_WIDTH)
 @each("edge", EDGES)
-def test_both_sides_of_each_strategy_change(device, dtype, edge):
+def test_both_sides_of_round_lengths(device, dtype, edge):
     for length in (edge, edge + 1):
         for rows in (1, 67) if edge <= 2**14 else (1,):
             x = make((rows, length), dtype, "pairs", seed=length)

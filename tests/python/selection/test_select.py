@@ -19,12 +19,12 @@ from support import (
     strided_tensors,
     to_device,
 )
+from support.strategies import lengths_around_changes, shape_of
 
 import thops
 
-# Each of these and its successor lie on two sides of a change of strategy, network or team size.
-EDGES = [1, 4, 9, 16, 24, 32, 64, 127, 128, 256, 511, 512, 1024, 2048, 4096, 2**14]
-EDGES += [2**15, 2**16 - 1, 2**17 - 1]
+# Sorting networks and teams come in sizes like these.
+EDGES = [1, 4, 9, 16, 24, *(2**n for n in range(5, 17))]
 
 
 def check(x, dim, device, k=None):
@@ -122,9 +122,23 @@ def test_every_dtype_and_distribution(device, dtype, kind):
             check(x.T.contiguous(), 0, device)
 
 
+def median_and_topk(x, dim):
+    return thops.median(x, dim), thops.topk(x, min(x.size(dim) // 3 + 1, 50), dim)
+
+
+@each("dtype", ONE_PER_WIDTH)
+@each("dim", [0, 1])
+@pytest.mark.parametrize(("slices", "longest"), [(1, 2**19), (35, 2**15)])
+def test_both_sides_of_each_change_of_strategy(device, dtype, dim, slices, longest):
+    lengths = lengths_around_changes(median_and_topk, dtype, device, slices, dim, longest)
+    assert lengths
+    for length in lengths:
+        check(make(shape_of(slices, length, dim), dtype, "pairs", seed=length), dim, device)
+
+
 @each("dtype", ONE_PER_WIDTH)
 @each("edge", EDGES)
-def test_both_sides_of_each_strategy_change(device, dtype, edge):
+def test_both_sides_of_round_lengths(device, dtype, edge):
     for length in (edge, edge + 1):
         for rows in (1, 35) if edge <= 4096 else (1,):
             x = make((rows, length), dtype, "pairs", seed=length)
@@ -211,7 +225,7 @@ def test_long_slices_whose_leading_bits_agree(device, dtype):
 
 
 def test_a_misleading_sample(device):
-    """Each CPU sample is of the largest values, placed with a copy of core/primitives/key_hash.h's formula."""
+    """Each CPU sample is of the largest values, placed with a copy of key_hash.h's formula."""
     x = make((2, 50_000), torch.float32)
     for sample in range(512):
         mixed = (sample ^ 0x1B873593) * 0x9E3779B1 % 2**32

@@ -1,5 +1,5 @@
 """One row per operator. Each gets the whole contract from test_reliability.py, and DTensor's part
-of it from test_distributed.py; a reduction's or a filter's row comes from its family's table."""
+of it from test_distributed.py; a reduction's or a filter's row comes from thops/_catalog.py."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -67,7 +67,7 @@ def of_reduction(row):
         lambda x: row(x, -1),
         lambda x: (row.operator, row.operator_arguments(x, 1)),
         draw,
-        FLOATS if row.name in ("mean", "var", "std", "logsumexp") else DTYPES,
+        DTYPES if row.takes_integers else FLOATS,
         2 * row.has_gradient,
         row.is_exact,
         computes=row.empty_error is None or "quantile" in row.name,
@@ -75,8 +75,7 @@ def of_reduction(row):
 
 
 def of_filter(row):
-    is_rank = row.name.split("_")[0] in ("median", "rank", "min", "max")
-    is_bilateral = row.name == "bilateral_filter"
+    is_rank, is_bilateral = row.kind == "rank", row.kind == "bilateral"
 
     def draw(random, x):
         sides = [2, 3, 3, 5, 5, 7, 8, 11]
@@ -92,7 +91,7 @@ def of_filter(row):
     return Operator(
         row.name,
         row,
-        lambda x: (getattr(torch.ops.thops, row.name).default, (x, *row.arguments(x, [3, 4]))),
+        lambda x: (getattr(ops, row.name).default, (x, *row.arguments_for(x, [3, 4]))),
         draw,
         DTYPES if is_rank else [*FLOATS, torch.uint8] if is_bilateral else SUMMABLE,
         1 if is_bilateral else 2,

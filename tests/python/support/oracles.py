@@ -99,16 +99,30 @@ def extreme(x, dim, largest):
     return take(x, dim, rows.argmax(1) if largest else rows.argmin(1))
 
 
-def documented_sum(x, dim):
+def _in_halves(leaves):
+    while leaves.shape[2] > 1:
+        half = leaves.shape[2] // 2
+        leaves = leaves[..., :half] + leaves[..., half:]
+    return leaves[..., 0].astype(float)
+
+
+def _as_neighbours(sums):
+    while sums.shape[1] > 1:
+        sums = np.pad(sums, [(0, 0), (0, sums.shape[1] % 2)])
+        sums = sums[:, ::2] + sums[:, 1::2]
+    return sums + 0.0
+
+
+def documented_sum(x, dim, divisor=1):
     """The order of additions in docs/operators.md, in float64."""
     rows = as_rows(x, dim).astype(float if x.dtype == torch.float64 else np.float32)
     leaves = np.pad(rows, [(0, 0), (0, -rows.shape[1] % 512)]).reshape(len(rows), -1, 512)
     with np.errstate(all="ignore"):
-        while leaves.shape[2] > 1:
-            half = leaves.shape[2] // 2
-            leaves = leaves[..., :half] + leaves[..., half:]
-        sums = leaves[..., 0].astype(float)
-        while sums.shape[1] > 1:
-            sums = np.pad(sums, [(0, 0), (0, sums.shape[1] % 2)])
-            sums = sums[:, ::2] + sums[:, 1::2]
-    return torch.from_numpy(sums + 0.0).reshape(result_shape(x, dim))
+        sums = _in_halves(leaves)
+        if x.dtype == torch.float64:
+            total, again = _as_neighbours(sums), _as_neighbours(_in_halves(leaves * 2.0**-64))
+            result = np.where(np.isfinite(total), total / divisor, again / divisor * 2.0**64)
+        else:
+            again = _in_halves(leaves * np.float32(2**-10)) * 2**10
+            result = _as_neighbours(np.where(np.isfinite(sums), sums, again)) / divisor
+    return torch.from_numpy(result).reshape(result_shape(x, dim))

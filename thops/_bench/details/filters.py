@@ -9,8 +9,8 @@ from torch import Tensor
 
 import thops
 from thops._bench import filter_peers as peers
-from thops._bench.cases import run_filter
 from thops._bench.filter_peers import Job
+from thops._bench.filters import run_filter
 from thops._bench.timing import Call, taking_turns
 
 PEERS: dict[str, list[Callable[[Job, Tensor], Call | None]]] = {

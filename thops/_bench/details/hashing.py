@@ -7,7 +7,7 @@ from functools import partial
 import torch
 
 import thops
-from thops._bench.cases import blake3_package
+from thops._bench.hashing import blake3_package
 from thops._bench.timing import Call, microseconds, taking_turns
 
 MB = 1 << 20

@@ -39,7 +39,8 @@ def _is_numpy(value: object) -> bool:
 
 
 def _is_followed(tensor: Tensor) -> bool:
-    has_tangent = forward_ad.unpack_dual(tensor).tangent is not None
+    dual = forward_ad.unpack_dual(tensor)  # type: ignore[no-untyped-call]
+    has_tangent = dual.tangent is not None
     return has_tangent or (tensor.requires_grad and torch.is_grad_enabled())
 
 
@@ -150,7 +151,7 @@ def public_operator(function: Callable[_P, _R]) -> Callable[_P, _R]:
             if (proxy := find_proxy((*args, *kwargs.values()))) is not None:
                 return _as_node(proxy, call, args, kwargs)
             kwargs = renamed(kwargs)
-            input = args[0] if args else kwargs.get("input")
+            input: Any = args[0] if args else kwargs.get("input")
             if not isinstance(input, Tensor) and not hasattr(input, "__torch_function__"):
                 raise ArgumentTypeError(
                     f"thops::{op}(): input is a {type(input).__name__}, but must be a tensor"

@@ -1,0 +1,74 @@
+"""Every strategy is reached by the self-test, and gives the frozen bits wherever it fits."""
+
+import functools
+import math
+import threading
+
+import pytest
+import torch
+from support.strategies import all_strategies, strategies_of
+
+import thops
+from thops import _selftest
+from thops._selftest.cases import all_cases
+from thops._strategies import watching
+
+# The strategies of last resort would take too long on the larger cases.
+MOST_ELEMENTS = 150_000
+
+
+@functools.cache
+def routes(device):
+    return [(case, strategies_of(case.run, torch.device(device))) for case in all_cases()]
+
+
+def entry_point(strategy):
+    return strategy.split("/")[1]
+
+
+def test_the_self_test_reaches_every_strategy(device):
+    assert sorted({name for _, taken in routes(device) for name in taken}) == all_strategies(device)
+
+
+def test_a_forced_strategy_gives_the_same_bits(device):
+    digests, failures = _selftest.read_digests(), []
+    for strategy in all_strategies(device):
+        for case, usual in routes(device):
+            is_rival = strategy not in usual and entry_point(strategy) in map(entry_point, usual)
+            if is_rival and math.prod(case.shape) <= MOST_ELEMENTS:
+                with watching(strategy):
+                    if not _selftest.matches(case, torch.device(device), digests[case.name]):
+                        failures.append((strategy, case.name))
+    assert failures == []
+
+
+def test_a_strategy_is_forced_where_it_fits_and_only_there(device):
+    partition, counting = f"{device}/mode/partition", f"{device}/mode/counting"
+    x = torch.ones(3, 40, device=device)
+    usual = strategies_of(thops.mode, x)
+    assert usual != [partition]
+    with watching(partition) as taken:
+        thops.mode(x)
+    assert taken == [partition]
+    with watching(counting) as taken:
+        thops.mode(x)
+    assert taken == usual == strategies_of(thops.mode, x)
+
+
+def test_a_backward_pass_is_watched_too(device):
+    result = thops.box_filter(torch.ones(9, 9, device=device, requires_grad=True), 3).sum()
+    assert {entry_point(name) for name in strategies_of(result.backward)} == {"linear_filter"}
+
+
+def test_other_threads_are_not_watched():
+    with watching() as taken:
+        other = threading.Thread(target=thops.mode, args=(torch.ones(5),))
+        other.start()
+        other.join()
+    assert taken == []
+
+
+def test_a_watch_ends_with_an_error_and_does_not_nest():
+    with pytest.raises(RuntimeError, match="watched already"), watching(), watching():
+        pass
+    assert strategies_of(thops.sum, torch.ones(5)) == ["cpu/fold/rows"]
