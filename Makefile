@@ -23,6 +23,7 @@ PREPARE := $(PYTHON) tools/prepare_environment.py "$(VENV)"
 CONFIGURE := $(IN_VENV) cmake -S . -G Ninja --log-level=WARNING \
   -DPython_EXECUTABLE="$(VENV)/bin/python" $(CMAKE_ARGS)
 COMPILE := $(IN_VENV) cmake --build "$(BUILD)" --parallel $(JOBS) --target
+IN_PARALLEL := -n $(WORKERS) --dist worksteal
 GPU_TESTS := "$(BUILD)/bin/thops_tests" --gtest_filter='*Gpu*' --gtest_brief=1
 
 .PHONY: sweep test test-gpu bench build build-tests sanitize fuzz clean
@@ -44,10 +45,10 @@ build-tests: build
 
 test: build-tests
 	"$(BUILD)/bin/thops_tests" --gtest_brief=1
-	@$(IN_VENV) python -m pytest -q -n $(WORKERS) $(ARGS)
+	@$(IN_VENV) python -m pytest -q $(IN_PARALLEL) $(ARGS)
 
 test-gpu: build-tests
-	@$(IN_VENV) python -m pytest -q -n $(WORKERS) -m gpu --require-gpu $(ARGS)
+	@$(IN_VENV) python -m pytest -q $(IN_PARALLEL) -m gpu --require-gpu $(ARGS)
 	$(GPU_TESTS)
 	tools/compute_sanitizer.sh $(GPU_TESTS)
 

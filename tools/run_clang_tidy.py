@@ -14,8 +14,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-# Clang cannot read GCC's precompiled headers. Without them, each file's own includes are checked.
+# Clang cannot read GCC's precompiled headers.
 PRECOMPILED = re.compile(r"-Winvalid-pch -include \S+")
+
+
+def is_checked(file: Path, build: Path) -> bool:
+    """Of what the build generates, only the files that gather a folder of the binding."""
+    return file.parent.name == "Unity" or (file.suffix == ".cpp" and not file.is_relative_to(build))
 
 
 def main() -> None:
@@ -23,8 +28,7 @@ def main() -> None:
     commands = {
         entry["file"]: entry | {"command": PRECOMPILED.sub("", entry["command"])}
         for entry in json.loads((build / "compile_commands.json").read_text())
-        if entry["file"].endswith(".cpp")
-        and not Path(entry["file"]).is_relative_to(entry["directory"])
+        if is_checked(Path(entry["file"]), Path(entry["directory"]))
     }
     # Some tests and examples are not in this build; clang-tidy borrows the flags of a similar file.
     files = sorted(
@@ -32,12 +36,14 @@ def main() -> None:
     )
     include = f"--extra-arg=-I{ROOT / 'csrc' / 'include'}"
     depth = "--extra-arg=-fbracket-depth=512"  # as CMake passes to Clang, but not to GCC
+    lenient = "--extra-arg=-Wno-unknown-warning-option"  # the commands may be for GCC
 
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "compile_commands.json").write_text(json.dumps(list(commands.values())))
 
         def passes(file: str) -> bool:
-            command = ["clang-tidy", "--quiet", "-p", folder, include, depth, file]
+            command = ["clang-tidy", "--quiet", "-p", folder, include, depth, lenient, file]
+            command += ["--checks=-bugprone-suspicious-include"] * ("/Unity/" in file)
             process = subprocess.run(command, capture_output=True, text=True)
             if process.returncode != 0:
                 print(process.stdout, process.stderr, flush=True)

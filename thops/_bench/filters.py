@@ -74,7 +74,8 @@ def draw(random: Random, budget: int, index: int) -> Draw:
         group,
         f"{job.name}_filter({[window] * ndim})",
         partial(run_filter, job),
-        _peers(job),
+        # CuPy compiles kernels for each window, which takes longer than the rest of the survey.
+        {name: peer for name, peer in _peers(job).items() if name != "CuPy"},
         (count_to_fill(random, budget, image_bytes), channels, *sides),
         dtype,
         (1, channels, *[window] * ndim),

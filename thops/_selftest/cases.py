@@ -198,6 +198,7 @@ def _layout_and_hashing() -> Iterator[Case]:
         yield _case("permute", (60, 64, 3), dtype, (2, 0, 1))
         yield _case("permute", (9, 10, 256), dtype, (1, 0, 2))
         yield _case("permute", (7, 6, 5, 9, 3), dtype, (3, 1, 0, 2, 4))
+    yield _case("transpose", (1, 5000), torch.float32, 0, 1)
     yield _case("blake3", (3_000_001,), torch.uint8)
     yield _case("blake3", (500, 77), torch.float32, 1, length=70)
     yield _case("blake3", (3000, 9), torch.int16, 0, context="selftest")

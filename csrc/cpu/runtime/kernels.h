@@ -10,6 +10,7 @@ namespace thops::cpu {
 // The entry points of one instruction set.
 struct Kernels {
   const char* instruction_set;
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares that name
 #define THOPS_MEMBER(name, Problem) void (*name)(const Problem&);
   THOPS_ENTRY_POINTS(THOPS_MEMBER)
 #undef THOPS_MEMBER

@@ -3,7 +3,7 @@
 #include "core/filters/stencil.h"
 #include "cuda/runtime/launch.cuh"
 
-// Runs the functors of core/filter, a thread per pixel.
+// Runs the functors of core/filters, a thread per pixel.
 namespace thops::cuda {
 
 inline constexpr int kPixelThreads = 256;

@@ -40,7 +40,7 @@ void route_mode(Context& context, const ModeTask<Key>& task) {
              if constexpr (sizeof(Key) <= 2) mode_by_counting(context, in_rows());
            }},
       {.name = "cuda/mode/partition",
-       .fits = !kIsByte,
+       .fits = !kIsByte && length > kMaxWarpSliceLength,  // or its blocks would lack a whole warp
        .run =
            [&] {
              if constexpr (!kIsByte) mode_by_partition(context, in_rows());

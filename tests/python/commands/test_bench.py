@@ -41,7 +41,8 @@ def test_writes_json_and_a_page_that_needs_nothing_else(bench, tmp_path, device)
     data = json.loads((tmp_path / "new" / "report.json").read_text())
     rows = [row for row in data["comparisons"] if row["device"] == device]
     assert {row["family"] for row in rows} == {"order", *FAMILIES} - {"mode", "selection"}
-    assert all(row["floor"] > 0 and row["thops"] > 0 and row["peers"] for row in rows)
+    assert all(row["floor"] > 0 and row["thops"] > 0 for row in rows)
+    assert all("ATen" in row["peers"] for row in rows if row["family"] != "hashing")
     assert all(len(sweep["series"][measure.OURS[device]]) == 2 for sweep in data["sweeps"])
 
     page = (tmp_path / "new" / "report.html").read_text()

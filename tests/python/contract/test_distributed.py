@@ -9,7 +9,7 @@ import time
 
 import pytest
 import torch
-from support import ROOT, each, environment_with, output_of, run_python
+from support import ROOT, environment_with, output_of, run_python
 
 pytestmark = pytest.mark.skipif(
     not torch.distributed.is_available(), reason="this torch has no torch.distributed"
@@ -55,7 +55,15 @@ def run_ranks(folder, device, mesh_shape):
     assert all("compiles" in log.read_text() for log in logs)
 
 
-@each("mesh_shape", [(2,), (4,), (2, 2)])
+# The rules are the same for every device, so a GPU runs only the mesh that needs them all.
+@pytest.mark.parametrize(
+    ("mesh_shape", "device"),
+    [
+        *((shape, "cpu") for shape in [(2,), (4,), (2, 2)]),
+        pytest.param((2, 2), "cuda", marks=pytest.mark.gpu),
+    ],
+    ids=str,
+)
 def test_results_are_those_of_one_process(mesh_shape, device, tmp_path):
     run_ranks(tmp_path, device, mesh_shape)
 

@@ -13,13 +13,16 @@ from thops import _selftest
 from thops._selftest.cases import all_cases
 from thops._strategies import watching
 
-# The strategies of last resort would take too long on the larger cases.
-MOST_ELEMENTS = 150_000
-
 
 @functools.cache
 def routes(device):
     return [(case, strategies_of(case.run, torch.device(device))) for case in all_cases()]
+
+
+def is_light(case):
+    """The strategies of last resort take minutes for a large input or a large window."""
+    has_large_window = case.operator == "max_filter" and case.arguments == ([90, 70],)
+    return math.prod(case.shape) <= 150_000 and not has_large_window
 
 
 def entry_point(strategy):
@@ -35,7 +38,7 @@ def test_a_forced_strategy_gives_the_same_bits(device):
     for strategy in all_strategies(device):
         for case, usual in routes(device):
             is_rival = strategy not in usual and entry_point(strategy) in map(entry_point, usual)
-            if is_rival and math.prod(case.shape) <= MOST_ELEMENTS:
+            if is_rival and is_light(case):
                 with watching(strategy):
                     if not _selftest.matches(case, torch.device(device), digests[case.name]):
                         failures.append((strategy, case.name))
@@ -44,7 +47,7 @@ def test_a_forced_strategy_gives_the_same_bits(device):
 
 def test_a_strategy_is_forced_where_it_fits_and_only_there(device):
     partition, counting = f"{device}/mode/partition", f"{device}/mode/counting"
-    x = torch.ones(3, 40, device=device)
+    x = torch.ones(3, 600, device=device)
     usual = strategies_of(thops.mode, x)
     assert usual != [partition]
     with watching(partition) as taken:

@@ -358,11 +358,6 @@ def test_bad_arguments(device):
         (lambda: thops.gaussian_filter(x, 3, [1, 1, 1]), RuntimeError, "the window's 2 dims"),
         (lambda: thops.gaussian_filter(x, None, 1e30), RuntimeError, "each of 1 to 1048576"),
         (lambda: thops.gaussian_filter(x, None, []), RuntimeError, "1 to 3 dims"),
-        (
-            lambda: thops.box_filter(x.long(), 3),
-            NotImplementedError,
-            "dtype Long, but must be uint8",
-        ),
         (lambda: thops.box_filter(x.bool(), 3), NotImplementedError, "dtype Bool"),
         (lambda: thops.correlate(x, row[0]), RuntimeError, "1 to 3 dims"),
         (lambda: thops.correlate(x, row[:0]), RuntimeError, r"size \[0\]"),

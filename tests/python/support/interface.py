@@ -1,6 +1,6 @@
 """Describes what programs can call. At a release, run it to add the new names to the record:
 
-python tests/python/support/interface.py
+PYTHONPATH=.:tests/python python -m support.interface
 """
 
 import argparse
@@ -13,6 +13,7 @@ from pathlib import Path
 import torch
 
 import thops
+from support import output_of, run_python
 from thops._command import _parser
 
 RECORD = Path(__file__).resolve().parents[2] / "data" / "released_interface.json"
@@ -56,8 +57,7 @@ def flags():
         for command, parser in commands.choices.items()
         for flag in parser._option_string_actions
     ]
-    th_thc = Path(thops.__file__).parent / "bin" / "th_thc"
-    usage = subprocess.run([th_thc, "--help"], capture_output=True, text=True, check=True).stdout
+    usage = output_of(run_python("from thops._th_thc import main; main()", "--help"))
     options = [line.split()[0] for line in usage.splitlines() if line.startswith("  --")]
     return sorted([*found, *(f"th_thc {flag}" for flag in options)])
 

@@ -39,6 +39,9 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    if workers := os.environ.get("PYTEST_XDIST_WORKER_COUNT"):
+        # Two threads at least, so that the parallel paths are tested.
+        torch.set_num_threads(max(2, torch.get_num_threads() // int(workers)))
     if config.getoption("--require-gpu") and not HAS_GPU:
         raise pytest.UsageError("a CUDA device and a thops built with CUDA are required")
 
