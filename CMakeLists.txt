@@ -2,7 +2,17 @@ cmake_minimum_required(VERSION 3.25)
 
 file(STRINGS pyproject.toml version_line REGEX "^version = ")
 string(REGEX MATCH "[0-9.]+" version "${version_line}")
+if(NOT CMAKE_HOST_SYSTEM_NAME STREQUAL "Linux")
+  message(FATAL_ERROR "thops supports only Linux, on x86-64 or 64-bit Arm. On Windows, use WSL 2.")
+endif()
 project(thops VERSION ${version} LANGUAGES CXX)
+
+set(oldest_GNU 11)
+set(oldest_Clang 14)
+if(CMAKE_CXX_COMPILER_VERSION VERSION_LESS "${oldest_${CMAKE_CXX_COMPILER_ID}}")
+  message(FATAL_ERROR "thops needs GCC 11 or Clang 14 or newer, but ${CMAKE_CXX_COMPILER} is "
+                      "${CMAKE_CXX_COMPILER_VERSION}. Name another compiler in CXX.")
+endif()
 
 option(THOPS_BUILD_TESTS "Build the GoogleTest suite" OFF)
 option(THOPS_BUILD_BENCHMARKS "Build the Google Benchmark suite" OFF)
@@ -37,6 +47,8 @@ if(THOPS_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
 endif()
 
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra>")
+# A contracted a * b + c would differ by processor. On Arm, even the baseline could contract it.
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off>")
 # The largest sorting network is a fold expression of 394 terms.
 add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,Clang>:-fbracket-depth=512>")
 if(THOPS_WERROR)
@@ -64,14 +76,11 @@ include(CMakePackageConfigHelpers)
 configure_package_config_file(cmake/thopsConfig.cmake.in thopsConfig.cmake
                               INSTALL_DESTINATION lib/cmake/thops)
 write_basic_package_version_file(thopsConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
-string(TOLOWER "${THOPS_WITH_CUDA}" with_cuda)
-file(CONFIGURE OUTPUT thops_build.ini
-     CONTENT "[build]\ntorch = ${THOPS_TORCH_VERSION}\ncuda = ${with_cuda}\n")
 
-install(TARGETS thops thops_kernels EXPORT thopsTargets LIBRARY DESTINATION lib)
+install(TARGETS thops thops_kernels LIBRARY DESTINATION lib)
 install(TARGETS th_thc RUNTIME DESTINATION bin)
 install(DIRECTORY csrc/include/ DESTINATION include)
-install(EXPORT thopsTargets NAMESPACE thops:: DESTINATION lib/cmake/thops)
 install(FILES cmake/ThopsTorch.cmake "${PROJECT_BINARY_DIR}/thopsConfig.cmake"
               "${PROJECT_BINARY_DIR}/thopsConfigVersion.cmake" DESTINATION lib/cmake/thops)
-install(FILES "${PROJECT_BINARY_DIR}/thops_build.ini" DESTINATION lib)
+configure_file(cmake/InstallBindingSources.cmake.in InstallBindingSources.cmake @ONLY)
+install(SCRIPT "${PROJECT_BINARY_DIR}/InstallBindingSources.cmake")

@@ -21,7 +21,7 @@ VENV := $(abspath $(BUILD))/venv
 IN_VENV := PATH="$(VENV)/bin:$$PATH"
 PREPARE := $(PYTHON) tools/prepare_environment.py "$(VENV)"
 CONFIGURE := $(IN_VENV) cmake -S . -G Ninja --log-level=WARNING \
-  -DPython_EXECUTABLE="$(VENV)/bin/python" $(CMAKE_ARGS)
+  -C "$(VENV)/cuda.cmake" -DPython_EXECUTABLE="$(VENV)/bin/python" $(CMAKE_ARGS)
 COMPILE := $(IN_VENV) cmake --build "$(BUILD)" --parallel $(JOBS) --target
 IN_PARALLEL := -n $(WORKERS) --dist worksteal
 GPU_TESTS := "$(BUILD)/bin/thops_tests" --gtest_filter='*Gpu*' --gtest_brief=1
@@ -57,9 +57,10 @@ bench: build
 	@$(COMPILE) thops_benchmarks
 	"$(BUILD)/bin/thops_benchmarks" $(or $(ARGS),--benchmark_filter=float32/normal)
 
+sanitize: export THOPS_CUDA = OFF
 sanitize:
 	@$(PREPARE)
-	@$(CONFIGURE) -B "$(BUILD)/sanitize" -DTHOPS_SANITIZE=ON -DTHOPS_CUDA=OFF -DTHOPS_BUILD_TESTS=ON
+	@$(CONFIGURE) -B "$(BUILD)/sanitize" -DTHOPS_SANITIZE=ON -DTHOPS_BUILD_TESTS=ON
 	@$(IN_VENV) cmake --build "$(BUILD)/sanitize" --parallel $(JOBS) --target thops_tests
 	ATEN_CPU_CAPABILITY=default "$(BUILD)/sanitize/bin/thops_tests" --gtest_brief=1
 	"$(BUILD)/sanitize/bin/thops_tests" --gtest_brief=1

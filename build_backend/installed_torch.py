@@ -1,49 +1,98 @@
-"""Finds the torch of the environment that thops is being installed into."""
+"""Finds the torch of the environment that thops is being installed into.
 
-import json
+An installer hides that environment from the build, and does not say where it is. But a binding for
+a freshly downloaded torch would not load into the one that the user has. The installer is the parent
+of this process, so its own arguments and variables tell.
+"""
+
+import argparse
+import functools
 import os
+import re
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-OLDEST_SUPPORTED = (2, 11)
+from _thops_setup.torches import PRINT_FOLDER, Torch
 
-_PROBE = """
-import importlib.util, json, pathlib, runpy
-spec = importlib.util.find_spec("torch")
-if spec and spec.origin:
-    folder = pathlib.Path(spec.origin).parent
-    print(json.dumps([str(folder), runpy.run_path(str(folder / "version.py"))["__version__"]]))
-"""
+# How pip and its kin, and how uv, call a build backend.
+_BUILD_HOOK = re.compile(r"_in_process\.py|thops_backend")
 
 
 @dataclass(frozen=True)
-class Torch:
+class Process:
+    arguments: list[str]
+    environment: dict[str, str]
     folder: Path
-    release: str  # major.minor
+    program: Path
 
-
-def _probe(environment: dict[str, str]) -> Torch | None:
-    process = subprocess.run(
-        [sys.executable, "-c", _PROBE], env=environment, cwd="/", capture_output=True, text=True
-    )
-    if process.returncode != 0 or not process.stdout.strip():
+    def output_of(self, *command: str | Path) -> str | None:
+        """Runs a command as this process would, and gives the last line that it prints."""
+        with suppress(OSError, subprocess.CalledProcessError, IndexError):
+            printed = subprocess.check_output(
+                command, env=self.environment, cwd=self.folder, text=True, stderr=subprocess.DEVNULL
+            )
+            return printed.splitlines()[-1]
         return None
-    folder, version = json.loads(process.stdout.splitlines()[-1])
-    major, minor = version.split(".")[:2]
-    if (int(major), int(minor)) < OLDEST_SUPPORTED:
-        # Stopping here keeps pip from upgrading it unasked.
-        raise SystemExit(f"thops needs torch 2.11 or newer, but {folder} is torch {version}.")
-    return Torch(Path(folder), f"{major}.{minor}")
 
 
+def _installer() -> Process | None:
+    if not _BUILD_HOOK.search(" ".join(sys.orig_argv)):
+        return None
+    entry = Path("/proc", str(os.getppid()))
+
+    def strings(name: str) -> list[str]:
+        return os.fsdecode((entry / name).read_bytes()).split("\0")[:-1]
+
+    with suppress(OSError):
+        variables = (each.partition("=") for each in strings("environ"))
+        return Process(
+            strings("cmdline"),
+            {name: value for name, _, value in variables if name},
+            (entry / "cwd").readlink(),
+            (entry / "exe").readlink(),
+        )
+    return None
+
+
+def _python_of_uv(uv: Process) -> str | None:
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("-p", "--python", nargs="?", default=uv.environment.get("UV_PYTHON"))
+    parser.add_argument("--project", nargs="?")
+    parser.add_argument("--system", action="store_true")
+    options, others = parser.parse_known_args(uv.arguments[1:])
+    query = [options.python] if options.python else []
+    query += ["--system"] if options.system else []
+    query += ["--project", options.project] if options.project else []
+    query += ["--no-project"] if "pip" in others else []
+    return uv.output_of(uv.program, "python", "find", *query)
+
+
+def _python_of(installer: Process) -> str | None:
+    """The one that it installs for."""
+    if installer.program.name == "uv":
+        return _python_of_uv(installer)
+    return installer.arguments[0] if installer.program.name.startswith("python") else None
+
+
+def _torch_of_installer() -> Torch | None:
+    if (installer := _installer()) is None or (python := _python_of(installer)) is None:
+        return None
+    folder = installer.output_of(python, "-c", PRINT_FOLDER)
+    return Torch.in_folder(installer.folder / folder) if folder else None
+
+
+@functools.cache
 def find_torch() -> Torch | None:
-    """The user's torch, else one installed for the build alone, else None.
-
-    pip isolates a build by hiding the environment's packages behind these two variables. A library
-    built against a freshly downloaded torch would not load into the one the user has.
-    """
-    hidden = {"PYTHONPATH", "PYTHONNOUSERSITE"}
-    outside = {name: value for name, value in os.environ.items() if name not in hidden}
-    return _probe(outside) or _probe(dict(os.environ))
+    """The torch in THOPS_TORCH_DIR, else the user's, else one for the build alone, else None."""
+    try:
+        named = os.environ.get("THOPS_TORCH_DIR")
+        torch = Torch.in_folder(Path(named)) if named else _torch_of_installer() or Torch.importable()
+        if torch:
+            # Stopping here keeps the installer from upgrading it unasked.
+            torch.check_supported()
+    except ValueError as error:
+        raise SystemExit(f"{error}.") from None
+    return torch

@@ -6,6 +6,7 @@
 # Sets   THOPS_TORCH_VERSION  major.minor
 #        THOPS_TORCH_LIB_DIR
 #        THOPS_TORCH_HAS_CUDA
+#        THOPS_TORCH_HAS_ROCM
 #        THOPS_TORCH_CUDA     the CUDA version that torch was built with, where it says
 
 function(thops_find_torch)
@@ -59,6 +60,11 @@ function(thops_find_torch)
     endif()
   endif()
 
+  set(has_rocm OFF)
+  if(EXISTS "${lib_dir}/libc10_hip.so")
+    set(has_rocm ON)
+  endif()
+
   if(NOT TARGET thops::torch)
     add_library(thops::torch INTERFACE IMPORTED)
     set_target_properties(thops::torch PROPERTIES
@@ -71,6 +77,7 @@ function(thops_find_torch)
   set(THOPS_TORCH_VERSION "${version}" PARENT_SCOPE)
   set(THOPS_TORCH_LIB_DIR "${lib_dir}" PARENT_SCOPE)
   set(THOPS_TORCH_HAS_CUDA "${has_cuda}" PARENT_SCOPE)
+  set(THOPS_TORCH_HAS_ROCM "${has_rocm}" PARENT_SCOPE)
   set(THOPS_TORCH_CUDA "${cuda_version}" PARENT_SCOPE)
 endfunction()
 

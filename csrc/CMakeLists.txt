@@ -12,6 +12,8 @@ target_compile_options(thops_kernels PRIVATE -O2 -fno-semantic-interposition)
 target_link_options(thops_kernels PRIVATE "LINKER:--no-undefined" "LINKER:-Bsymbolic-functions"
                     "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/kernels.map")
 
+set_source_files_properties(core/base/build_facts.cpp PROPERTIES COMPILE_DEFINITIONS
+  "THOPS_VERSION=\"${PROJECT_VERSION}\";THOPS_CUDA_DESCRIPTION=\"${THOPS_CUDA_DESCRIPTION}\"")
 # Nothing reads errno or the exception flags, and keeping them would stop these loops vectorising.
 set_source_files_properties(cpu/fusion/routines.cpp PROPERTIES
   COMPILE_OPTIONS "-fopenmp-simd;-fno-math-errno;-fno-trapping-math" SKIP_PRECOMPILE_HEADERS ON)
@@ -21,12 +23,13 @@ target_link_libraries(thops_kernels PRIVATE ${CMAKE_DL_LIBS})
 
 # The linker keeps the first copy of an inline function that it meets. The instruction sets are
 # therefore added from the oldest up, so that shared code never needs more than its caller does.
-function(add_cpu_kernels isa)
+# tools/check_instruction_sets.py confirms that.
+function(add_cpu_kernels isa name)
   add_library(thops_${isa} OBJECT ${cpu_sources})
   target_include_directories(thops_${isa} PRIVATE .)
-  target_compile_definitions(thops_${isa} PRIVATE THOPS_ISA=${isa} THOPS_ISA_NAME="${isa}")
-  # Kernels read floats through integer pointers, and a contracted a * b + c would differ by ISA.
-  target_compile_options(thops_${isa} PRIVATE -fno-strict-aliasing -ffp-contract=off ${ARGN})
+  target_compile_definitions(thops_${isa} PRIVATE THOPS_ISA=${isa} THOPS_ISA_NAME="${name}")
+  # Kernels read floats through integer pointers.
+  target_compile_options(thops_${isa} PRIVATE -fno-strict-aliasing ${ARGN})
   target_precompile_headers(thops_${isa} PRIVATE cpu/runtime/precompiled.h)
   # CMake lists the precompiled header among the objects.
   set(objects "$<FILTER:$<TARGET_OBJECTS:thops_${isa}>,INCLUDE,\\.o$>")
@@ -36,15 +39,17 @@ endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   # Only processors without AVX2 run these, so a short build matters more than their speed.
-  add_cpu_kernels(baseline -O2)
+  add_cpu_kernels(baseline baseline -O2)
   set(avx2_flags -mavx2 -mfma -mf16c -mbmi -mbmi2 -mpopcnt)
-  add_cpu_kernels(avx2 ${avx2_flags})
+  add_cpu_kernels(avx2 avx2 ${avx2_flags})
   # GCC 12 warns about the deliberately undefined operands inside its own AVX-512 intrinsics.
-  add_cpu_kernels(avx512 ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl
+  add_cpu_kernels(avx512 avx512 ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl
                   -mprefer-vector-width=512
                   "$<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized$<SEMICOLON>-Wno-maybe-uninitialized>")
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  add_cpu_kernels(baseline neon)
 else()
-  add_cpu_kernels(baseline)
+  add_cpu_kernels(baseline baseline)
 endif()
 
 if(THOPS_WITH_CUDA)
@@ -64,16 +69,15 @@ if(THOPS_WITH_CUDA)
     COMMAND "${CMAKE_COMMAND}" "-DROOT=${CMAKE_CURRENT_SOURCE_DIR}" "-DHEADERS=${nvrtc_headers}"
             "-DOUTPUT=${embedded}" -P "${embedder}")
 
-  find_package(CUDAToolkit REQUIRED)
   file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS cuda/*.cu cuda/*.cpp)
   add_library(thops_cuda OBJECT ${cuda_sources} "${embedded}")
   target_include_directories(thops_cuda PRIVATE .)
   target_include_directories(thops_cuda SYSTEM PRIVATE
-                             "$<$<COMPILE_LANGUAGE:CXX>:${CUDAToolkit_INCLUDE_DIRS}>")
+                             "$<$<COMPILE_LANGUAGE:CXX>:${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES}>")
   # The CPU kernels contract nothing either; where both want an FMA they ask for it.
   # CUDA_STANDARD 20 would need CMake 3.25.2, which Debian 12 lacks.
   set(cuda_options -std=c++20 --expt-relaxed-constexpr -fmad=false -Xfatbin=-compress-all
-                   -Xcompiler=-O2)
+                   -Xcompiler=-O2,-ffp-contract=off)
   if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
     # Drivers before CUDA 12.4 cannot read this format.
     list(APPEND cuda_options --compress-mode=size)
@@ -81,10 +85,15 @@ if(THOPS_WITH_CUDA)
   target_compile_options(thops_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_options}>")
   target_sources(thops_kernels PRIVATE $<TARGET_OBJECTS:thops_cuda>)
   # The static runtime loads the driver on first use, so the library loads where there is none.
-  target_link_libraries(thops_kernels PRIVATE CUDA::cudart_static)
+  # FindCUDAToolkit would also insist on a libcudart.so, which the toolkit from PyPI lacks.
+  find_library(cuda_runtime cudart_static REQUIRED NO_CACHE NO_DEFAULT_PATH
+               PATHS ${CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES} "${THOPS_CUDA_ROOT}/lib")
+  target_link_libraries(thops_kernels PRIVATE "${cuda_runtime}" pthread rt)
+  set_target_properties(thops_kernels PROPERTIES LINKER_LANGUAGE CXX CUDA_RUNTIME_LIBRARY None)
 endif()
 
 # libthops.so is the binding: ops/, which fits one release of torch and needs no CUDA toolkit.
+# _thops_setup/compiler.py builds it for other releases, and repeats these options.
 
 file(GLOB_RECURSE ops_sources CONFIGURE_DEPENDS ops/*.cpp)
 add_library(thops SHARED ${ops_sources})
@@ -105,21 +114,8 @@ foreach(source IN LISTS ops_sources)
   get_filename_component(folder "${folder}" NAME)
   set_source_files_properties("${source}" PROPERTIES UNITY_GROUP "${folder}")
 endforeach()
-set_source_files_properties(ops/support/config.cpp PROPERTIES COMPILE_DEFINITIONS
-  "THOPS_VERSION=\"${PROJECT_VERSION}\";THOPS_CUDA_DESCRIPTION=\"${THOPS_CUDA_DESCRIPTION}\"")
 
 set(builtin_tuning_file "${PROJECT_SOURCE_DIR}/tuning/builtin.txt")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${builtin_tuning_file}")
 file(READ "${builtin_tuning_file}" builtin_tuning)
 configure_file(ops/tuning/builtin_tuning.h.in generated/builtin_tuning.h @ONLY)
-
-# A second OpenMP runtime would keep its own threads and ignore torch.set_num_threads.
-set_source_files_properties(ops/support/cpu_host.cpp PROPERTIES COMPILE_OPTIONS -fopenmp
-                            SKIP_PRECOMPILE_HEADERS ON)
-file(GLOB torch_openmp "${THOPS_TORCH_LIB_DIR}/libgomp*.so*")
-if(torch_openmp AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  list(GET torch_openmp 0 torch_openmp)
-  target_link_libraries(thops PRIVATE "${torch_openmp}")
-else()
-  target_link_options(thops PRIVATE -fopenmp)
-endif()

@@ -1,3 +1,3 @@
-from thops._command import main
+from _thops_setup.command import main
 
 main()

@@ -5,6 +5,7 @@ import signal
 import sys
 from pathlib import Path
 
+from _thops_setup.command import BUILD_HELP
 from thops import _selftest
 from thops._bench import report
 from thops._bench.families import FAMILIES
@@ -69,6 +70,9 @@ def _parser() -> argparse.ArgumentParser:
     commands.add_parser(
         "config", help="show the build, the devices and the tuning entries in use"
     ).set_defaults(run=_config)
+
+    # It is only listed here. _thops_setup runs it, since it must work where this import does not.
+    commands.add_parser("build", help=BUILD_HELP)
 
     selftest = commands.add_parser(
         "selftest",

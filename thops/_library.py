@@ -1,19 +1,20 @@
-"""Finds and loads libthops.so, after checking that it was built for the installed torch."""
+"""Finds and loads the libthops.so that fits the installed torch."""
 
-import configparser
-import json
-import shlex
-from importlib import metadata
+import sys
 from pathlib import Path
 
 import torch
+
+from _thops_setup.installation import LIBRARY, Installation, how_to_build_binding
+from _thops_setup.platforms import why_unsupported
+from _thops_setup.torches import Torch
 
 PACKAGE_DIR = Path(__file__).resolve().parent
 
 
 def library_path() -> str:
-    """The path of libthops.so, for ``torch.ops.load_library``."""
-    return str(PACKAGE_DIR / "lib" / "libthops.so")
+    """The path of the libthops.so for the installed torch, for ``torch.ops.load_library``."""
+    return str(BINDING_DIR / LIBRARY)
 
 
 def cmake_prefix_path() -> str:
@@ -26,47 +27,43 @@ def show_config() -> str:
     return str(torch.ops.thops.show_config())
 
 
-def _rebuild_command() -> str:
-    if (PACKAGE_DIR.parent / "Makefile").exists() and (PACKAGE_DIR.parent / "csrc").exists():
-        return f"make -C {shlex.quote(str(PACKAGE_DIR.parent))} build"
-    source = "<the thops source folder, sdist or git URL>"
+def _load_binding() -> Path:
+    if reason := why_unsupported():
+        raise ImportError(reason)
+    running = Torch(
+        Path(torch.__file__).parent,
+        str(torch.__version__),
+        torch.version.cuda,
+        is_for_rocm=bool(torch.version.hip),
+    )
     try:
-        origin = json.loads(metadata.distribution("thops").read_text("direct_url.json") or "{}")
-    except metadata.PackageNotFoundError:
-        origin = {}
-    if "url" in origin and not origin["url"].endswith(".whl"):
-        source = shlex.quote(("git+" if "vcs_info" in origin else "") + origin["url"])
-    return f"python -m pip install --force-reinstall --no-deps --no-cache-dir {source}"
-
-
-def _mismatch(built_for: str, needs_cuda: bool) -> str | None:
-    installed = str(torch.__version__)
-    if installed.split(".")[:2] != built_for.split("."):
-        return f"thops was built for torch {built_for}, but torch {installed} is installed"
-    if needs_cuda and torch.version.cuda is None:
-        return f"thops was built for a CUDA torch, but torch {installed} has no CUDA"
-    return None
-
-
-def _load() -> None:
-    build = configparser.ConfigParser()
-    if not build.read(PACKAGE_DIR / "lib" / "thops_build.ini") or not Path(library_path()).exists():
-        raise ImportError(f"{library_path()} has not been built. Run:\n    {_rebuild_command()}")
-    built_for = build.get("build", "torch")
-    if problem := _mismatch(built_for, build.getboolean("build", "cuda")):
+        installation = Installation.in_folder(PACKAGE_DIR)
+        installation.check_fits(running)
+    except ValueError as error:
+        raise ImportError(str(error)) from None
+    binding = installation.binding_for(running.release)
+    if binding is None:
         raise ImportError(
-            f"{problem}. To rebuild thops, run:\n    {_rebuild_command()}\n"
-            f"or, to change torch instead:\n    python -m pip install 'torch=={built_for}.*'"
+            f"thops has no binding for torch {running.version}; it was built for torch "
+            f"{installation.torch_release}. {how_to_build_binding(PACKAGE_DIR)}"
         )
     try:
-        torch.ops.load_library(library_path())  # type: ignore[no-untyped-call]
+        torch.ops.load_library(binding / LIBRARY)  # type: ignore[no-untyped-call]
     except OSError as error:
         raise ImportError(
-            f"{library_path()} does not load into this build of torch {torch.__version__}. "
-            f"To rebuild thops, run:\n    {_rebuild_command()}"
+            f"{binding / LIBRARY} does not load into this build of torch {running.version}, which "
+            f"needs a binding of its own. {how_to_build_binding(PACKAGE_DIR)}"
         ) from error
+    return binding
 
 
-_load()
+# `python -m thops build` imports the package before its __main__, and is there to mend that import.
+if sys.argv[:2] == ["-m", "build"] and sys.orig_argv[-len(sys.argv)] in ("thops", "-mthops"):
+    from _thops_setup.command import run_build
+
+    run_build(sys.argv[2:])
+    sys.exit()
+
+BINDING_DIR = _load_binding()
 
 __version__ = show_config().split()[1]

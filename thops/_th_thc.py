@@ -1,4 +1,4 @@
-"""The ``th_thc`` command: starts the C++ binary that is installed inside the package."""
+"""The ``th_thc`` command: starts the C++ binary of the binding in use."""
 
 import os
 import sys
@@ -6,7 +6,8 @@ from pathlib import Path
 
 import torch
 
-from thops._library import PACKAGE_DIR
+from _thops_setup.installation import SWEEP
+from thops._library import BINDING_DIR
 
 
 def main() -> None:
@@ -14,4 +15,4 @@ def main() -> None:
     library = (Path(torch.__file__).parent / "lib" / "libtorch_cpu.so").resolve()
     folders = [str(library.parent), os.environ.get("LD_LIBRARY_PATH", "")]
     environment = {**os.environ, "LD_LIBRARY_PATH": os.pathsep.join(filter(None, folders))}
-    os.execve(PACKAGE_DIR / "bin" / "th_thc", ["th_thc", *sys.argv[1:]], environment)
+    os.execve(BINDING_DIR / SWEEP, ["th_thc", *sys.argv[1:]], environment)

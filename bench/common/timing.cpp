@@ -1,6 +1,7 @@
 #include "common/timing.h"
 
 #include <ATen/detail/CUDAHooksInterface.h>
+#include <dlfcn.h>
 #include <thops/config.h>
 
 #include <algorithm>
@@ -8,6 +9,13 @@
 #include <vector>
 
 namespace thops::bench {
+namespace {
+
+// It is loaded rather than linked, so that one program also starts beside a torch without CUDA.
+[[maybe_unused]] const void* const kTorchCuda =
+    has_cuda() ? dlopen("libtorch_cuda.so", RTLD_LAZY | RTLD_GLOBAL) : nullptr;
+
+}  // namespace
 
 std::string why_no_gpu() {
   if (!has_cuda()) return "thops was built without CUDA";

@@ -12,7 +12,7 @@ namespace {
 // a * b + c, fused where that is free. This filter's last bits may differ between devices.
 template <class V>
 THOPS_INLINE V multiply_add(V a, V b, V c) {
-#ifdef __FMA__
+#if defined(__FMA__) || defined(__aarch64__)
   return fused_multiply_add(a, b, c);
 #else
   return a * b + c;

@@ -26,6 +26,9 @@ THOPS_INLINE void store_saturated(uint8_t* target, Vector<float> values) {
   _mm_storel_epi64(
       reinterpret_cast<__m128i*>(target),
       _mm_unpacklo_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1)));
+#elif defined(__aarch64__)
+  const uint8x16_t bytes = vqtbl1q_u8(uint8x16_t(words), uint8x16_t(vdupq_n_u32(0x0c080400)));
+  store(target, uint32x4_t(bytes)[0]);
 #else
   store(target, __builtin_convertvector(words, Vector<uint8_t, kLanes<float> >));
 #endif
@@ -41,6 +44,9 @@ THOPS_INLINE V fused_multiply_add(V a, V b, V c) {
 #elif defined(__AVX2__)
   if constexpr (kIsFloat) return _mm256_fmadd_ps(a, b, c);
   if constexpr (!kIsFloat) return _mm256_fmadd_pd(a, b, c);
+#elif defined(__aarch64__)
+  if constexpr (kIsFloat) return vfmaq_f32(c, a, b);
+  if constexpr (!kIsFloat) return vfmaq_f64(c, a, b);
 #else
   for (size_t lane = 0; lane < sizeof(V) / sizeof(a[0]); ++lane)
     c[lane] = std::fma(a[lane], b[lane], c[lane]);

@@ -20,13 +20,15 @@ struct VectorUnit {
     Word sum = a + b;
 #ifdef __SSE2__
     asm("" : "+v"(sum));
+#elif defined(__aarch64__)
+    asm("" : "+w"(sum));
 #endif
     return sum;
   }
 
   template <int Bits>
   THOPS_INLINE Word rotate(Word word) const {
-#if defined(__AVX2__) && !defined(__AVX512F__)
+#if defined(THOPS_HAS_BYTE_SHUFFLE) && !defined(__AVX512F__)
     if constexpr (Bits % 8 == 0)
       return rotate_bytes<Bits / 8>(word, std::make_integer_sequence<int, kVectorBytes>{});
 #endif
@@ -36,7 +38,7 @@ struct VectorUnit {
   template <int Bytes, int... Byte>
   static THOPS_INLINE Word rotate_bytes(Word word, std::integer_sequence<int, Byte...>) {
     const auto bytes = Vector<uint8_t>(word);
-    return Word(__builtin_shufflevector(bytes, bytes, (Byte / 4 * 4 + (Byte + Bytes) % 4)...));
+    return Word(shuffle<(Byte / 4 * 4 + (Byte + Bytes) % 4)...>(bytes, bytes));
   }
 };
 
@@ -61,10 +63,7 @@ THOPS_INLINE void store_results(const Word (&result)[16], Target target) {
                      result[4 * cell + 3]};
     transpose_cells<uint32_t>(words);
     unroll<kWidth>([&](auto lane) THOPS_INLINE_LAMBDA {
-      constexpr int kFirst = decltype(lane)::value / 4 * 4;
-      const Word& row = words[lane % 4];
-      store(target(lane) + 16 * cell,
-            __builtin_shufflevector(row, row, kFirst, kFirst + 1, kFirst + 2, kFirst + 3));
+      store(target(lane) + 16 * cell, cell_of<decltype(lane)::value / 4>(words[lane % 4]));
     });
   });
 }

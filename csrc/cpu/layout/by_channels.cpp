@@ -1,10 +1,10 @@
 // HWC to CHW and back, by byte shuffles within 16-byte cells. The shuffle patterns are data, so one
 // loop serves every element size.
-#ifdef __AVX2__
-
 #include "cpu/layout/strategies.h"
 #include "cpu/primitives/register_transpose.h"
 #include "cpu/runtime/host.h"
+
+#ifdef THOPS_HAS_BYTE_SHUFFLE
 
 namespace thops::cpu::THOPS_ISA {
 namespace {
@@ -12,24 +12,6 @@ namespace {
 using Bytes = Vector<uint8_t>;
 
 constexpr int64_t kPieceBytes = 4096;  // of each plane
-constexpr uint8_t kNothing = 0x80;     // in a pattern, gives a zero
-
-THOPS_INLINE Bytes shuffle_cells(Bytes bytes, Bytes pattern) {
-#ifdef __AVX512F__
-  return Bytes(_mm512_shuffle_epi8(__m512i(bytes), __m512i(pattern)));
-#else
-  return Bytes(_mm256_shuffle_epi8(__m256i(bytes), __m256i(pattern)));
-#endif
-}
-
-template <int Cell>
-THOPS_INLINE __m128i cell_of(Bytes bytes) {
-#ifdef __AVX512F__
-  return _mm512_extracti32x4_epi32(__m512i(bytes), Cell);
-#else
-  return _mm256_extracti128_si256(__m256i(bytes), Cell);
-#endif
-}
 
 template <int Channels>
 struct Patterns {
@@ -37,7 +19,7 @@ struct Patterns {
   uint8_t cells[Channels][Channels][16];
 
   Patterns(int width, bool to_planes) {
-    std::memset(cells, kNothing, sizeof cells);
+    std::memset(cells, kNoByte, sizeof cells);
     for (int interleaved = 0; interleaved < 16 * Channels; ++interleaved) {
       const int element = interleaved / width;
       const int planar = element % Channels * 16 + element / Channels * width + interleaved % width;

@@ -1,6 +1,7 @@
 #include "core/tuning/routing.h"
 #include "cpu/layout/strategies.h"
 #include "cpu/primitives/copy_bytes.h"
+#include "cpu/primitives/register_transpose.h"
 #include "cpu/runtime/kernels.h"
 
 namespace thops::cpu::THOPS_ISA {
@@ -10,7 +11,7 @@ namespace {
 constexpr int64_t kMinSide = 16;
 
 bool try_channels([[maybe_unused]] const PermuteProblem& problem) {
-#ifdef __AVX2__
+#ifdef THOPS_HAS_BYTE_SHUFFLE
   if (const auto view = view_as_channels(problem, kVectorBytes)) {
     permute_by_channels(problem, *view);
     return true;

@@ -10,10 +10,8 @@ inline constexpr int64_t kCopyBytesPerThread = 32 << 10;
 // Whether the output's contiguous rows of `row_bytes` are whole cache lines.
 bool starts_on_cache_lines(const PermuteProblem& problem, int64_t row_bytes);
 
-#ifdef __AVX2__
-// Planes are at least a vector long. The baseline has no byte shuffle, and takes the other paths.
+// Planes are at least a vector long. It needs THOPS_HAS_BYTE_SHUFFLE, which x86's baseline lacks.
 void permute_by_channels(const PermuteProblem& problem, const ChannelView& view);
-#endif
 
 // Both sides have 16 elements or more.
 void permute_by_tiles(const PermuteProblem& problem, const MatrixView& view);

@@ -20,6 +20,8 @@ THOPS_INLINE void store_rounded(Half* target, Vector<float> values) {
     store(target, _mm512_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
 #elif defined(__AVX2__)
     store(target, _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
+#elif defined(__aarch64__)
+    store(target, vcvt_f16_f32(values));
 #else
     for (int lane = 0; lane < kLanes<float>; ++lane) target[lane] = to_float16(values[lane]);
 #endif

@@ -27,12 +27,41 @@ THOPS_INLINE Vector<T> load_cells(Source source) {
 #endif
 }
 
+template <int Cell, class V>
+THOPS_INLINE auto cell_of(V vector) {
+#if defined(__AVX512F__)
+  return _mm512_extracti32x4_epi32(__m512i(vector), Cell);
+#elif defined(__AVX2__)
+  return _mm256_extracti128_si256(__m256i(vector), Cell);
+#else
+  return vector;
+#endif
+}
+
+#if defined(__AVX2__) || defined(__aarch64__)
+#define THOPS_HAS_BYTE_SHUFFLE
+
+// In a pattern, this gives a zero.
+inline constexpr uint8_t kNoByte = 0x80;
+
+// Each byte of `pattern` chooses one from the same cell of `bytes`.
+THOPS_INLINE Vector<uint8_t> shuffle_cells(Vector<uint8_t> bytes, Vector<uint8_t> pattern) {
+#if defined(__AVX512F__)
+  return Vector<uint8_t>(_mm512_shuffle_epi8(__m512i(bytes), __m512i(pattern)));
+#elif defined(__AVX2__)
+  return Vector<uint8_t>(_mm256_shuffle_epi8(__m256i(bytes), __m256i(pattern)));
+#else
+  return vqtbl1q_u8(bytes, pattern);
+#endif
+}
+#endif
+
 // In each cell, interleaves the low (Half = 0) or high (1) halves of a and b: one unpack.
 template <class T, int Half, int... Lane>
 THOPS_INLINE Vector<T> unpack(Vector<T> a, Vector<T> b, std::integer_sequence<int, Lane...>) {
   constexpr int kCell = kCellLanes<T>;
-  return __builtin_shufflevector(
-      a, b, (Lane / kCell * kCell + Half * kCell / 2 + Lane % kCell / 2 + Lane % 2 * kLanes<T>)...);
+  return shuffle<(Lane / kCell * kCell + Half * kCell / 2 + Lane % kCell / 2 +
+                  Lane % 2 * kLanes<T>)...>(a, b);
 }
 
 // Transposes the square that the same cell of all the vectors forms, for every cell.

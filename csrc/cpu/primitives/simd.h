@@ -6,6 +6,8 @@
 
 #ifdef __SSE2__
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 #include "core/base/portability.h"
@@ -22,6 +24,9 @@ inline constexpr int kVectorRegisters = 32;
 #elif defined(__AVX2__)
 inline constexpr int kVectorBytes = 32;
 inline constexpr int kVectorRegisters = 16;
+#elif defined(__aarch64__)
+inline constexpr int kVectorBytes = 16;
+inline constexpr int kVectorRegisters = 32;
 #else
 inline constexpr int kVectorBytes = 16;
 inline constexpr int kVectorRegisters = 16;
@@ -55,6 +60,16 @@ THOPS_INLINE Vector<T> broadcast(T value) {
   return value - Vector<T>{};  // subtracting keeps the sign of -0.0
 }
 
+// The given lanes of a and b, where those of b are numbered after those of a.
+template <int... Lane, class V>
+THOPS_INLINE V shuffle(V a, V b) {
+#ifdef __clang__
+  return __builtin_shufflevector(a, b, Lane...);
+#else
+  return __builtin_shuffle(a, b, decltype(a < b){Lane...});
+#endif
+}
+
 // Whether any lane of a comparison's result is set.
 template <class V>
 THOPS_INLINE bool any_lane(V mask) {
@@ -64,6 +79,9 @@ THOPS_INLINE bool any_lane(V mask) {
   return _mm256_movemask_epi8(__m256i(mask)) != 0;
 #elif defined(__SSE2__)
   return _mm_movemask_epi8(__m128i(mask)) != 0;
+#elif defined(__aarch64__)
+  // One pairwise step leaves the answer in 64 bits, sooner than a reduction across all lanes.
+  return uint64x2_t(vpmaxq_u32(uint32x4_t(mask), uint32x4_t(mask)))[0] != 0;
 #else
   const auto halves = Vector<uint64_t>(mask);
   return (halves[0] | halves[1]) != 0;
@@ -81,6 +99,9 @@ THOPS_INLINE uint64_t lane_bits(V mask) {
   return kWidth == 4 ? _mm256_movemask_ps(__m256(mask)) : _mm256_movemask_pd(__m256d(mask));
 #elif defined(__SSE2__)
   return kWidth == 4 ? _mm_movemask_ps(__m128(mask)) : _mm_movemask_pd(__m128d(mask));
+#elif defined(__aarch64__)
+  return kWidth == 4 ? vaddvq_u32(uint32x4_t(mask) & uint32x4_t{1, 2, 4, 8})
+                     : vaddvq_u64(uint64x2_t(mask) & uint64x2_t{1, 2});
 #else
   uint64_t bits = 0;
   for (size_t lane = 0; lane < sizeof(V) / kWidth; ++lane)

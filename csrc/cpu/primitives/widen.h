@@ -5,7 +5,7 @@
 #include "core/base/float_formats.h"
 #include "cpu/primitives/simd.h"
 
-// Loads that convert narrow elements to a full vector of wider ones. The x86 cases are spelled out
+// Loads that convert narrow elements to a full vector of wider ones. The cases are spelled out
 // because GCC turns the generic conversions into halves or scalars where one instruction exists.
 namespace thops::cpu::THOPS_ISA {
 
@@ -25,14 +25,39 @@ THOPS_INLINE auto load_register(const void* source) {
     return load<long long, Bytes>(static_cast<const long long*>(source));
   }
 }
+#elif defined(__aarch64__)
+// The first `Bytes` bytes at `source`, in half a register.
+template <int Bytes>
+THOPS_INLINE uint8x8_t load_register(const void* source) {
+  std::conditional_t<Bytes == 8, uint64_t, uint32_t> bits;
+  static_assert(sizeof bits == Bytes);
+  std::memcpy(&bits, source, Bytes);
+  return vcreate_u8(bits);
+}
+
+// Floats become float, integers of 32 bits become 64, and narrower ones become 32.
+template <class Element>
+THOPS_INLINE auto widen_register(uint8x8_t bits) {
+  using std::is_same_v;
+  if constexpr (is_same_v<Element, uint8_t>) return vmovl_u16(vget_low_u16(vmovl_u8(bits)));
+  if constexpr (is_same_v<Element, int8_t>)
+    return vmovl_s16(vget_low_s16(vmovl_s8(int8x8_t(bits))));
+  if constexpr (is_same_v<Element, uint16_t>) return vmovl_u16(uint16x4_t(bits));
+  if constexpr (is_same_v<Element, int16_t>) return vmovl_s16(int16x4_t(bits));
+  if constexpr (is_same_v<Element, uint32_t>) return vmovl_u32(uint32x2_t(bits));
+  if constexpr (is_same_v<Element, int32_t>) return vmovl_s32(int32x2_t(bits));
+  if constexpr (is_same_v<Element, Float16>) return vcvt_f32_f16(float16x4_t(bits));
+  if constexpr (is_same_v<Element, BFloat16>) return float32x4_t(vshll_n_u16(uint16x4_t(bits), 16));
+  if constexpr (is_same_v<Element, float>) return float32x4_t(vcombine_u8(bits, bits));
+}
 #endif
 
 template <class Value, class Element>
 THOPS_INLINE Vector<Value> load_widened(const Element* source) {
   constexpr int kCount = kLanes<Value>;
   constexpr int kBytes = kCount * sizeof(Element);
-  using Floats = Vector<float, 4 * kCount>;
-  using Words = Vector<uint32_t, 4 * kCount>;
+  using Floats [[maybe_unused]] = Vector<float, 4 * kCount>;
+  using Words [[maybe_unused]] = Vector<uint32_t, 4 * kCount>;
   using Result = Vector<Value>;
   if constexpr (std::is_same_v<Value, Element>) {
     return load(source);
@@ -63,6 +88,12 @@ THOPS_INLINE Vector<Value> load_widened(const Element* source) {
     Floats wanted;
     std::memcpy(&wanted, &floats, sizeof wanted);
     return THOPS_WIDEST(cvtps_pd)(wanted);
+  }
+#elif defined(__aarch64__)
+  } else if constexpr (std::is_same_v<Value, double>) {
+    return vcvt_f64_f32(vget_low_f32(widen_register<Element>(load_register<kBytes>(source))));
+  } else {
+    return Result(widen_register<Element>(load_register<kBytes>(source)));
   }
 #else
   } else if constexpr (kIsHalfWidthFloat<Element>) {

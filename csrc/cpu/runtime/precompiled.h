@@ -3,6 +3,8 @@
 // Parsing these takes a second, for each file and each instruction set.
 #ifdef __SSE2__
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 #include <algorithm>

@@ -22,6 +22,19 @@ inline constexpr auto kSetLanes = [] {
   }
   return table;
 }();
+#elif defined(__aarch64__)
+// For each mask of lanes, the numbers of the bytes in its set lanes.
+template <class Wide>
+inline constexpr auto kSetLanes = [] {
+  std::array<std::array<uint8_t, kVectorBytes>, 1 << kLanes<Wide>> table{};
+  for (size_t mask = 0; mask < table.size(); ++mask) {
+    size_t count = 0;
+    for (uint8_t byte = 0; byte < kVectorBytes; ++byte) {
+      if (mask >> (byte / sizeof(Wide)) & 1) table[mask][count++] = byte;
+    }
+  }
+  return table;
+}();
 #endif
 
 // Writes the lanes of `keys` for which `wanted` is set to `target`, in order, and returns their
@@ -36,6 +49,9 @@ THOPS_INLINE Wide* append_lanes(Wide* target, Vector<Wide> keys, uint32_t wanted
 #elif defined(__AVX2__)
   const __m256i order = _mm256_cvtepu8_epi32(load_register<8>(&kSetLanes<Wide>[wanted]));
   store(target, _mm256_permutevar8x32_epi32(__m256i(keys), order));
+  return target + std::popcount(wanted);
+#elif defined(__aarch64__)
+  store(target, vqtbl1q_u8(uint8x16_t(keys), load(kSetLanes<Wide>[wanted].data())));
   return target + std::popcount(wanted);
 #else
   unroll<kLanes<Wide>>([&](auto lane) THOPS_INLINE_LAMBDA {

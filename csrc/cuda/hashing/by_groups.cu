@@ -145,7 +145,11 @@ __global__ void __launch_bounds__(kThreads)
 // More chunks a thread make the last levels of a block, which leave lanes idle, a smaller part of
 // its work. But the blocks must stay many enough to share out evenly.
 int leaves_per_block(const Context& context, int64_t chunks, int chunks_per_thread) {
-  if (chunks_per_thread != 0) return chunks_per_thread * kThreads;
+  if (chunks_per_thread != 0) {
+    int leaves = chunks_per_thread * kThreads;
+    while (shared_bytes_for<Node>(leaves) > dynamic_shared_limit(context)) leaves /= 2;
+    return leaves;
+  }
   return chunks >= int64_t{context.device.multiprocessors} * 32 * kThreads ? 2 * kThreads
                                                                            : kThreads;
 }

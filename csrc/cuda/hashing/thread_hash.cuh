@@ -35,10 +35,16 @@ struct Readable {
 };
 
 __device__ __forceinline__ void load_quad(const std::byte* address, uint32_t* words) {
+#if __CUDA_ARCH__ >= 750
   // The hint fetches the rest of the line, which holds this thread's next block.
-  asm("ld.global.nc.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];"
+#define THOPS_LOAD_QUAD "ld.global.nc.L2::128B.v4.u32"
+#else
+#define THOPS_LOAD_QUAD "ld.global.nc.v4.u32"
+#endif
+  asm(THOPS_LOAD_QUAD " {%0, %1, %2, %3}, [%4];"
       : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
       : "l"(address));
+#undef THOPS_LOAD_QUAD
 }
 
 // The aligned quad that holds the first or last bytes of the input.

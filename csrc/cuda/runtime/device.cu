@@ -1,6 +1,9 @@
+#include <algorithm>
 #include <atomic>
 #include <stdexcept>
 
+#include "core/base/build_facts.h"
+#include "cuda/runtime/caps.h"
 #include "cuda/runtime/check.h"
 #include "cuda/runtime/device.h"
 
@@ -18,7 +21,8 @@ void check(cudaError_t status) {
   cudaGetLastError();  // or the next call would report this error again
   std::string message = std::string("thops: CUDA error: ") + cudaGetErrorString(status);
   if (status == cudaErrorNoKernelImageForDevice) {
-    message += ". Rebuild thops with this GPU's architecture in TORCH_CUDA_ARCH_LIST";
+    message += std::string(". It was built with CUDA ") + cuda_of_build() +
+               ". Rebuild thops with this GPU's architecture in TORCH_CUDA_ARCH_LIST";
   }
   throw std::runtime_error(message);
 }
@@ -35,13 +39,19 @@ const DeviceProperties& properties_of(int device) {
     check(cudaDeviceGetAttribute(&value, which, device));
     return value;
   };
+  const auto capped = [](uint32_t value, std::optional<uint32_t> cap) {
+    return static_cast<int>(std::min(value, cap.value_or(value)));
+  };
+  const int architecture = 10 * attribute(cudaDevAttrComputeCapabilityMajor) +
+                           attribute(cudaDevAttrComputeCapabilityMinor);
   // Threads that race here each make a copy, and all are kept.
   return *(known[device] = new DeviceProperties{
-               .architecture = 10 * attribute(cudaDevAttrComputeCapabilityMajor) +
-                               attribute(cudaDevAttrComputeCapabilityMinor),
-               .multiprocessors = attribute(cudaDevAttrMultiProcessorCount),
+               .architecture = capped(architecture, architecture_cap()),
+               .multiprocessors =
+                   capped(attribute(cudaDevAttrMultiProcessorCount), multiprocessor_cap()),
                .threads_per_multiprocessor = attribute(cudaDevAttrMaxThreadsPerMultiProcessor),
-               .shared_bytes_per_block = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin)});
+               .shared_bytes_per_block = capped(attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin),
+                                                shared_memory_cap())});
 }
 
 bool has_code_for_device() {

@@ -28,13 +28,14 @@ template <class... Parameters>
 void launch(const Context& context, void (*kernel)(Parameters...), Grid grid,
             std::type_identity_t<Parameters>... arguments) {
   if (grid.blocks > INT32_MAX) refuse_grid();
+  const auto* function = reinterpret_cast<const void*>(kernel);
   if (grid.shared_bytes > 48 * 1024 - kStaticSharedBytes) {
     // Always the maximum, so that a call on another thread never lowers it before this launch.
-    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+    check(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                dynamic_shared_limit(context)));
   }
   void* pointers[] = {&arguments...};
-  check(cudaLaunchKernel(kernel, dim3(static_cast<unsigned>(grid.blocks)), dim3(grid.threads),
+  check(cudaLaunchKernel(function, dim3(static_cast<unsigned>(grid.blocks)), dim3(grid.threads),
                          pointers, grid.shared_bytes, context.stream));
 }
 

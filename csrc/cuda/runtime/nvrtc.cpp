@@ -4,22 +4,22 @@
 #include <dlfcn.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cstdlib>
-#include <cstring>
 #include <memory>
 #include <stdexcept>
 #include <vector>
 
+#include "core/base/environment.h"
 #include "core/cache/disk_cache.h"
 #include "core/cache/files.h"
+#include "cuda/runtime/caps.h"
 
 namespace thops::cuda {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr uintmax_t kDefaultCacheMegabytes = 256;
+constexpr uint32_t kDefaultCacheMegabytes = 256;
 
 constexpr const char* kStandardHeaders[] = {"cmath", "cstdint", "cstring", "limits", "type_traits"};
 
@@ -85,14 +85,8 @@ struct Nvrtc {
 };
 
 DiskCache kernel_cache() {
-  uintmax_t megabytes = kDefaultCacheMegabytes;
-  if (const char* text = std::getenv("THOPS_KERNEL_CACHE_MB"); text != nullptr && text[0] != '\0') {
-    const char* end = text + std::strlen(text);
-    const auto [stop, error] = std::from_chars(text, end, megabytes);
-    if (stop != end || error != std::errc() || megabytes > UINT32_MAX)
-      throw std::runtime_error(
-          "thops::fused(): THOPS_KERNEL_CACHE_MB must be a whole number of megabytes");
-  }
+  const uintmax_t megabytes = count_in_environment("THOPS_KERNEL_CACHE_MB", 0, "megabytes")
+                                  .value_or(kDefaultCacheMegabytes);
   const fs::path folder = cache_folder();
   return {folder.empty() ? folder : folder / "kernels", megabytes << 20};
 }
@@ -109,9 +103,9 @@ void* symbol_of(void* library, const char* name) {
 
 Compiled compile(const std::string& source, int architecture) {
   static const Nvrtc nvrtc;
-  // For a GPU newer than NVRTC, the driver finishes the job from PTX.
+  // For a GPU that is newer than NVRTC or than it pretends, the driver finishes the job from PTX.
   const int nearest = nvrtc.nearest_architecture(architecture);
-  const bool is_native = nearest == architecture;
+  const bool is_native = nearest == architecture && !architecture_cap();
   const std::string target = (is_native ? "-arch=sm_" : "-arch=compute_") + std::to_string(nearest);
   const char* const options[] = {target.c_str(), "-std=c++20", "-default-device", "-fmad=false",
                                  "-w"};

@@ -4,9 +4,9 @@
 namespace thops::cuda {
 namespace {
 
-// A launch takes longer the more arguments it has, and they may take up to 32 KiB.
+// A launch takes longer the more arguments it has, and they may take 32 KiB from CUDA 12.1.
 constexpr int kSmallParcelWords = 1000;
-constexpr int kLargeParcelWords = 8000;
+constexpr int kLargeParcelWords = CUDART_VERSION >= 12010 ? 8000 : kSmallParcelWords;
 
 template <int Words>
 struct Parcel {

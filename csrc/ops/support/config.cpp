@@ -5,6 +5,7 @@
 
 #include <sstream>
 
+#include "core/base/build_facts.h"
 #include "ops/support/device.h"
 
 namespace thops {
@@ -19,10 +20,9 @@ bool has_cuda() {
 
 std::string show_config() {
   std::ostringstream text;
-  text << "thops: " << THOPS_VERSION << "\nbuilt for torch: " << TORCH_VERSION
+  text << "thops: " << version_of_build() << "\nbuilt for torch: " << TORCH_VERSION
        << "\nCPU instruction set: " << ops::cpu_kernels().instruction_set
-       << "\nCPU threads: " << cpu::available_threads() << "\nCUDA: " << THOPS_CUDA_DESCRIPTION
-       << '\n';
+       << "\nCPU threads: " << cpu::available_threads() << "\nCUDA: " << cuda_of_build() << '\n';
   return text.str();
 }
 

@@ -3,37 +3,56 @@
 #include <ATen/Version.h>
 #include <c10/core/CPUAllocator.h>
 #include <dlfcn.h>
-#include <omp.h>
 #include <pthread.h>
+#include <torch/csrc/stable/c/shim.h>
+
+#include <atomic>
+#include <exception>
 
 #include "ops/support/device.h"
-
-#if AT_PARALLEL_OPENMP && !defined(_OPENMP)
-#error "at::parallel_for is silently serial unless this file is compiled with OpenMP"
-#endif
 
 namespace thops::ops {
 namespace {
 
+// at::parallel_for is inline, and would bring in this compiler's OpenMP runtime. A second runtime
+// keeps its own threads and ignores torch.set_num_threads, so torch's compiled loop is called.
+void run_in_parallel(int64_t count, int64_t grain, cpu::Host::RangeCall call, const void* body) {
+  struct Loop {
+    cpu::Host::RangeCall call;
+    const void* body;
+    std::atomic_flag has_failed{};
+    std::exception_ptr error{};
+  } loop{call, body};
+  const auto run_range = [](int64_t begin, int64_t end, void* erased) {
+    Loop& shared = *static_cast<Loop*>(erased);
+    try {
+      shared.call(shared.body, begin, end);
+    } catch (...) {
+      // The C interface would reduce the exception to an error code.
+      if (!shared.has_failed.test_and_set()) shared.error = std::current_exception();
+    }
+  };
+  const AOTITorchError status = torch_parallel_for(0, count, grain, run_range, &loop);
+  if (loop.error) std::rethrow_exception(loop.error);
+  TORCH_CHECK(status == AOTI_TORCH_SUCCESS, "thops: torch could not run a parallel loop");
+}
+
 constexpr cpu::Host kTorch = {
     .available_threads = [] { return at::in_parallel_region() ? 1 : at::get_num_threads(); },
-    .run_in_parallel =
-        [](int64_t count, int64_t grain, cpu::Host::RangeCall call, const void* body) {
-          at::parallel_for(0, count, grain,
-                           [=](int64_t begin, int64_t end) { call(body, begin, end); });
-        },
+    .run_in_parallel = run_in_parallel,
     .allocate = [](size_t bytes) { return c10::GetDefaultCPUAllocator()->raw_allocate(bytes); },
     .release = [](void* memory) { c10::GetDefaultCPUAllocator()->raw_deallocate(memory); },
     .find_function = [](const char* name) { return dlsym(RTLD_DEFAULT, name); },
 };
 
-#ifdef _OPENMP
 // A forked child has none of OpenMP's threads, and would wait for them in its first parallel loop.
 // So the forking thread dismisses its own first, and both processes start new ones when they need
 // them.
+const auto kPauseOpenMp =
+    reinterpret_cast<int (*)(int)>(dlsym(RTLD_DEFAULT, "omp_pause_resource_all"));
+constexpr int kSoftPause = 1;  // omp_pause_soft
 [[maybe_unused]] const int kForkHandler =
-    pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
-#endif
+    kPauseOpenMp ? pthread_atfork([] { kPauseOpenMp(kSoftPause); }, nullptr, nullptr) : 0;
 
 // torch's choice already reflects both the processor and ATEN_CPU_CAPABILITY.
 std::string_view instruction_set() {

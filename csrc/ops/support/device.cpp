@@ -10,6 +10,7 @@
 #include <limits>
 #include <memory>
 
+#include "core/base/build_facts.h"
 #include "cuda/runtime/device.h"
 #include "cuda/runtime/kernels.h"
 
@@ -62,15 +63,18 @@ at::Tensor empty_on_device_of(const at::Tensor& like, c10::SymIntArrayRef sizes,
     return result;
   }
   if (!like.is_cuda()) return at::empty_symint(sizes, like.options().dtype(dtype));
+  TORCH_CHECK_NOT_IMPLEMENTED(
+      !at::detail::getCUDAHooks().hasROCM(),
+      "thops has no kernels for AMD GPUs. With a ROCm torch, it takes only CPU tensors");
 #ifdef THOPS_WITH_CUDA
   const c10::DeviceGuard guard(like.device());
   return at::detail::empty_generic(C10_AS_INTARRAYREF_SLOW(sizes), &cuda_allocator(),
                                    c10::DispatchKeySet(c10::DispatchKey::CUDA), dtype,
                                    std::nullopt);
 #else
-  TORCH_CHECK_NOT_IMPLEMENTED(false,
-                              "thops got a CUDA tensor, but was built without CUDA. Reinstall it "
-                              "with nvcc on the PATH, or move the tensor to the CPU");
+  TORCH_CHECK_NOT_IMPLEMENTED(false, "thops got a CUDA tensor, but its CUDA kernels were ",
+                              cuda_of_build(),
+                              ". Reinstall thops with that mended, or move the tensor to the CPU");
 #endif
 }
 

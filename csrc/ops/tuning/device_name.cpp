@@ -7,6 +7,8 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
 #endif
 
 #include "core/tuning/database.h"
@@ -29,6 +31,15 @@ std::string cpu_name() {
   __get_cpuid(1, &signature, &words[0], &words[1], &words[2]);
   model = c10::str("family-", (signature >> 8 & 0xf) + (signature >> 20 & 0xff), "-model-",
                    (signature >> 4 & 0xf) | (signature >> 12 & 0xf0));
+#elif defined(__aarch64__)
+  // Linux answers for this privileged register where it announces the capability.
+  if ((getauxval(AT_HWCAP) & HWCAP_CPUID) != 0) {
+    uint64_t id = 0;
+    asm("mrs %0, midr_el1" : "=r"(id));
+    const uint64_t implementer = id >> 24 & 0xff;
+    vendor = implementer == 'A' ? "arm" : c10::str("implementer-", implementer);
+    model = c10::str("part-", id >> 4 & 0xfff);
+  }
 #endif
   return c10::str("cpu/", vendor, "/", cpu_kernels().instruction_set, "/", model);
 }

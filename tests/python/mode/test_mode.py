@@ -15,6 +15,7 @@ from support import (
     make,
     oracles,
     peak_memory,
+    shared_bytes_per_block,
     strided_tensors,
     to_device,
 )
@@ -160,10 +161,13 @@ def test_agrees_with_counting_by_hand(device, numbers):
 @pytest.mark.gpu
 @each("dtype", ONE_PER_WIDTH)
 def test_scratch_memory(dtype):
-    for length in (4096, 20_000, 2**18, 2**22):
+    # A slice of 4096 int64 and its table need more shared memory than a T4 has.
+    longest_on_chip = 4096 if shared_bytes_per_block() >= 96 << 10 else 2048
+    for length in (longest_on_chip, 20_000, 2**18, 2**22):
         x = make((2**22 // length, length), dtype).cuda()
+        share = 0.02 if length == longest_on_chip else 3
         for rows in (x, x.T.contiguous().T):
-            assert peak_memory(thops.mode, rows) <= (0.02 if length <= 4096 else 3) * x.nbytes
+            assert peak_memory(thops.mode, rows) <= share * x.nbytes
 
 
 @pytest.mark.huge

@@ -155,6 +155,11 @@ def environment_with(path=None, **variables):
     return {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, folders)), **variables}
 
 
+def shared_bytes_per_block():
+    real = torch.cuda.get_device_properties().shared_memory_per_block_optin
+    return min(real, int(os.environ.get("THOPS_MAX_SHARED_BYTES", real)))
+
+
 def run_python(code, *arguments, path=None, **environment):
     return subprocess.run(
         [sys.executable, "-c", code, *map(str, arguments)],

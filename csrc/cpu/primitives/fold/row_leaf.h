@@ -11,7 +11,7 @@ namespace thops::cpu::THOPS_ISA {
 
 template <int Distance, class V, int... Lane>
 THOPS_INLINE V swap_lanes(V vector, std::integer_sequence<int, Lane...>) {
-  return __builtin_shufflevector(vector, vector, (Lane ^ Distance)...);
+  return shuffle<(Lane ^ Distance)...>(vector, vector);
 }
 
 // Folds the lanes in halves; `combine(x, swap)` merges x with swap(x).
