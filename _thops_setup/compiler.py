@@ -13,11 +13,7 @@ from pathlib import Path
 from _thops_setup.installation import LIBRARY, SWEEP, Installation
 from _thops_setup.torches import Torch
 
-_OPTIONS = (
-    "-std=c++20 -O2 -DNDEBUG -DAT_PER_OPERATOR_HEADERS -fPIC -ffp-contract=off -w "
-    "-fvisibility=hidden -fvisibility-inlines-hidden "
-    "-Icsrc -Icsrc/include -Icsrc/compat -Ibench"
-).split()
+_OPTIONS = ["-std=c++20", "-O2", "-DNDEBUG", "-DAT_PER_OPERATOR_HEADERS", "-fPIC", "-ffp-contract=off", "-w", "-fvisibility=hidden", "-fvisibility-inlines-hidden", "-Icsrc", "-Icsrc/include", "-Icsrc/compat", "-Ibench"]
 _PRECOMPILED = "csrc/ops/support/precompiled.h"
 _ERROR_LINES_SHOWN = 30
 
@@ -89,7 +85,12 @@ def _compile(installation: Installation, torch: Torch, work: Path, package: str)
         objects = list(pool.map(compile_folder, folders))
 
     # torch's own dependencies are found by its search path at run time, and not by the linker.
-    linking = ["-s", "-Wl,--allow-shlib-undefined", "-Xlinker", f"-rpath={':'.join(search_path(package))}"]
+    linking = [
+        "-s",
+        "-Wl,--allow-shlib-undefined",
+        "-Xlinker",
+        f"-rpath={':'.join(search_path(package))}",
+    ]
     linking += [f"-L{torch.lib_dir}", "-ltorch_cpu", "-lc10", "-ldl", "-pthread"]
     library, sweep = work / "binding" / LIBRARY, work / "binding" / SWEEP
     library.parent.mkdir(parents=True)
@@ -99,11 +100,20 @@ def _compile(installation: Installation, torch: Torch, work: Path, package: str)
         *("-shared", "-Wl,-soname,libthops.so,--no-undefined,--exclude-libs,ALL", "-o", library),
         *(f"-L{installation.package / 'lib'}", "-lthops_kernels", *linking),
     )
-    run(*(path for path in objects if path.name.startswith("bench_")), "-o", sweep, library, *linking)
+    run(
+        *(path for path in objects if path.name.startswith("bench_")),
+        "-o",
+        sweep,
+        library,
+        *linking,
+    )
 
 
 def build_binding(
-    installation: Installation, torch: Torch, target: Path, check: Callable[[Path], None] | None = None
+    installation: Installation,
+    torch: Torch,
+    target: Path,
+    check: Callable[[Path], None] | None = None,
 ) -> None:
     """Makes the folder `target`, which appears only when it is whole and has passed `check`."""
     package = str(installation.package)

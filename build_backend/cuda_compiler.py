@@ -50,7 +50,9 @@ def missing_compiler(torch: Torch, package_folders: Iterable[str | Path] = ()) -
     if is_cuda_off():
         return []
     if torch.is_for_rocm:
-        sys.exit(f"torch {torch.version} is for ROCm, and thops has no kernels for AMD GPUs. {OR_CPU_ONLY}")
+        sys.exit(
+            f"torch {torch.version} is for ROCm, and thops has no kernels for AMD GPUs. {OR_CPU_ONLY}"
+        )
     if not torch.cuda or not torch.cuda_major or find_nvcc(torch.cuda_major, package_folders):
         return []
     needs = f"torch {torch.version} needs an nvcc for CUDA {torch.cuda_major}"

@@ -89,7 +89,9 @@ def find_torch() -> Torch | None:
     """The torch in THOPS_TORCH_DIR, else the user's, else one for the build alone, else None."""
     try:
         named = os.environ.get("THOPS_TORCH_DIR")
-        torch = Torch.in_folder(Path(named)) if named else _torch_of_installer() or Torch.importable()
+        torch = (
+            Torch.in_folder(Path(named)) if named else _torch_of_installer() or Torch.importable()
+        )
         if torch:
             # Stopping here keeps the installer from upgrading it unasked.
             torch.check_supported()

@@ -3,8 +3,13 @@
 import sys
 from typing import Any
 
-from _thops_setup.platforms import why_unsupported
-from cuda_compiler import FIRST_MAJOR_ON_PYPI, find_nvcc, is_cuda_off, missing_compiler, toolkit_requirement
+from cuda_compiler import (
+    FIRST_MAJOR_ON_PYPI,
+    find_nvcc,
+    is_cuda_off,
+    missing_compiler,
+    toolkit_requirement,
+)
 from installed_torch import find_torch
 from setuptools.build_meta import (
     build_editable,
@@ -14,6 +19,8 @@ from setuptools.build_meta import (
     prepare_metadata_for_build_editable,
     prepare_metadata_for_build_wheel,
 )
+
+from _thops_setup.platforms import why_unsupported
 
 __all__ = [
     "build_editable",

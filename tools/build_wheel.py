@@ -99,7 +99,9 @@ def pack(staging: Path, major: str, torches: list[Torch], output: Path) -> Path:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="to work in; a later run reuses it")
-    parser.add_argument("--cuda", nargs="+", choices=CUDA_MAJORS, help="fail without their compilers")
+    parser.add_argument(
+        "--cuda", nargs="+", choices=CUDA_MAJORS, help="fail without their compilers"
+    )
     parser.add_argument("--torch", nargs="+", metavar="RELEASE", help="oldest first (default: all)")
     parser.add_argument("--output", type=Path, default=ROOT / "dist")
     options = parser.parse_args()
@@ -111,7 +113,9 @@ def main() -> None:
         if nvcc and knows_all_architectures(nvcc):
             compilers[major] = nvcc
             continue
-        print(f"No wheel for CUDA {major}: name its toolkit, 12.8 or newer, in CUDA_HOME.", flush=True)
+        print(
+            f"No wheel for CUDA {major}: name its toolkit, 12.8 or newer, in CUDA_HOME.", flush=True
+        )
         if options.cuda:
             sys.exit(1)
     if not compilers:

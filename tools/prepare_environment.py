@@ -73,7 +73,10 @@ def provide_nvcc(python: Path) -> None:
     nvcc = find_nvcc(torch.cuda_major, [toolkit]) if torch.cuda_major else None
     settings = {"THOPS_NVCC": nvcc or "", "THOPS_CUDA": os.environ.get("THOPS_CUDA") or "AUTO"}
     (python.parents[1] / "cuda.cmake").write_text(
-        "".join(f'set({name} [==[{value}]==] CACHE STRING "" FORCE)\n' for name, value in settings.items())
+        "".join(
+            f'set({name} [==[{value}]==] CACHE STRING "" FORCE)\n'
+            for name, value in settings.items()
+        )
     )
 
 

@@ -19,7 +19,9 @@ def supported_releases() -> list[str]:
     """From the oldest, such as 2.11, to the newest that the package index has for this Python."""
     printed = subprocess.check_output([*PIP, "index", "versions", "torch"], text=True)
     found = {(int(a), int(b)) for a, b in re.findall(r"\b(\d+)\.(\d+)\.\d+", printed)}
-    return [f"{major}.{minor}" for major, minor in sorted(found) if (major, minor) >= OLDEST_RELEASE]
+    return [
+        f"{major}.{minor}" for major, minor in sorted(found) if (major, minor) >= OLDEST_RELEASE
+    ]
 
 
 def download(release: str) -> Torch:

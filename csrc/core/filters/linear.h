@@ -40,13 +40,21 @@ struct LinearProblem : NumberImages {
   template <class Work>
   THOPS_INLINE const Work* weights_of(int axis) const {
     const void* memory = weights[axis].memory;
-    return static_cast<const Work*>(
-        memory != nullptr ? memory : inline_weights + weights[axis].inline_start);
+    const void* held = inline_weights + weights[axis].inline_start;
+#if defined(__CUDA_ARCH__) && __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ < 4
+    // These compilers crash when they trace this pointer back to a kernel's parameter.
+    asm("" : "+l"(held));
+#endif
+    return static_cast<const Work*>(memory != nullptr ? memory : held);
   }
 
   // The filter's axis that the stencil's stands for.
-  THOPS_INLINE int own_axis(int axis) const { return has_z_as_y && axis != kX ? kY - axis : axis; }
-  THOPS_INLINE bool sums_along(int axis) const { return (summing >> own_axis(axis) & 1) != 0; }
+  THOPS_INLINE int own_axis(int axis) const {
+    return has_z_as_y && axis != kX ? kY - axis : axis;
+  }
+  THOPS_INLINE bool sums_along(int axis) const {
+    return (summing >> own_axis(axis) & 1) != 0;
+  }
 
   template <class Work>
   THOPS_INLINE Work weight(int axis, int tap) const {

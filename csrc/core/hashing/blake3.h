@@ -80,7 +80,7 @@ THOPS_INLINE void mix(Word (&state)[16], const Word (&message)[16], Unit unit) {
 // The first 8 words of `result` are the next chain, or a node. Only a root uses the rest.
 template <class Word, class Unit>
 THOPS_INLINE void compress(const Block<Word>& block, Word (&result)[16], Unit unit) {
-  constexpr Mode kPlain;
+  constexpr Mode kPlain{};
   Word state[16];
   unroll<8>([&](auto i) THOPS_INLINE_LAMBDA { state[i] = block.chain[i]; });
   state[8] = Word{} + kPlain.key[0];

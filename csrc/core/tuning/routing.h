@@ -30,6 +30,7 @@ class Attempt {
   bool (*call_)(const void*);
 };
 
+// CUDA files must name every member: nvcc 12.0 drops the initializers after one that is left out.
 struct Strategy {
   const char* name;  // device/entry point/method
   bool fits = true;  // whether it can solve the problem at all

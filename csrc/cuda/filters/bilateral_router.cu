@@ -13,8 +13,10 @@ void bilateral_filter(Context& context, const BilateralProblem& problem) {
   };
   route({
       {.name = "cuda/bilateral_filter/tiles",
+       .fits = true,
+       .pays = true,
        .run = [&] { return bilateral_by_tiles(context, problem); }},
-      {.name = "cuda/bilateral_filter/pixels", .run = by_pixels},
+      {.name = "cuda/bilateral_filter/pixels", .fits = true, .pays = true, .run = by_pixels},
   });
 }
 

@@ -39,18 +39,23 @@ bool route_pass(Context& context, const LinearProblem& pass) {
   return route({
       {.name = "cuda/linear_filter/dense_tiles",
        .fits = pass.is_dense,
+       .pays = true,
        .run = [&] { return dense_by_tiles(context, pass); }},
       {.name = "cuda/linear_filter/warps",
        .fits = !pass.is_dense,
+       .pays = true,
        .run = [&] { return separable_by_warps(context, pass); }},
       {.name = "cuda/linear_filter/strips",
        .fits = is_one_sweep && tuned.tile == 0,
+       .pays = true,
        .run = [&] { return separable_by_strips(context, pass, tuned); }},
       {.name = "cuda/linear_filter/separable_tiles",
        .fits = is_one_sweep,
+       .pays = true,
        .run = [&] { return separable_by_tiles(context, pass, tiled); }},
       {.name = "cuda/linear_filter/pixels",
        .fits = has_one_sum(pass),
+       .pays = true,
        .run = [&] { for_each_pixel(context, CorrelatePixel<Work>{pass}); }},
   });
 }

@@ -43,14 +43,23 @@ void permute(Context& context, const PermuteProblem& problem) {
                           context.stream));
   };
   route({
-      {.name = "cuda/permute/copy", .fits = plan.rank == 0, .run = copy},
+      {.name = "cuda/permute/copy", .fits = plan.rank == 0, .pays = true, .run = copy},
       {.name = "cuda/permute/rows",
        .fits = plan.bytes / 16 <= INT32_MAX && aligned_width(problem) == 16,
        .pays = plan.run_bytes >= kMinRowBytes,
        .run = [&] { permute_by_rows(context, problem); }},
-      {.name = "cuda/permute/channels", .run = [&] { return try_channels(context, problem); }},
-      {.name = "cuda/permute/tiles", .run = [&] { return try_tiles(context, problem); }},
-      {.name = "cuda/permute/boxes", .run = [&] { permute_by_boxes(context, problem); }},
+      {.name = "cuda/permute/channels",
+       .fits = true,
+       .pays = true,
+       .run = [&] { return try_channels(context, problem); }},
+      {.name = "cuda/permute/tiles",
+       .fits = true,
+       .pays = true,
+       .run = [&] { return try_tiles(context, problem); }},
+      {.name = "cuda/permute/boxes",
+       .fits = true,
+       .pays = true,
+       .run = [&] { permute_by_boxes(context, problem); }},
   });
 }
 

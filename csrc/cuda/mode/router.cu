@@ -24,6 +24,7 @@ void route_mode(Context& context, const ModeTask<Key>& task) {
   route({
       {.name = "cuda/mode/thread",
        .fits = length <= kMaxThreadSliceLength,
+       .pays = true,
        .run = [&] { mode_by_thread(context, task); }},
       {.name = "cuda/mode/warp",
        .fits = length <= kMaxWarpSliceLength,
@@ -31,6 +32,7 @@ void route_mode(Context& context, const ModeTask<Key>& task) {
        .run = [&] { mode_by_warp(context, task); }},
       {.name = "cuda/mode/team",
        .fits = fits_mode_by_team<Key>(context, task.input.plan),
+       .pays = true,
        .run = [&] { mode_by_team(context, task); }},
       {.name = "cuda/mode/counting",
        .fits = sizeof(Key) <= 2,
@@ -41,6 +43,7 @@ void route_mode(Context& context, const ModeTask<Key>& task) {
            }},
       {.name = "cuda/mode/partition",
        .fits = !kIsByte && length > kMaxWarpSliceLength,  // or its blocks would lack a whole warp
+       .pays = true,
        .run =
            [&] {
              if constexpr (!kIsByte) mode_by_partition(context, in_rows());

@@ -25,9 +25,16 @@ void select(Context& context, const SelectProblem& problem) {
     route({
         {.name = "cuda/select/thread",
          .fits = task.input.plan.length <= kMaxThreadSliceLength,
+         .pays = true,
          .run = [&] { select_by_thread(context, task); }},
-        {.name = "cuda/select/team", .run = [&] { return select_by_team(context, task); }},
-        {.name = "cuda/select/passes", .run = [&] { select_in_rows(context, task); }},
+        {.name = "cuda/select/team",
+         .fits = true,
+         .pays = true,
+         .run = [&] { return select_by_team(context, task); }},
+        {.name = "cuda/select/passes",
+         .fits = true,
+         .pays = true,
+         .run = [&] { select_in_rows(context, task); }},
     });
   });
 }
@@ -38,9 +45,16 @@ void topk(Context& context, const TopKProblem& problem) {
     route({
         {.name = "cuda/topk/thread",
          .fits = task.input.plan.length <= kMaxThreadSliceLength,
+         .pays = true,
          .run = [&] { select_by_thread(context, task); }},
-        {.name = "cuda/topk/team", .run = [&] { return select_by_team(context, task); }},
-        {.name = "cuda/topk/passes", .run = [&] { select_in_rows(context, task); }},
+        {.name = "cuda/topk/team",
+         .fits = true,
+         .pays = true,
+         .run = [&] { return select_by_team(context, task); }},
+        {.name = "cuda/topk/passes",
+         .fits = true,
+         .pays = true,
+         .run = [&] { select_in_rows(context, task); }},
     });
   });
 }
