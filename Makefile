@@ -2,11 +2,18 @@
 # make test       build, and run the C++ and Python tests; those that need a GPU skip without one
 #                 ARGS="--family mode" keeps the Python tests to one family
 # make test-gpu   run the tests that need a GPU, and compute-sanitizer; fails if there is no GPU
+#                 ARGS=--as-t4 makes a larger GPU stand in for a T4 in the Python tests
 # make bench      run the Google Benchmark suite; ARGS="--benchmark_filter=..." chooses from it
 # make build      build the library into thops/, so that `import thops` works in this folder
 # make sanitize   run the C++ tests under AddressSanitizer and UBSan
 # make fuzz       fuzz the language of fused programs for FUZZ_SECONDS; needs clang with libFuzzer
+# make wheel      build the release wheels into dist/; ARGS="--cuda 13" builds one
+# make check-release  run the checks that are too slow for CI; takes hours
 # make clean      remove what was built
+
+ifneq ($(if $(filter Windows_NT,$(OS)),Windows,$(shell uname -s)),Linux)
+$(error thops supports only Linux, on x86-64 or 64-bit Arm. On Windows, use WSL 2)
+endif
 
 PYTHON ?= python3
 BUILD ?= build
@@ -23,10 +30,11 @@ PREPARE := $(PYTHON) tools/prepare_environment.py "$(VENV)"
 CONFIGURE := $(IN_VENV) cmake -S . -G Ninja --log-level=WARNING \
   -C "$(VENV)/cuda.cmake" -DPython_EXECUTABLE="$(VENV)/bin/python" $(CMAKE_ARGS)
 COMPILE := $(IN_VENV) cmake --build "$(BUILD)" --parallel $(JOBS) --target
+RUN_TOOL := $(IN_VENV) PYTHONPATH="$(CURDIR):$(CURDIR)/build_backend" python
 IN_PARALLEL := -n $(WORKERS) --dist worksteal
 GPU_TESTS := "$(BUILD)/bin/thops_tests" --gtest_filter='*Gpu*' --gtest_brief=1
 
-.PHONY: sweep test test-gpu bench build build-tests sanitize fuzz clean
+.PHONY: sweep test test-gpu bench build build-tests sanitize fuzz wheel check-release clean
 .NOTPARALLEL:
 
 sweep: build
@@ -72,5 +80,17 @@ fuzz:
 	"$(BUILD)/fuzz/program_fuzzer" -max_total_time=$(FUZZ_SECONDS) -max_len=1000 -verbosity=0 \
 	  -print_final_stats=1 -artifact_prefix="$(BUILD)/fuzz/" "$(BUILD)/fuzz/corpus" tests/fuzz/seeds
 
+wheel:
+	@THOPS_CUDA=OFF $(PREPARE)
+	@$(RUN_TOOL) tools/build_wheel.py "$(BUILD)/wheel" $(ARGS)
+
+check-release: test sanitize fuzz
+	@$(RUN_TOOL) tools/check_instruction_sets.py "$(BUILD)"
+	@$(RUN_TOOL) tools/check_compilers.py "$(BUILD)" --whole
+	$(IN_VENV) tools/check_arm.sh "$(BUILD)/arm"
+	tools/check_packaging.sh torch==2.11.0
+	$(MAKE) wheel
+	tools/check_wheel.sh dist/thops-*+cu13-*.whl
+
 clean:
-	rm -rf "$(BUILD)" thops/bin thops/include thops/lib
+	rm -rf "$(BUILD)" thops/bin thops/include thops/lib thops.bindings

@@ -13,7 +13,11 @@ from pathlib import Path
 from _thops_setup.installation import LIBRARY, SWEEP, Installation
 from _thops_setup.torches import Torch
 
-_OPTIONS = ["-std=c++20", "-O2", "-DNDEBUG", "-DAT_PER_OPERATOR_HEADERS", "-fPIC", "-ffp-contract=off", "-w", "-fvisibility=hidden", "-fvisibility-inlines-hidden", "-Icsrc", "-Icsrc/include", "-Icsrc/compat", "-Ibench"]
+_OPTIONS = [
+    *("-std=c++20", "-O2", "-DNDEBUG", "-DAT_PER_OPERATOR_HEADERS", "-ffp-contract=off", "-w"),
+    *("-fPIC", "-fvisibility=hidden", "-fvisibility-inlines-hidden"),
+    *("-Icsrc", "-Icsrc/include", "-Icsrc/compat", "-Ibench"),
+]
 _PRECOMPILED = "csrc/ops/support/precompiled.h"
 _ERROR_LINES_SHOWN = 30
 

@@ -30,6 +30,7 @@ settings.load_profile("quick")
 def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="fail at once if there is no GPU")
     parser.addoption("--huge", action="store_true", help="also run tests past 2^31 elements")
+    parser.addoption("--as-t4", action="store_true", help="use only as much of the GPU as a T4 has")
     parser.addoption(
         "--family",
         action="append",
@@ -39,6 +40,10 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    if config.getoption("--as-t4"):
+        os.environ["THOPS_MAX_ARCHITECTURE"] = "75"
+        os.environ["THOPS_MAX_MULTIPROCESSORS"] = "40"
+        os.environ["THOPS_MAX_SHARED_BYTES"] = str(64 << 10)
     if workers := os.environ.get("PYTEST_XDIST_WORKER_COUNT"):
         # Two threads at least, so that the parallel paths are tested.
         torch.set_num_threads(max(2, torch.get_num_threads() // int(workers)))
