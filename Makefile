@@ -24,6 +24,11 @@ CMAKE_ARGS ?=
 ARGS ?=
 FUZZ_SECONDS ?= 60
 
+# The environment is prepared before CMake runs, and needs no nvcc in this case.
+ifneq ($(filter -DTHOPS_CUDA=OFF,$(CMAKE_ARGS)),)
+export THOPS_CUDA = OFF
+endif
+
 VENV := $(abspath $(BUILD))/venv
 IN_VENV := PATH="$(VENV)/bin:$$PATH"
 PREPARE := $(PYTHON) tools/prepare_environment.py "$(VENV)"

@@ -11,7 +11,7 @@
 #   uv                          uv pip install
 #   isolated                    pip, building in a virtual environment of its own
 #   pythonpath                  pip, with torch only on PYTHONPATH
-#   fetched                     pip, which must fetch nvcc because CUDACXX and the PATH have none
+#   fetched                     pip, which must fetch nvcc because it sees no CUDA toolkit
 #   rebind                      pip, then an upgrade to the newest torch, then `thops build`
 set -euo pipefail
 
@@ -40,7 +40,7 @@ install_with_torch_on_pythonpath() {
 }
 
 install_with_no_toolkit() {
-  # thops also looks in /usr/local, so an nvcc that answers for no version is not enough to hide it.
+  # thops also looks in /usr/local, so the toolkits there are hidden from this one process.
   env -u CUDACXX -u CUDA_HOME PATH=/usr/bin:/bin unshare --map-root-user --mount bash -ec '
     for toolkit in /usr/local/cuda*/; do [[ ! -d $toolkit ]] || mount -t tmpfs none "$toolkit"; done
     ! command -v nvcc && env/bin/python -m pip --quiet install ./source'

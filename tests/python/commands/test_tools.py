@@ -1,7 +1,9 @@
 """The scripts of tools/ that guard the project itself."""
 
 import json
+import platform
 import runpy
+import subprocess
 
 import pytest
 from support import ROOT
@@ -32,6 +34,30 @@ objection = runpy.run_path(ROOT / "tools" / "check_includes.py")["objection"]
 )
 def test_who_may_include_whom(source, included, is_allowed):
     assert (objection(source, included) is None) == is_allowed
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 has several instruction sets")
+def test_newer_code_in_a_shared_function_is_found(tmp_path):
+    find_leaks = runpy.run_path(ROOT / "tools" / "check_instruction_sets.py")["find_leaks"]
+    source = tmp_path / "halve.cpp"
+    source.write_text(
+        "inline float halve(float x) { return x / 2; }\nfloat OWN(float x) { return halve(x); }\n"
+    )
+    flags = {"baseline": [], "avx2": ["-mavx2"], "avx512": ["-mavx512f"]}
+    objects = {name: [tmp_path / f"{name}.o"] for name in flags}
+    for name, options in flags.items():
+        command = ["c++", "-fPIC", f"-DOWN={name}", *options, "-c", source, "-o", *objects[name]]
+        subprocess.run(command, check=True)
+
+    def leaks_when_linked(*order):
+        library = tmp_path / "library.so"
+        subprocess.run(["c++", "-shared", *(objects[n][0] for n in order), "-o", library], check=True)
+        return find_leaks(library, objects)
+
+    assert leaks_when_linked("baseline", "avx2", "avx512") == []
+    assert leaks_when_linked("avx2", "baseline", "avx512") == [
+        "halve(float) needs avx2, but baseline code runs it"
+    ]
 
 
 def test_the_published_figures_are_those_of_the_kept_report():

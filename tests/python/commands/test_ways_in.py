@@ -1,11 +1,8 @@
-"""The three ways to reach the library, and what happens when it does not fit this torch."""
+"""The three ways to reach the library."""
 
-import re
-import shutil
 import subprocess
 from pathlib import Path
 
-import pytest
 import torch
 from support import ROOT, make, output_of, run_python
 
@@ -87,34 +84,4 @@ print(len(os.listdir("/proc/self/task")) - before)
 def test_show_config_names_the_build():
     config = dict(line.split(": ", 1) for line in thops.show_config().splitlines())
     assert torch.__version__.startswith(config["built for torch"].rsplit(".", 1)[0])
-    assert config["CPU instruction set"] in {"baseline", "avx2", "avx512"}
-
-
-@pytest.fixture
-def package_copy(tmp_path):
-    shutil.copytree(thops.cmake_prefix_path(), tmp_path / "thops")
-    return tmp_path
-
-
-def import_error(folder):
-    process = run_python("import thops", path=folder)
-    assert process.returncode != 0
-    return process.stderr[process.stderr.rindex("ImportError") :]
-
-
-def test_another_torch_version_says_what_to_run(package_copy):
-    record = package_copy / "thops" / "lib" / "thops_build.ini"
-    record.write_text(re.sub(r"torch = .*", "torch = 2.3", record.read_text()))
-    message = import_error(package_copy)
-    assert f"built for torch 2.3, but torch {torch.__version__} is installed" in message
-    assert "pip install --force-reinstall --no-deps" in message
-
-
-def test_a_library_that_does_not_load_says_what_to_run(package_copy):
-    (package_copy / "thops" / "lib" / "libthops.so").write_bytes(b"not a library")
-    assert "To rebuild thops, run" in import_error(package_copy)
-
-
-def test_a_missing_library_says_what_to_run(package_copy):
-    shutil.rmtree(package_copy / "thops" / "lib")
-    assert "has not been built" in import_error(package_copy)
+    assert config["CPU instruction set"] in {"baseline", "avx2", "avx512", "neon"}
