@@ -97,7 +97,8 @@ struct SelectTask {
     if (rule == RankRule::Median) return {last / 2};
 
     const double fraction = quantiles.fractions ? quantiles.fractions[number] : quantiles.fraction;
-    if (!(fraction >= 0 && fraction <= 1)) return {.rank = 0, .weight = 0, .slope = 0, .is_invalid = true};
+    if (!(fraction >= 0 && fraction <= 1))
+      return {.rank = 0, .weight = 0, .slope = 0, .is_invalid = true};
     const double place = fraction * last;
     const auto below = static_cast<uint32_t>(place);
     const double rest = place - below;

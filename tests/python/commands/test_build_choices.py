@@ -47,7 +47,9 @@ def test_architectures(tmp_path, wanted, gpus, known, expected):
     assert printed.split()[1].split(";") == expected.split()
 
 
-@pytest.mark.parametrize(("wanted", "complaint"), [("Kepler", "such as 8.0"), ("6.1", "takes sm_75")])
+@pytest.mark.parametrize(
+    ("wanted", "complaint"), [("Kepler", "such as 8.0"), ("6.1", "takes sm_75")]
+)
 def test_architectures_that_cannot_be_built(tmp_path, wanted, complaint):
     process = choose_architectures(tmp_path, wanted, "", CUDA_13)
     assert process.returncode != 0
@@ -76,7 +78,9 @@ def cuda_compiler(monkeypatch, tmp_path):
     for name in ("CUDACXX", "CUDA_HOME", "THOPS_CUDA"):
         monkeypatch.delenv(name, raising=False)
     which = shutil.which
-    monkeypatch.setattr(shutil, "which", lambda name: which(name) if str(tmp_path) in name else None)
+    monkeypatch.setattr(
+        shutil, "which", lambda name: which(name) if str(tmp_path) in name else None
+    )
     import cuda_compiler
 
     return cuda_compiler
@@ -135,6 +139,8 @@ def test_the_build_takes_the_torch_that_the_installer_sees(tmp_path):
 
 
 def test_an_old_torch_stops_the_build_instead_of_being_replaced(tmp_path):
-    process = torch_found_under_an_installer(tmp_path, fake_torch(tmp_path / "user", "2.4.0").parent)
+    process = torch_found_under_an_installer(
+        tmp_path, fake_torch(tmp_path / "user", "2.4.0").parent
+    )
     assert process.returncode == 1
     assert process.stderr.startswith("thops needs torch 2.11 or newer")

@@ -51,7 +51,9 @@ def test_newer_code_in_a_shared_function_is_found(tmp_path):
 
     def leaks_when_linked(*order):
         library = tmp_path / "library.so"
-        subprocess.run(["c++", "-shared", *(objects[n][0] for n in order), "-o", library], check=True)
+        subprocess.run(
+            ["c++", "-shared", *(objects[n][0] for n in order), "-o", library], check=True
+        )
         return find_leaks(library, objects)
 
     assert leaks_when_linked("baseline", "avx2", "avx512") == []
