@@ -37,8 +37,8 @@ class BuildWithCMake(build_ext):
             sys.exit("Building thops without build isolation needs torch to be installed.")
         if missing := missing_compiler(TORCH, sys.path):
             sys.exit(
-                f"Building thops without build isolation needs nvcc. Install '{missing[0]}', or set "
-                "THOPS_CUDA=OFF to build for the CPU alone."
+                f"Building thops without build isolation needs nvcc. Install '{missing[0]}', or "
+                "set THOPS_CUDA=OFF to build for the CPU alone."
             )
         package = (ROOT if self.inplace else Path(self.build_lib).resolve()) / "thops"
         generator = ["-GNinja"] if shutil.which("ninja") else []

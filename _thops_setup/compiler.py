@@ -1,4 +1,4 @@
-"""Compiles a binding with nothing but a C++ compiler. The options are those of csrc/CMakeLists.txt."""
+"""Compiles a binding with only a C++ compiler, and the options of csrc/CMakeLists.txt."""
 
 import os
 import shlex
@@ -52,7 +52,7 @@ def _size(folder: Path) -> int:
 
 
 def search_path(package: str) -> list[str]:
-    """Where a binding finds itself, the kernels, and torch's libraries in conda's and pip's layout."""
+    """Where a binding finds itself, the kernels, and torch in conda's and pip's layout."""
     folders = ["$ORIGIN/../lib", f"{package}/lib", f"{package}/../../..", f"{package}/../torch/lib"]
     return list(dict.fromkeys(folders))
 

@@ -26,7 +26,7 @@ def _major_of(nvcc: str) -> str | None:
 
 
 def find_nvcc(major: str, package_folders: Iterable[str | Path] = ()) -> Path | None:
-    """The first for that major version of CUDA. It also looks among the packages of those folders."""
+    """The first for that major version of CUDA, on the machine or among those packages."""
     if named := os.environ.get("CUDACXX"):
         candidates = [named]
     else:
@@ -51,7 +51,8 @@ def missing_compiler(torch: Torch, package_folders: Iterable[str | Path] = ()) -
         return []
     if torch.is_for_rocm:
         sys.exit(
-            f"torch {torch.version} is for ROCm, and thops has no kernels for AMD GPUs. {OR_CPU_ONLY}"
+            f"torch {torch.version} is for ROCm, and thops has no kernels for AMD GPUs. "
+            + OR_CPU_ONLY
         )
     if not torch.cuda or not torch.cuda_major or find_nvcc(torch.cuda_major, package_folders):
         return []

@@ -1,8 +1,8 @@
 """Finds the torch of the environment that thops is being installed into.
 
 An installer hides that environment from the build, and does not say where it is. But a binding for
-a freshly downloaded torch would not load into the one that the user has. The installer is the parent
-of this process, so its own arguments and variables tell.
+a freshly downloaded torch would not load into the one that the user has. The installer is the
+parent of this process, so its own arguments and variables tell.
 """
 
 import argparse

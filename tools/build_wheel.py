@@ -81,7 +81,8 @@ def pack(staging: Path, major: str, torches: list[Torch], output: Path) -> Path:
             f"[build]\nbuild_base = {work}\n[egg_info]\negg_base = {work}\ntag_build = +cu{major}\n"
         )
         run(
-            *(*PIP, "wheel", "--quiet", "--no-deps", "--no-build-isolation", "-w", work, ROOT),
+            *PIP,
+            *("wheel", "--quiet", "--no-deps", "--no-build-isolation", "-w", work, ROOT),
             DIST_EXTRA_CONFIG=str(work / "setup.cfg"),
             THOPS_TORCH_DIR=str(torches[0].folder),
             THOPS_PREBUILT_DIR=str(staging),

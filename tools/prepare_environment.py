@@ -1,8 +1,8 @@
 """Makes the virtual environment that the Makefile works in, and installs what it lacks.
 
 The environment sees the packages of the Python that runs this script, so a torch installed there is
-used as it is, and nothing is ever installed there. The file cuda.cmake in the environment tells CMake
-the nvcc that fits that torch.
+used as it is, and nothing is ever installed there. The file cuda.cmake in the environment tells
+CMake the nvcc that fits that torch.
 """
 
 import argparse

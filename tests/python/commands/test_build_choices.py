@@ -122,7 +122,8 @@ def torch_found_under_an_installer(tmp_path, users_site):
     build_site = fake_torch(tmp_path / "isolated", "2.99.0").parent
     installer = """
 import os, subprocess, sys
-sys.exit(subprocess.call([sys.executable, sys.argv[1]], env=os.environ | {"PYTHONPATH": sys.argv[2]}))
+hidden = os.environ | {"PYTHONPATH": sys.argv[2]}
+sys.exit(subprocess.call([sys.executable, sys.argv[1]], env=hidden))
 """
     path = f"{build_site}:{ROOT}:{ROOT / 'build_backend'}"
     return subprocess.run(
