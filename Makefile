@@ -7,6 +7,7 @@
 # make build      build the library into thops/, so that `import thops` works in this folder
 # make sanitize   run the C++ tests under AddressSanitizer and UBSan
 # make fuzz       fuzz the language of fused programs for FUZZ_SECONDS; needs clang with libFuzzer
+# make check-portability  compile samples for other compilers and machines; ARGS=--whole takes all
 # make wheel      build the release wheels into dist/; ARGS="--cuda 13" builds one
 # make check-release  run the checks that are too slow for CI; takes hours
 # make clean      remove what was built
@@ -39,7 +40,8 @@ RUN_TOOL := $(IN_VENV) PYTHONPATH="$(CURDIR):$(CURDIR)/build_backend" python
 IN_PARALLEL := -n $(WORKERS) --dist worksteal
 GPU_TESTS := "$(BUILD)/bin/thops_tests" --gtest_filter='*Gpu*' --gtest_brief=1
 
-.PHONY: sweep test test-gpu bench build build-tests sanitize fuzz wheel check-release clean
+.PHONY: sweep test test-gpu bench build build-tests sanitize fuzz check-portability wheel \
+  check-release clean
 .NOTPARALLEL:
 
 sweep: build
@@ -85,13 +87,16 @@ fuzz:
 	"$(BUILD)/fuzz/program_fuzzer" -max_total_time=$(FUZZ_SECONDS) -max_len=1000 -verbosity=0 \
 	  -print_final_stats=1 -artifact_prefix="$(BUILD)/fuzz/" "$(BUILD)/fuzz/corpus" tests/fuzz/seeds
 
+check-portability: build
+	@$(RUN_TOOL) tools/check_instruction_sets.py "$(BUILD)"
+	@$(RUN_TOOL) tools/check_compilers.py "$(BUILD)" $(ARGS)
+
 wheel:
 	@THOPS_CUDA=OFF $(PREPARE)
 	@$(RUN_TOOL) tools/build_wheel.py "$(BUILD)/wheel" $(ARGS)
 
 check-release: test sanitize fuzz
-	@$(RUN_TOOL) tools/check_instruction_sets.py "$(BUILD)"
-	@$(RUN_TOOL) tools/check_compilers.py "$(BUILD)" --whole
+	$(MAKE) check-portability ARGS=--whole
 	$(IN_VENV) tools/check_arm.sh "$(BUILD)/arm"
 	tools/check_packaging.sh torch==2.11.0
 	$(MAKE) wheel
