@@ -27,7 +27,7 @@ void exercise(std::string_view text) {
   TypedProgram program;
   try {
     const Syntax syntax = parse(text);
-    require(shape_sources(syntax).size() == syntax.results.size());
+    require(shape_sources(syntax).results.size() == syntax.results.size());
     require(parse(on_one_line(text)).terms.size() == syntax.terms.size());
     // A parameter's name chooses its type, so that the fuzzer can vary it.
     std::vector<Operand> inputs;
