@@ -81,7 +81,8 @@ def torch_ops(job: Job, x: Tensor) -> Call | None:
     k, ndim = job.size, job.ndim
     if job.name in ("median", "bilateral") and x.numel() * k**ndim > 2**32:
         return None
-    if not x.is_floating_point():
+    # The CPU's float16 convolutions can take so long that even a small trial stalls the survey.
+    if not x.is_floating_point() or (x.is_cpu and x.dtype == torch.float16):
         return lambda: _torch_filter(job, x.float())().to(x.dtype)
     return _torch_filter(job, x)
 

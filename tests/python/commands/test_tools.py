@@ -1,6 +1,5 @@
 """The scripts of tools/ that guard the project itself."""
 
-import json
 import platform
 import runpy
 import subprocess
@@ -62,8 +61,26 @@ def test_newer_code_in_a_shared_function_is_found(tmp_path):
     ]
 
 
-def test_the_published_figures_are_those_of_the_kept_report():
+def test_one_report_fills_every_figure_of_the_docs():
     tool = runpy.run_path(ROOT / "tools" / "publish_figures.py")
-    files = tool["published_files"](json.loads(tool["KEPT_REPORT"].read_bytes()))
-    assert len(files) == 3
-    assert [path for path, text in files.items() if path.read_text(encoding="utf-8") != text] == []
+    times = {"floor": 10.0, "thops": 4321.0, "peers": {"ATen": 1234.0}}
+    call = {"group": "mode", "call": "mode(1)", "input": "3x5 int32", "strategies": ["sort"]}
+    rows = [{"family": "mode", "device": device, **times} for device in ("cpu", "cuda")]
+    series = {"TH": [1.0, 9.0], "THC": [5.0, 6.0]}
+    report = {
+        "machine": {"GPU": "A GPU", "CPU": "A CPU", "CPU threads": "4", "torch": "2.11"},
+        "survey_settings": {"cases": 1, "seed": 0},
+        "survey": [row | call for row in rows],
+        "comparisons": [
+            row | {"operator": name, "elements": 15} for row in rows for name in tool["_HEADLINES"]
+        ],
+        "sweeps": [{"operator": "mode", "elements": [4, 16], "series": series, "crossover": 16}],
+    }
+    regions = [
+        (region[2], region[0])
+        for text in tool["published_files"](report).values()
+        for region in tool["_REGION"].finditer(text)
+    ]
+    assert len(regions) == 8
+    for name, text in regions:
+        assert {"machine": "A GPU"}.get(name, "432") in text.replace(",", ""), name
