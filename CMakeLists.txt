@@ -16,8 +16,9 @@ endif()
 
 option(THOPS_BUILD_TESTS "Build the GoogleTest suite" OFF)
 option(THOPS_BUILD_BENCHMARKS "Build the Google Benchmark suite" OFF)
-option(THOPS_SANITIZE "Build the host code with AddressSanitizer and UBSan" OFF)
 option(THOPS_WERROR "Treat compiler warnings as errors" OFF)
+set(THOPS_SANITIZE OFF CACHE STRING
+    "Build the host code with AddressSanitizer and UBSan: ON, OFF, or QUICK for one instruction set")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -59,6 +60,15 @@ if(THOPS_SANITIZE)
   add_compile_options(
     "$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=address,undefined;-fno-sanitize-recover=all;-O1;-g1>")
   add_link_options(-fsanitize=address,undefined)
+else()
+  # This is for code that gains little from -O3. With sanitizers, GCC 12 crashes on mixed levels.
+  set(THOPS_OPTIMIZE_LESS -O2)
+endif()
+if(THOPS_SANITIZE STREQUAL "QUICK")
+  # In unrolled kernels, these checks take two thirds of the compile time.
+  add_compile_options(-fno-sanitize-address-use-after-scope
+                      -fno-sanitize=null,pointer-overflow,vptr,object-size
+                      "$<$<CXX_COMPILER_ID:GNU>:--param=asan-instrumentation-with-call-threshold=0>")
 endif()
 
 if(NOT DEFINED CMAKE_INSTALL_RPATH)

@@ -6,6 +6,7 @@
 # make bench      run the Google Benchmark suite; ARGS="--benchmark_filter=..." chooses from it
 # make build      build the library into thops/, so that `import thops` works in this folder
 # make sanitize   run the C++ tests under AddressSanitizer and UBSan
+#                 SANITIZE=QUICK keeps to the AVX2 kernels and the cheaper checks
 # make fuzz       fuzz the language of fused programs for FUZZ_SECONDS; needs clang with libFuzzer
 # make check-portability  compile samples for other compilers and machines; ARGS=--whole takes all
 # make wheel      build the release wheels into dist/; ARGS="--cuda 13" builds one
@@ -24,6 +25,7 @@ WORKERS ?= $(shell echo $$(( $(JOBS) < 4 ? $(JOBS) : 4 )))
 CMAKE_ARGS ?=
 ARGS ?=
 FUZZ_SECONDS ?= 60
+SANITIZE ?= ON
 
 # The environment is prepared before CMake runs, and needs no nvcc in this case.
 ifneq ($(filter -DTHOPS_CUDA=OFF,$(CMAKE_ARGS)),)
@@ -75,9 +77,11 @@ bench: build
 sanitize: export THOPS_CUDA = OFF
 sanitize:
 	@$(PREPARE)
-	@$(CONFIGURE) -B "$(BUILD)/sanitize" -DTHOPS_SANITIZE=ON -DTHOPS_BUILD_TESTS=ON
+	@$(CONFIGURE) -B "$(BUILD)/sanitize" -DTHOPS_SANITIZE=$(SANITIZE) -DTHOPS_BUILD_TESTS=ON
 	@$(IN_VENV) cmake --build "$(BUILD)/sanitize" --parallel $(JOBS) --target thops_tests
+ifneq ($(SANITIZE),QUICK)
 	ATEN_CPU_CAPABILITY=default "$(BUILD)/sanitize/bin/thops_tests" --gtest_brief=1
+endif
 	"$(BUILD)/sanitize/bin/thops_tests" --gtest_brief=1
 
 fuzz:

@@ -8,7 +8,7 @@ add_library(thops_kernels SHARED ${core_sources} cpu/runtime/host.cpp)
 target_include_directories(thops_kernels PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>")
 set_target_properties(thops_kernels PROPERTIES CXX_VISIBILITY_PRESET default
                       LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/kernels.map")
-target_compile_options(thops_kernels PRIVATE -O2 -fno-semantic-interposition)
+target_compile_options(thops_kernels PRIVATE ${THOPS_OPTIMIZE_LESS} -fno-semantic-interposition)
 target_link_options(thops_kernels PRIVATE "LINKER:--no-undefined" "LINKER:-Bsymbolic-functions"
                     "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/kernels.map")
 
@@ -18,7 +18,8 @@ set_source_files_properties(core/base/build_facts.cpp PROPERTIES COMPILE_DEFINIT
 set_source_files_properties(cpu/fusion/routines.cpp PROPERTIES
   COMPILE_OPTIONS "-fopenmp-simd;-fno-math-errno;-fno-trapping-math" SKIP_PRECOMPILE_HEADERS ON)
 # Its functors for single pixels take twice as long to compile with -O3.
-set_source_files_properties(cpu/filters/router.cpp PROPERTIES COMPILE_OPTIONS -O2)
+set_source_files_properties(cpu/filters/router.cpp PROPERTIES
+  COMPILE_OPTIONS "${THOPS_OPTIMIZE_LESS}")
 target_link_libraries(thops_kernels PRIVATE ${CMAKE_DL_LIBS})
 
 # The linker keeps the first copy of an inline function that it meets. The instruction sets are
@@ -37,10 +38,13 @@ function(add_cpu_kernels isa name)
   add_dependencies(thops_kernels thops_${isa})
 endfunction()
 
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+set(avx2_flags -mavx2 -mfma -mf16c -mbmi -mbmi2 -mpopcnt)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND THOPS_SANITIZE STREQUAL "QUICK")
+  add_cpu_kernels(baseline avx2 ${avx2_flags})
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set_source_files_properties(cpu/runtime/host.cpp PROPERTIES COMPILE_DEFINITIONS THOPS_WITH_AVX)
   # Only processors without AVX2 run these, so a short build matters more than their speed.
-  add_cpu_kernels(baseline baseline -O2)
-  set(avx2_flags -mavx2 -mfma -mf16c -mbmi -mbmi2 -mpopcnt)
+  add_cpu_kernels(baseline baseline ${THOPS_OPTIMIZE_LESS})
   add_cpu_kernels(avx2 avx2 ${avx2_flags})
   # GCC 12 warns about the deliberately undefined operands inside its own AVX-512 intrinsics.
   add_cpu_kernels(avx512 avx512 ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl
@@ -102,7 +106,7 @@ target_include_directories(thops
   PRIVATE compat "${CMAKE_CURRENT_BINARY_DIR}/generated")
 target_link_libraries(thops PUBLIC thops::torch PRIVATE thops_kernels ${CMAKE_DL_LIBS})
 target_link_options(thops PRIVATE "LINKER:--no-undefined" "LINKER:--exclude-libs,ALL")
-target_compile_options(thops PRIVATE -O2)
+target_compile_options(thops PRIVATE ${THOPS_OPTIMIZE_LESS})
 target_compile_definitions(thops PRIVATE AT_PER_OPERATOR_HEADERS
                            "$<$<BOOL:${THOPS_WITH_CUDA}>:THOPS_WITH_CUDA>")
 target_precompile_headers(thops PRIVATE ops/support/precompiled.h)

@@ -14,6 +14,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+# Earlier versions also search torch's headers, which takes twice as long.
+CLANG_TIDY = "clang-tidy-22"
 # Clang cannot read GCC's precompiled headers.
 PRECOMPILED = re.compile(r"-Winvalid-pch -include \S+")
 
@@ -42,7 +44,7 @@ def main() -> None:
         Path(folder, "compile_commands.json").write_text(json.dumps(list(commands.values())))
 
         def passes(file: str) -> bool:
-            command = ["clang-tidy", "--quiet", "-p", folder, include, depth, lenient, file]
+            command = [CLANG_TIDY, "--quiet", "-p", folder, include, depth, lenient, file]
             command += ["--checks=-bugprone-suspicious-include"] * ("/Unity/" in file)
             process = subprocess.run(command, capture_output=True, text=True)
             if process.returncode != 0:

@@ -90,7 +90,8 @@ void print_line(std::ostream& out, const Measurement& measurement) {
     return time ? fixed(std::ceil(*time), 0) + " usec" : "n/a";
   };
   out << "Testing " << describe(measurement.sweep_case.where) << ": " << usec(measurement.cpu.ours)
-      << " (TH), " << usec(measurement.gpu.ours) << " (THC)" << std::endl;
+      << " (TH), " << usec(measurement.gpu.ours) << " (THC)\n"
+      << std::flush;
 }
 
 void print_comparison(std::ostream& out, const Measurements& measurements) {

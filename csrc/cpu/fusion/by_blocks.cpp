@@ -36,7 +36,8 @@ void gather(const FusedProblem& problem, const FusedProblem::Input& input, const
     } else {
       for (int64_t i = 0; i < taken; ++i) target[i] = source[i * stride];
     }
-    if ((count -= taken) == 0) return;
+    count -= taken;
+    if (count == 0) return;
     target += taken;
     size_t dim = 1;
     for (; ++at[dim] == sizes[dim]; at[dim++] = 0) offset -= (sizes[dim] - 1) * strides[dim];

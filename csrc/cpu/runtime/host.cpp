@@ -16,7 +16,7 @@ const Host& host() {
 
 const Kernels& start_kernels(const Host& host, [[maybe_unused]] std::string_view instruction_set) {
   current_host = host;
-#ifdef __x86_64__
+#ifdef THOPS_WITH_AVX
   if (instruction_set == "avx512") return avx512::kKernels;
   if (instruction_set == "avx2") return avx2::kKernels;
 #endif

@@ -140,7 +140,7 @@ constexpr Operator<move_compute> kMove(
 template <class Find>
 void differentiate_move(const Tensor& result, const Tensor& input, const Tensor& saved,
                         bool saves_result, at::IntArrayRef window, std::string_view border,
-                        bool to_sources, const Scalar& value, Find find) {
+                        bool to_sources, const Scalar& value, const Find& find) {
   if (!wants_derivative(input)) return;
   const auto move = [find, window = window.vec(), border = std::string(border)](
                         const Tensor& amounts, const Tensors& kept, bool direction) {

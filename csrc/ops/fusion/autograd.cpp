@@ -56,6 +56,7 @@ struct GroupDerivatives {
               const Tensors& seeds) const {
     if (derivative.results.empty()) return {};
     std::vector<FusedArgument> arguments;
+    arguments.reserve(derivative.program.parameters.size());
     for (const size_t position : derivative.program.parameters) {
       arguments.push_back(position < saved.size()
                               ? FusedArgument{saved[position], numbers[position]}

@@ -31,7 +31,7 @@ struct LaneGroup {
       const T* source = data + at[0].input;
       for (int64_t i = 0; i < length; ++i, source += stride) {
         // Hardware prefetchers do not follow strides that cross pages.
-        __builtin_prefetch(source + 2 * 64 / sizeof(T), 0, 2);
+        __builtin_prefetch(reinterpret_cast<const char*>(source) + 2 * 64, 0, 2);
         visit(i, load(source));
       }
     } else if (stride == 1 && length >= kCellLanes<T>) {
