@@ -219,7 +219,8 @@ torch::Library* register_routes() {
 
 bool set_accelerated(bool enabled) {
   if (enabled) {
-    [[maybe_unused]] static const torch::Library* const routes = register_routes();
+    // Without volatile, the pointer is optimised away, and leak checkers report the routes.
+    [[maybe_unused]] static const torch::Library* const volatile routes = register_routes();
   }
   return accelerated.exchange(enabled);
 }
