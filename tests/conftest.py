@@ -67,6 +67,7 @@ def families_of(item):
 
 
 def pytest_collection_modifyitems(config, items):
+    items.sort(key=lambda item: item.get_closest_marker("long") is None)
     if wanted := set(config.getoption("--family") or []):
         config.hook.pytest_deselected(items=[i for i in items if not wanted & families_of(i)])
         items[:] = [item for item in items if wanted & families_of(item)]

@@ -24,6 +24,7 @@ sys.exit(pytest.main(["-q", "-x", "-p", "no:cacheprovider", "-m", "not gpu", *sy
 """
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("capability", OLDEST_FIRST[:-1])
 def test_kernels_of_older_instruction_sets(capability):
     native = torch.backends.cpu.get_cpu_capability().lower()
