@@ -99,7 +99,8 @@ wheel:
 	@THOPS_CUDA=OFF $(PREPARE)
 	@$(RUN_TOOL) tools/build_wheel.py "$(BUILD)/wheel" $(ARGS)
 
-check-release: test sanitize fuzz
+check-release: sanitize fuzz
+	$(MAKE) test ARGS=--thorough
 	$(MAKE) check-portability ARGS=--whole
 	$(IN_VENV) tools/check_arm.sh "$(BUILD)/arm"
 	tools/check_packaging.sh torch==2.11.0

@@ -30,6 +30,9 @@ settings.load_profile("quick")
 def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="fail at once if there is no GPU")
     parser.addoption("--huge", action="store_true", help="also run tests past 2^31 elements")
+    parser.addoption(
+        "--thorough", action="store_true", help="run every kernel test on older instruction sets"
+    )
     parser.addoption("--as-t4", action="store_true", help="use only as much of the GPU as a T4 has")
     parser.addoption(
         "--family",

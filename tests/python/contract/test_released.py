@@ -60,8 +60,11 @@ def test_frozen_bits(device):
     assert _selftest.failures_on(torch.device(device)) == []
 
 
-def test_the_command_passes_with_the_oldest_instruction_set():
-    process = run_python(COMMAND, "selftest", "--device", "cpu", ATEN_CPU_CAPABILITY="default")
+@each("capability", ["default", "avx2"])
+def test_the_command_passes_with_older_instruction_sets(capability):
+    if capability == "avx2" and torch.backends.cpu.get_cpu_capability() != "AVX512":
+        pytest.skip("AVX2 is not older than this CPU's instruction set")
+    process = run_python(COMMAND, "selftest", "--device", "cpu", ATEN_CPU_CAPABILITY=capability)
     assert f"all {len(all_cases())} cases ok" in output_of(process)
 
 
