@@ -1,6 +1,7 @@
 """Repeats a build's compile commands with the other compilers, GPUs and torch that thops supports.
 
-Nothing is linked or run. Each check has a sample of files that holds its usual failures.
+Nothing is linked or run. Each check has a sample of files that holds its usual failures. With
+--whole, old releases of nvcc are checked too, which micromamba fetches from conda-forge.
 """
 
 import argparse
@@ -20,6 +21,8 @@ from torch_releases import download, supported_releases
 
 # These name files of the build itself, which another compiler must neither read nor replace.
 _OF_THE_BUILD = re.compile(r" (-Winvalid-pch|-Xclang \S+|-include \S+|-o \S+)(?= )")
+# Old releases of nvcc lack some of these options, need an older GCC, and give more warnings.
+_OF_A_NEWER_NVCC = ("--generate-code", "--compress-mode", "--Werror", "-ccbin")
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,22 @@ def with_compiler(*compiler: str) -> Callable[[list[str]], list[str]]:
 def for_sm_120(command: list[str]) -> list[str]:
     kept = [word for word in command if not word.startswith("--generate-code") and word != "-c"]
     return [*kept, "-arch=sm_120", "-cubin", "-o", os.devnull]
+
+
+def old_nvcc_check(version: str, architecture: str, build: Path) -> Check:
+    toolkit = build.resolve() / f"cuda-{version}"
+    if not (toolkit / "bin" / "nvcc").exists():
+        parts = [f"cuda-{part}" for part in ["nvcc-tools", "nvcc-impl", "cudart-dev", "cccl"]]
+        create = ["micromamba", "create", "-qy", "-p", str(toolkit), "-c", "conda-forge"]
+        subprocess.run([*create, *parts, f"cuda-version={version}"], check=True)
+    path = f"PATH={toolkit}/nvvm/bin:{toolkit}/bin:{os.environ['PATH']}"
+    nvcc = ["env", path, "nvcc", "-ccbin=g++-11", f"-I{toolkit}/targets/x86_64-linux/include"]
+
+    def rewrite(command: list[str]) -> list[str]:
+        kept = [word for word in command[1:] if not word.startswith(_OF_A_NEWER_NVCC)]
+        return [*nvcc, *kept, f"-arch={architecture}", "-o", os.devnull]
+
+    return Check(f"nvcc {version} for {architecture}", r"\.cu\.o", r"\.cu\.o", rewrite)
 
 
 def for_torch(include_dir: Path) -> Callable[[list[str]], list[str]]:
@@ -94,7 +113,11 @@ def main() -> None:
     parser.add_argument("--whole", action="store_true", help="every file instead of the samples")
     options = parser.parse_args()
     entries = json.loads((options.build / "compile_commands.json").read_text())
-    sys.exit(sum(count_failures(check, entries, options.whole) for check in all_checks()) != 0)
+    checks = all_checks()
+    if options.whole:
+        checks.append(old_nvcc_check("12.0", "sm_70", options.build))
+        checks.append(old_nvcc_check("12.4", "sm_80", options.build))
+    sys.exit(sum(count_failures(check, entries, options.whole) for check in checks) != 0)
 
 
 if __name__ == "__main__":

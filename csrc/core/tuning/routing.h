@@ -30,7 +30,8 @@ class Attempt {
   bool (*call_)(const void*);
 };
 
-// CUDA files must name every member: nvcc 12.0 drops the initializers after one that is left out.
+// CUDA files must name the type and every member. In a template, nvcc 12.0 garbles a list without a
+// type, and it drops the initializers after one that is left out.
 struct Strategy {
   const char* name;  // device/entry point/method
   bool fits = true;  // whether it can solve the problem at all

@@ -12,11 +12,12 @@ void bilateral_filter(Context& context, const BilateralProblem& problem) {
     });
   };
   route({
-      {.name = "cuda/bilateral_filter/tiles",
-       .fits = true,
-       .pays = true,
-       .run = [&] { return bilateral_by_tiles(context, problem); }},
-      {.name = "cuda/bilateral_filter/pixels", .fits = true, .pays = true, .run = by_pixels},
+      Strategy{.name = "cuda/bilateral_filter/tiles",
+               .fits = true,
+               .pays = true,
+               .run = [&] { return bilateral_by_tiles(context, problem); }},
+      Strategy{
+          .name = "cuda/bilateral_filter/pixels", .fits = true, .pays = true, .run = by_pixels},
   });
 }
 

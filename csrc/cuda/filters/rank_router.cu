@@ -10,18 +10,19 @@ namespace {
 void route_pass(Context& context, const RankProblem& pass, bool is_minimum, int* needs_restoring) {
   const int longest = greater(pass.stencil.axes[kY].window, pass.stencil.axes[kX].window);
   route({
-      {.name = "cuda/rank_filter/extremum_strips",
-       .fits = true,
-       .pays = true,
-       .run = [&] { return extremum_by_strips(context, pass, is_minimum, needs_restoring); }},
-      {.name = "cuda/rank_filter/extremum_tiles",
-       .fits = longest <= kMaxTiledExtremum,
-       .pays = true,
-       .run = [&] { extremum_by_tiles(context, pass, is_minimum, needs_restoring); }},
-      {.name = "cuda/rank_filter/extremum_scans",
-       .fits = longest > 1 && longest == pass.stencil.window_count(),
-       .pays = true,
-       .run = [&] { extremum_by_scans(context, pass, is_minimum, needs_restoring); }},
+      Strategy{
+          .name = "cuda/rank_filter/extremum_strips",
+          .fits = true,
+          .pays = true,
+          .run = [&] { return extremum_by_strips(context, pass, is_minimum, needs_restoring); }},
+      Strategy{.name = "cuda/rank_filter/extremum_tiles",
+               .fits = longest <= kMaxTiledExtremum,
+               .pays = true,
+               .run = [&] { extremum_by_tiles(context, pass, is_minimum, needs_restoring); }},
+      Strategy{.name = "cuda/rank_filter/extremum_scans",
+               .fits = longest > 1 && longest == pass.stencil.window_count(),
+               .pays = true,
+               .run = [&] { extremum_by_scans(context, pass, is_minimum, needs_restoring); }},
   });
 }
 
@@ -51,19 +52,19 @@ void route_rank(Context& context, const RankProblem& problem) {
     extremum(context, problem, needs_restoring);
   } else {
     route({
-        {.name = "cuda/rank_filter/median_strips",
-         .fits = true,
-         .pays = true,
-         .run = [&] { return median_by_strips(context, problem, needs_restoring); }},
-        {.name = "cuda/rank_filter/network",
-         .fits = fits_network(problem.rule),
-         .pays = true,
-         .run = [&] { rank_by_network(context, problem, needs_restoring); }},
-        {.name = "cuda/rank_filter/walk",
-         .fits = true,
-         .pays = true,
-         .run = [&] { return rank_by_walk(context, problem, needs_restoring); }},
-        {.name = "cuda/rank_filter/bisection", .fits = true, .pays = true, .run = bisect},
+        Strategy{.name = "cuda/rank_filter/median_strips",
+                 .fits = true,
+                 .pays = true,
+                 .run = [&] { return median_by_strips(context, problem, needs_restoring); }},
+        Strategy{.name = "cuda/rank_filter/network",
+                 .fits = fits_network(problem.rule),
+                 .pays = true,
+                 .run = [&] { rank_by_network(context, problem, needs_restoring); }},
+        Strategy{.name = "cuda/rank_filter/walk",
+                 .fits = true,
+                 .pays = true,
+                 .run = [&] { return rank_by_walk(context, problem, needs_restoring); }},
+        Strategy{.name = "cuda/rank_filter/bisection", .fits = true, .pays = true, .run = bisect},
     });
   }
   if constexpr (sizeof(Key) > 1) {

@@ -22,32 +22,33 @@ void route_mode(Context& context, const ModeTask<Key>& task) {
     return moved;
   };
   route({
-      {.name = "cuda/mode/thread",
-       .fits = length <= kMaxThreadSliceLength,
-       .pays = true,
-       .run = [&] { mode_by_thread(context, task); }},
-      {.name = "cuda/mode/warp",
-       .fits = length <= kMaxWarpSliceLength,
-       .pays = !kIsByte || length <= limits.max_length_to_sort_bytes_for_mode,
-       .run = [&] { mode_by_warp(context, task); }},
-      {.name = "cuda/mode/team",
-       .fits = fits_mode_by_team<Key>(context, task.input.plan),
-       .pays = true,
-       .run = [&] { mode_by_team(context, task); }},
-      {.name = "cuda/mode/counting",
-       .fits = sizeof(Key) <= 2,
-       .pays = kIsByte || length >= kMinLengthToCount16BitKeys,
-       .run =
-           [&] {
-             if constexpr (sizeof(Key) <= 2) mode_by_counting(context, in_rows());
-           }},
-      {.name = "cuda/mode/partition",
-       .fits = !kIsByte && length > kMaxWarpSliceLength,  // or its blocks would lack a whole warp
-       .pays = true,
-       .run =
-           [&] {
-             if constexpr (!kIsByte) mode_by_partition(context, in_rows());
-           }},
+      Strategy{.name = "cuda/mode/thread",
+               .fits = length <= kMaxThreadSliceLength,
+               .pays = true,
+               .run = [&] { mode_by_thread(context, task); }},
+      Strategy{.name = "cuda/mode/warp",
+               .fits = length <= kMaxWarpSliceLength,
+               .pays = !kIsByte || length <= limits.max_length_to_sort_bytes_for_mode,
+               .run = [&] { mode_by_warp(context, task); }},
+      Strategy{.name = "cuda/mode/team",
+               .fits = fits_mode_by_team<Key>(context, task.input.plan),
+               .pays = true,
+               .run = [&] { mode_by_team(context, task); }},
+      Strategy{.name = "cuda/mode/counting",
+               .fits = sizeof(Key) <= 2,
+               .pays = kIsByte || length >= kMinLengthToCount16BitKeys,
+               .run =
+                   [&] {
+                     if constexpr (sizeof(Key) <= 2) mode_by_counting(context, in_rows());
+                   }},
+      Strategy{.name = "cuda/mode/partition",
+               .fits = !kIsByte &&
+                       length > kMaxWarpSliceLength,  // or its blocks would lack a whole warp
+               .pays = true,
+               .run =
+                   [&] {
+                     if constexpr (!kIsByte) mode_by_partition(context, in_rows());
+                   }},
   });
 }
 

@@ -23,18 +23,18 @@ void select(Context& context, const SelectProblem& problem) {
     if (quantiles.on_host)
       quantiles.fractions = upload(context, std::span(quantiles.fractions, quantiles.count));
     route({
-        {.name = "cuda/select/thread",
-         .fits = task.input.plan.length <= kMaxThreadSliceLength,
-         .pays = true,
-         .run = [&] { select_by_thread(context, task); }},
-        {.name = "cuda/select/team",
-         .fits = true,
-         .pays = true,
-         .run = [&] { return select_by_team(context, task); }},
-        {.name = "cuda/select/passes",
-         .fits = true,
-         .pays = true,
-         .run = [&] { select_in_rows(context, task); }},
+        Strategy{.name = "cuda/select/thread",
+                 .fits = task.input.plan.length <= kMaxThreadSliceLength,
+                 .pays = true,
+                 .run = [&] { select_by_thread(context, task); }},
+        Strategy{.name = "cuda/select/team",
+                 .fits = true,
+                 .pays = true,
+                 .run = [&] { return select_by_team(context, task); }},
+        Strategy{.name = "cuda/select/passes",
+                 .fits = true,
+                 .pays = true,
+                 .run = [&] { select_in_rows(context, task); }},
     });
   });
 }
@@ -43,18 +43,18 @@ void topk(Context& context, const TopKProblem& problem) {
   with_key_type(problem.input.dtype, [&]<class Key>(Key) {
     const TopKTask<Key> task(problem);
     route({
-        {.name = "cuda/topk/thread",
-         .fits = task.input.plan.length <= kMaxThreadSliceLength,
-         .pays = true,
-         .run = [&] { select_by_thread(context, task); }},
-        {.name = "cuda/topk/team",
-         .fits = true,
-         .pays = true,
-         .run = [&] { return select_by_team(context, task); }},
-        {.name = "cuda/topk/passes",
-         .fits = true,
-         .pays = true,
-         .run = [&] { select_in_rows(context, task); }},
+        Strategy{.name = "cuda/topk/thread",
+                 .fits = task.input.plan.length <= kMaxThreadSliceLength,
+                 .pays = true,
+                 .run = [&] { select_by_thread(context, task); }},
+        Strategy{.name = "cuda/topk/team",
+                 .fits = true,
+                 .pays = true,
+                 .run = [&] { return select_by_team(context, task); }},
+        Strategy{.name = "cuda/topk/passes",
+                 .fits = true,
+                 .pays = true,
+                 .run = [&] { select_in_rows(context, task); }},
     });
   });
 }

@@ -39,14 +39,14 @@ bool try_columns(Context& context, const Fold& fold) {
 template <class Fold>
 void run_fold(Context& context, const Fold& fold) {
   route({
-      {.name = "cuda/fold/columns",
-       .fits = true,
-       .pays = true,
-       .run = [&] { return try_columns(context, fold); }},
-      {.name = "cuda/fold/teams",
-       .fits = true,
-       .pays = true,
-       .run = [&] { fold_by_teams(context, fold); }},
+      Strategy{.name = "cuda/fold/columns",
+               .fits = true,
+               .pays = true,
+               .run = [&] { return try_columns(context, fold); }},
+      Strategy{.name = "cuda/fold/teams",
+               .fits = true,
+               .pays = true,
+               .run = [&] { fold_by_teams(context, fold); }},
   });
 }
 
