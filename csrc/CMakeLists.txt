@@ -14,9 +14,6 @@ target_link_options(thops_kernels PRIVATE "LINKER:--no-undefined" "LINKER:-Bsymb
 
 set_source_files_properties(core/base/build_facts.cpp PROPERTIES COMPILE_DEFINITIONS
   "THOPS_VERSION=\"${PROJECT_VERSION}\";THOPS_CUDA_DESCRIPTION=\"${THOPS_CUDA_DESCRIPTION}\"")
-# Nothing reads errno or the exception flags, and keeping them would stop these loops vectorising.
-set_source_files_properties(cpu/fusion/routines.cpp PROPERTIES
-  COMPILE_OPTIONS "-fopenmp-simd;-fno-math-errno;-fno-trapping-math" SKIP_PRECOMPILE_HEADERS ON)
 # Its functors for single pixels take twice as long to compile with -O3.
 set_source_files_properties(cpu/filters/router.cpp PROPERTIES
   COMPILE_OPTIONS "${THOPS_OPTIMIZE_LESS}")
@@ -29,8 +26,10 @@ function(add_cpu_kernels isa name)
   add_library(thops_${isa} OBJECT ${cpu_sources})
   target_include_directories(thops_${isa} PRIVATE .)
   target_compile_definitions(thops_${isa} PRIVATE THOPS_ISA=${isa} THOPS_ISA_NAME="${name}")
-  # Kernels read floats through integer pointers.
-  target_compile_options(thops_${isa} PRIVATE -fno-strict-aliasing ${ARGN})
+  # Kernels read floats through integer pointers. Nothing reads errno or the exception flags, and
+  # keeping them would stop loops from vectorising.
+  target_compile_options(thops_${isa} PRIVATE -fno-strict-aliasing -fopenmp-simd -fno-math-errno
+                         -fno-trapping-math ${ARGN})
   target_precompile_headers(thops_${isa} PRIVATE cpu/runtime/precompiled.h)
   # CMake lists the precompiled header among the objects.
   set(objects "$<FILTER:$<TARGET_OBJECTS:thops_${isa}>,INCLUDE,\\.o$>")

@@ -8,4 +8,4 @@ target_precompile_headers(thops_tests PRIVATE <ATen/ATen.h> <gtest/gtest.h>)
 target_compile_definitions(thops_tests PRIVATE "$<$<BOOL:${THOPS_WITH_CUDA}>:THOPS_WITH_CUDA>")
 # This file compiles kernels, which need the same options as the library's.
 set_source_files_properties(fold_engine_test.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
-                            COMPILE_OPTIONS -fno-strict-aliasing)
+                            COMPILE_OPTIONS "-fno-strict-aliasing;-fopenmp-simd")

@@ -6,7 +6,26 @@
 
 #include "core/base/float_formats.h"
 
+#ifdef __FMA__
+#include <immintrin.h>
+#endif
+
 namespace thops {
+
+// a * b + c, with one rounding where the processor has an instruction for that.
+template <class T, class V>
+THOPS_INLINE V multiply_add(V a, V b, V c) {
+#ifdef __FMA__
+  if constexpr (std::is_same_v<T, V>) return std::fma(a, b, c);
+  if constexpr (sizeof(V) == 32 && sizeof(T) == 4) return _mm256_fmadd_ps(a, b, c);
+  if constexpr (sizeof(V) == 32 && sizeof(T) == 8) return _mm256_fmadd_pd(a, b, c);
+#endif
+#ifdef __AVX512F__
+  if constexpr (sizeof(V) == 64 && sizeof(T) == 4) return _mm512_fmadd_ps(a, b, c);
+  if constexpr (sizeof(V) == 64 && sizeof(T) == 8) return _mm512_fmadd_pd(a, b, c);
+#endif
+  return a * b + c;
+}
 
 // e^x for x <= 0, +inf and NaN, which is what logsumexp needs, within 3 units in the last place of
 // the result. It may give 0 below `Cutoff`, by default for what is too small to matter beside 1.
@@ -35,9 +54,10 @@ THOPS_INLINE V exp_of_gap(V x) {
   typedef Word Words __attribute__((vector_size(sizeof(V))));  // NOLINT(modernize-use-using)
 
   const V clamped = x < kCutoff ? V{} + kCutoff : x;
-  const V rounded = clamped * T(1.4426950408889634) + kRounder;
+  const V rounded = multiply_add<T>(clamped, V{} + T(1.4426950408889634), V{} + kRounder);
   const V power = rounded - kRounder;
-  const V rest = clamped - power * kLn2High - power * kLn2Low;
+  const V rest =
+      multiply_add<T>(power, V{} - kLn2Low, multiply_add<T>(power, V{} - kLn2High, clamped));
 
   T coefficient = 1;
   for (int n = 2; n <= kDegree; ++n) coefficient /= n;
@@ -45,10 +65,39 @@ THOPS_INLINE V exp_of_gap(V x) {
 #pragma GCC unroll 12
   for (int n = kDegree; n >= 1; --n) {
     coefficient = n <= 2 ? 1 : coefficient * n;
-    series = series * rest + coefficient;
+    series = multiply_add<T>(series, rest, V{} + coefficient);
   }
   const V result = series * bits_as<V>(bits_as<Words>(rounded) << kMantissaBits);
   return x < kCutoff ? V{} : (x > 0 ? x : result);
+#endif
+}
+
+// ln(1 + x) for x >= -1, within 3 units in the last place. Unlike the C library's it has no branch,
+// so that a loop over many slices is vectorised.
+template <class T>
+THOPS_INLINE T log_of_one_plus(T x) {
+#ifdef __CUDACC__
+  return std::log1p(x);
+#else
+  constexpr bool kIsFloat = sizeof(T) == 4;
+  constexpr int kMantissaBits = kIsFloat ? 23 : 52;
+  using Word = std::conditional_t<kIsFloat, int32_t, int64_t>;
+  // The sum is a power of two times a mantissa between the roots of 1/2 and of 2.
+  const T sum = 1 + x;
+  const Word bits = bits_as<Word>(std::abs(sum));
+  const Word power = (bits - bits_as<Word>(T(0.7071067811865476))) >> kMantissaBits;
+  const T mantissa = bits_as<T>(bits - (power << kMantissaBits));
+
+  // The logarithm of the mantissa is twice the inverse tanh of this ratio.
+  const T ratio = (mantissa - 1) / (mantissa + 1);
+  const T square = ratio * ratio;
+  T series = 0;
+#pragma GCC unroll 10
+  for (int n = kIsFloat ? 9 : 21; n >= 3; n -= 2) series = (series + T(2) / n) * square;
+  const T lost_in_sum = (x - (sum - 1)) / sum;
+  const T result = static_cast<int32_t>(power) * T(0.6931471805599453) +
+                   (2 * ratio + (ratio * series + lost_in_sum));
+  return sum == 0 ? -T(INFINITY) : sum < T(INFINITY) ? result : sum;
 #endif
 }
 

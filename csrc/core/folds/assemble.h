@@ -74,7 +74,8 @@ void with_moment_fold(const FoldProblem& problem, Body body) {
   });
 }
 
-template <class Body>
+// Keys are compared at their own width, or at that of `Narrowest`, which must hold a leaf's length.
+template <class Narrowest = int32_t, class Body>
 void with_peak_fold(const FoldProblem& problem, Body body) {
   const DType dtype = problem.input.dtype;
   if (problem.kind == FoldKind::LogSumExp) {
@@ -86,7 +87,8 @@ void with_peak_fold(const FoldProblem& problem, Body body) {
   with_key_type(dtype, [&]<class Key>(Key) {
     const ElementSink<Key> sink{static_cast<Key*>(problem.values), problem.indices,
                                 KeyCodec<Key>(dtype)};
-    body(fold_of<Key>(problem, Extremum<Key>(dtype, problem.kind == FoldKind::Min), sink));
+    using Value = std::conditional_t<(sizeof(Key) < sizeof(Narrowest)), Narrowest, Key>;
+    body(fold_of<Key>(problem, Extremum<Key, Value>(dtype, problem.kind == FoldKind::Min), sink));
   });
 }
 

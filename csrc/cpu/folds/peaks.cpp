@@ -5,7 +5,7 @@
 namespace thops::cpu::THOPS_ISA {
 
 void fold_peaks(const FoldProblem& problem) {
-  with_peak_fold(problem, [&](const auto& fold) { run_fold(fold); });
+  with_peak_fold<int16_t>(problem, [&](const auto& fold) { run_fold(fold); });
 }
 
 }  // namespace thops::cpu::THOPS_ISA

@@ -7,13 +7,13 @@ namespace {
 template <class Key>
 struct LongestRuns {
   Vector<Key> keys = broadcast(kMaxKey<Key>);
-  Vector<Key> lengths{};
+  Vector<Ordinal<Key>> lengths{};
 };
 
 template <bool IgnoreLargest, class Key>
 LongestRuns<Key> longest_runs(const Vector<Key>* sorted, int64_t length) {
   LongestRuns<Key> best;
-  Vector<Key> run{};
+  Vector<Ordinal<Key>> run{};
   Vector<Key> previous = sorted[0];
   for (int64_t i = 0; i < length; ++i) {
     const Vector<Key> key = sorted[i];
@@ -31,17 +31,17 @@ LongestRuns<Key> longest_runs(const Vector<Key>* sorted, int64_t length) {
 template <class Key>
 void mode_by_lanes(const ModeTask<Key>& task) {
   const int64_t length = task.input.plan.length;
-  parallel_lane_groups<Key>(task.input.plan, /*results_per_slice=*/1, [&](auto for_each_group) {
+  const SliceMemory<Key> memory(task.input);
+  parallel_lane_groups(memory, /*results_per_slice=*/1, [&](auto for_each_group) {
     LaneSorter<Key> sorter(task.input);
     for_each_group([&](const LaneGroup<Key>& group) {
       const Vector<Key>* sorted = sorter.sort(group);
       const LongestRuns<Key> best = task.ignore_nan ? longest_runs<true, Key>(sorted, length)
                                                     : longest_runs<false, Key>(sorted, length);
-      const Vector<Key> first = sorter.first_index_of(best.keys);
-      for (int lane = 0; lane < group.count; ++lane) {
-        task.write(group.at[lane], {static_cast<uint32_t>(best.lengths[lane]), best.keys[lane]},
-                   first[lane]);
-      }
+      const Vector<Ordinal<Key>> first = sorter.first_index_of(best.keys);
+      group.write_vector(task.values, group.bits_at(task.input.codec, first, best.keys));
+      group.write_vector(task.indices, first);
+      if (task.counts != nullptr) group.write_vector(task.counts, best.lengths);
     });
   });
 }

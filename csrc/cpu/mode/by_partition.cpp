@@ -1,16 +1,22 @@
+// A sample of a long slice gives splitters, and the keys between two of them are a bucket. Each
+// chunk of the slice is cut into one piece per bucket, and each bucket is then collected and
+// sorted, all in cache. A key frequent enough to swell a bucket is almost surely a splitter, and
+// only counted.
 #include <algorithm>
 #include <atomic>
 
-#include "cpu/mode/count_table.h"
+#include "cpu/mode/run_finder.h"
 #include "cpu/mode/strategies.h"
+#include "cpu/primitives/vector_sort.h"
 
 namespace thops::cpu::THOPS_ISA {
 namespace {
 
-// A bucket's table then fills L1, unless that takes more buckets than there can be write streams.
-constexpr int64_t kBucketKeys = 1024;
-constexpr int64_t kMaxBuckets = 1024;
-constexpr int64_t kMaxHotSlots = 1024;
+constexpr int64_t kChunkLength = 1 << 15;
+constexpr int64_t kBucketLength = 1 << 14;
+// With more, the pieces would be shorter than a few cache lines.
+constexpr int64_t kMaxBuckets = 512;
+constexpr int64_t kSamplesPerBucket = 16;
 
 template <class Key>
 class PartitionCounter {
@@ -18,143 +24,109 @@ class PartitionCounter {
   explicit PartitionCounter(const ModeTask<Key>& task)
       : task_(task),
         parts_(task.input.plan.length),
-        split_{static_cast<uint32_t>(lesser(ceil_div(parts_.row_length, kBucketKeys), kMaxBuckets)),
-               static_cast<uint32_t>(lesser(ceil_pow2(parts_.row_length / 256), kMaxHotSlots))},
-        hot_keys_(split_.hot_slots),
-        counts_(parts_.count * split_.bins()),
-        bucket_starts_(split_.buckets + 1) {}
+        chunks_(round_up(ceil_div(parts_.row_length, kChunkLength), parts_.count)),
+        buckets_(lesser(ceil_pow2(greater(parts_.row_length / kBucketLength, 4 * parts_.count)),
+                        kMaxBuckets)),
+        splitters_(buckets_ * kSamplesPerBucket),
+        copies_(parts_.count * buckets_),
+        piece_starts_(chunks_ * (buckets_ + 1)),
+        pieces_(parts_.row_length) {}
 
   Tally<Key> best_of(const Row<Key>& row) {
-    sample_hot_keys(row);
-    count_bins(row);
-    const Tally<Key> hot = best_hot_key();
-    if (lay_out_buckets() < hot.count) return hot;
-    scatter(row);
-    return best_of_buckets(hot);
-  }
-
- private:
-  uint32_t* counts_of(int64_t part) const { return counts_.data() + part * split_.bins(); }
-
-  // Calls visit(keys, bins, count) on batches of elements [begin, end) of the row.
-  template <class Visit>
-  THOPS_INLINE void for_each_binned(const Row<Key>& row, int64_t begin, int64_t end,
-                                    Visit visit) const {
-    const KeySplit split = split_;
-    const Key* hot_keys = hot_keys_.data();
-    for_each_key_batch(task_.input.codec, row.bits, begin, end, [&](const Key* keys, int count) {
-      alignas(64) uint32_t bins[kKeyBatch];
-      // KeySplit::bin, in steps that vectorise.
-      alignas(64) Key rivals[kKeyBatch];
-      for (int i = 0; i < count; ++i) bins[i] = split.hot_slot(keys[i]);
-      for (int i = 0; i < count; ++i) rivals[i] = hot_keys[bins[i]];
-      for (int i = 0; i < count; ++i) {
-        const uint32_t if_hot = -static_cast<uint32_t>(rivals[i] == keys[i]);
-        bins[i] = ((split.buckets + bins[i]) & if_hot) | (split.bucket(keys[i]) & ~if_hot);
-      }
-      visit(keys, static_cast<const uint32_t*>(bins), count);
-    });
-  }
-
-  void sample_hot_keys(const Row<Key>& row) {
-    std::fill_n(hot_keys_.data(), split_.hot_slots, 0);
-    for (uint32_t i = 0; i < split_.samples(); ++i) {
-      const Key key = task_.input.codec.encode(row.bits[sample_position(i, row.length)]);
-      hot_keys_[split_.hot_slot(key)] = key;
-    }
-  }
-
-  void count_bins(const Row<Key>& row) {
-    parts_.for_each([&](int64_t part, int64_t begin, int64_t end) {
-      uint32_t* counts = counts_of(part);
-      std::fill_n(counts, split_.bins(), 0);
-      for_each_binned(row, begin, end, [&](const Key*, const uint32_t* bins, int count) {
-        for_each_address(bins, count,
-                         [&](int, uint32_t bin) THOPS_INLINE_LAMBDA { ++counts[bin]; });
-      });
-    });
-  }
-
-  Tally<Key> best_hot_key() const {
+    choose_splitters(row);
+    parts_.for_each([&](int64_t part, int64_t, int64_t) { cut_chunks(row, part); });
     Tally<Key> best;
-    for (uint32_t slot = 0; slot < split_.hot_slots; ++slot) {
+    for (int64_t i = 0; i < splitter_count_; ++i) {
       uint32_t count = 0;
-      for (int64_t part = 0; part < parts_.count; ++part)
-        count += counts_of(part)[split_.buckets + slot];
-      task_.consider(best, hot_keys_[slot], count);
+      for (int64_t part = 0; part < parts_.count; ++part) count += copies_[part * buckets_ + i];
+      task_.consider(best, splitters_[i], count);
     }
+
+    const Buffer<Tally<Key>> results(parts_.count);
+    std::atomic<int64_t> next_bucket = 0;
+    parts_.for_each([&](int64_t part, int64_t, int64_t) {
+      Tally<Key> own = best;
+      Buffer<Key> keys;
+      for (int64_t bucket = 0; (bucket = next_bucket++) <= splitter_count_;)
+        search_bucket(bucket, keys, own);
+      results[part] = own;
+    });
+    for (int64_t part = 0; part < parts_.count; ++part) best = better_tally(best, results[part]);
     return best;
   }
 
-  // Turns each part's bucket counts into write positions, and returns the largest bucket's size.
-  uint32_t lay_out_buckets() {
-    uint32_t position = 0;
-    uint32_t largest = 0;
-    for (uint32_t bucket = 0; bucket < split_.buckets; ++bucket) {
-      bucket_starts_[bucket] = position;
-      for (int64_t part = 0; part < parts_.count; ++part) {
-        position += std::exchange(counts_of(part)[bucket], position);
-      }
-      largest = greater(largest, position - bucket_starts_[bucket]);
+ private:
+  int64_t chunk_start(int64_t chunk) const { return chunk * parts_.row_length / chunks_; }
+  uint32_t* piece_starts(int64_t chunk) const {
+    return piece_starts_.data() + chunk * (buckets_ + 1);
+  }
+
+  void choose_splitters(const Row<Key>& row) {
+    Key* keys = splitters_.data();
+    const int64_t samples = buckets_ * kSamplesPerBucket;
+    for (uint32_t i = 0; i < samples; ++i)
+      keys[i] = task_.input.codec.encode(row.bits[sample_position(i, row.length)]);
+    sort_vectors(keys, samples / kLanes<Key>);
+    for (int64_t i = 1; i < buckets_; ++i) keys[i - 1] = keys[i * kSamplesPerBucket];
+    splitter_count_ = std::unique(keys, keys + buckets_ - 1) - keys;
+  }
+
+  void cut_chunks(const Row<Key>& row, int64_t part) const {
+    uint32_t* copies = copies_.data() + part * buckets_;
+    std::fill_n(copies, splitter_count_, 0);
+    const int64_t room = round_up(ceil_div(row.length, chunks_) + kPartitionSlack, kLanes<Key>);
+    const Buffer<Key> keys(2 * room);
+    const int64_t share = chunks_ / parts_.count;
+    for (int64_t chunk = part * share; chunk < (part + 1) * share; ++chunk) {
+      const int64_t start = chunk_start(chunk);
+      const int64_t count = chunk_start(chunk + 1) - start;
+      encode_wide(task_.input.codec, row.bits + start, count, keys.data());
+      uint32_t* starts = piece_starts(chunk);
+      starts[0] = static_cast<uint32_t>(start);
+      cut(keys.data(), keys.data() + room, count, 0, splitter_count_, starts, copies);
     }
-    bucket_starts_[split_.buckets] = position;
-    return largest;
   }
 
-  void scatter(const Row<Key>& row) {
-    // Hot keys go, without a branch, to a spare cache line of their thread's.
-    constexpr int64_t kLine = 64 / sizeof(Key);
-    const int64_t total = bucket_starts_[split_.buckets];
-    scattered_.reserve(row.length + parts_.count * kLine);
-    parts_.for_each([&](int64_t part, int64_t begin, int64_t end) {
-      const uint32_t buckets = split_.buckets;
-      Key* cursors[kMaxBuckets + 1];
-      for (uint32_t i = 0; i < buckets; ++i) cursors[i] = scattered_.data() + counts_of(part)[i];
-      cursors[buckets] = scattered_.data() + total + part * kLine;
-      for_each_binned(row, begin, end, [&](const Key* keys, const uint32_t* bins, int count) {
-        Key* targets[kKeyBatch];
-        for_each_address(bins, count, [&](int i, uint32_t bin) THOPS_INLINE_LAMBDA {
-          Key*& cursor = cursors[lesser(bin, buckets)];
-          __builtin_prefetch(cursor + kLine, 1);
-          targets[i] = std::exchange(cursor, cursor + (bin < buckets));
-        });
-        for_each_address(targets, count,
-                         [&](int i, Key* target) THOPS_INLINE_LAMBDA { *target = keys[i]; });
-      });
-    });
+  // The keys belong to the buckets from `first` to `last`. Their pieces are stored in that order.
+  void cut(Key* keys, Key* spare, int64_t count, int64_t first, int64_t last, uint32_t* starts,
+           uint32_t* copies) const {
+    while (first < last) {
+      const int64_t middle = (first + last) / 2;
+      const Sides sides = partition(keys, spare, count, splitters_[middle]);
+      copies[middle] += count - sides.smaller - sides.larger;
+      cut(keys, spare + sides.larger, sides.smaller, first, middle, starts, copies);
+      std::swap(keys, spare);
+      count = sides.larger;
+      first = middle + 1;
+    }
+    std::copy_n(keys, count, pieces_.data() + starts[first]);
+    starts[first + 1] = starts[first] + count;
   }
 
-  Tally<Key> best_of_buckets(Tally<Key> hot) const {
-    const Buffer<Tally<Key>> results(parts_.count);
-    std::atomic<uint32_t> next_bucket = 0;
-    parts_.for_each([&](int64_t part, int64_t, int64_t) {
-      CountTable<Key> table(task_);
-      Tally<Key> best = hot;
-      for (uint32_t bucket = 0; (bucket = next_bucket++) < split_.buckets;) {
-        const Key* keys = scattered_.data() + bucket_starts_[bucket];
-        const int64_t size = bucket_starts_[bucket + 1] - bucket_starts_[bucket];
-        if (size == 0 || size < best.count) continue;
-        // A bucket far above the mean is swollen by repeats, not by more keys.
-        const int64_t distinct = lesser(size, parts_.row_length / split_.buckets);
-        best = better_tally(best, table.best_of(size, distinct, [&](auto add) {
-          for (int64_t i = 0; i < size; i += kKeyBatch) {
-            add(keys + i, static_cast<int>(lesser<int64_t>(kKeyBatch, size - i)));
-          }
-        }));
-      }
-      results[part] = best;
-    });
-    for (int64_t part = 0; part < parts_.count; ++part) hot = better_tally(hot, results[part]);
-    return hot;
+  void search_bucket(int64_t bucket, Buffer<Key>& keys, Tally<Key>& best) const {
+    int64_t count = 0;
+    for (int64_t chunk = 0; chunk < chunks_; ++chunk)
+      count += piece_starts(chunk)[bucket + 1] - piece_starts(chunk)[bucket];
+    if (count < best.count) return;
+    const int64_t room = round_up(count + kPartitionSlack, kLanes<Key>);
+    keys.reserve(2 * room);
+    Key* end = keys.data();
+    for (int64_t chunk = 0; chunk < chunks_; ++chunk) {
+      const uint32_t* starts = piece_starts(chunk) + bucket;
+      end = std::copy(pieces_.data() + starts[0], pieces_.data() + starts[1], end);
+    }
+    find_longest_run(keys.data(), keys.data() + room, count, ignored_key(task_), best);
   }
 
   const ModeTask<Key>& task_;
   RowParts parts_;
-  KeySplit split_;
-  Buffer<Key> hot_keys_;
-  Buffer<uint32_t> counts_;  // by part, then by bin
-  Buffer<uint32_t> bucket_starts_;
-  Buffer<Key> scattered_;
+  int64_t chunks_;
+  int64_t buckets_;  // at most; equal splitters leave fewer
+  int64_t splitter_count_ = 0;
+  Buffer<Key> splitters_;
+  Buffer<uint32_t> copies_;        // of each splitter, by part
+  Buffer<uint32_t> piece_starts_;  // by chunk, then by bucket
+  Buffer<Key> pieces_;
 };
 
 }  // namespace

@@ -9,15 +9,20 @@ namespace thops::cpu::THOPS_ISA {
 template <class Key>
 void mode_by_lanes(const ModeTask<Key>& task);
 
+// Counts only the few keys that a sample shows. Returns false, and leaves the results to be written
+// again, if there are many or if they do not settle every slice.
+template <class Key>
+bool mode_by_labels(const ModeTask<Key>& task);
+
 // One counter per possible key. For 1- and 2-byte keys.
 template <class Key>
 void mode_by_counting(const ModeTask<Key>& task);
 
-// One hash table per slice.
+// A quicksort of each slice, which should fit in cache.
 template <class Key>
-void mode_by_hashing(const ModeTask<Key>& task);
+void mode_by_quicksort(const ModeTask<Key>& task);
 
-// Splits a slice into buckets whose hash tables fit in cache.
+// Splits a slice into buckets that fit in cache, and sorts those.
 template <class Key>
 void mode_by_partition(const ModeTask<Key>& task);
 

@@ -8,8 +8,6 @@
 // Copies that are too short to be worth a call to memcpy.
 namespace thops::cpu::THOPS_ISA {
 
-inline constexpr int kCacheLineBytes = 64;
-
 // `count` is from Bytes to twice that: two moves, which may overlap.
 template <int Bytes>
 THOPS_INLINE void copy_both_ends(std::byte* target, const std::byte* source, int64_t count) {

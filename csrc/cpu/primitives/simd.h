@@ -10,6 +10,7 @@
 #include <arm_neon.h>
 #endif
 
+#include "core/base/arithmetic.h"
 #include "core/base/portability.h"
 #include "core/base/unroll.h"
 
@@ -60,6 +61,15 @@ THOPS_INLINE Vector<T> broadcast(T value) {
   return value - Vector<T>{};  // subtracting keeps the sign of -0.0
 }
 
+// 0, 1, 2 and so on.
+template <class T>
+THOPS_INLINE Vector<T> lane_numbers() {
+  return []<int... Lane>(std::integer_sequence<int, Lane...>) THOPS_INLINE_LAMBDA {
+    return Vector<T>{static_cast<T>(Lane)...};
+  }
+  (std::make_integer_sequence<int, kLanes<T>>{});
+}
+
 // The given lanes of a and b, where those of b are numbered after those of a.
 template <int... Lane, class V>
 THOPS_INLINE V shuffle(V a, V b) {
@@ -68,6 +78,24 @@ THOPS_INLINE V shuffle(V a, V b) {
 #else
   return __builtin_shuffle(a, b, decltype(a < b){Lane...});
 #endif
+}
+
+// Lane i of the result is lane i ^ Distance.
+template <int Distance, class V>
+THOPS_INLINE V swap_lanes(V vector) {
+  return [&]<int... Lane>(std::integer_sequence<int, Lane...>) THOPS_INLINE_LAMBDA {
+    return shuffle<(Lane ^ Distance)...>(vector, vector);
+  }
+  (std::make_integer_sequence<int, sizeof(V) / sizeof(vector[0])>{});
+}
+
+template <class V>
+THOPS_INLINE auto smallest_lane(V vector) {
+  constexpr int kCount = sizeof(V) / sizeof(vector[0]);
+  unroll<ceil_log2(kCount)>([&](auto step) THOPS_INLINE_LAMBDA {
+    vector = lesser(vector, swap_lanes<(kCount / 2 >> step)>(vector));
+  });
+  return vector[0];
 }
 
 // Whether any lane of a comparison's result is set.
@@ -88,27 +116,17 @@ THOPS_INLINE bool any_lane(V mask) {
 #endif
 }
 
-// Bit i is set if lane i of a comparison's result is.
-template <class V>
-THOPS_INLINE uint64_t lane_bits(V mask) {
-  constexpr size_t kWidth = sizeof(mask[0]);
-  static_assert(kWidth == 4 || kWidth == 8);
-#if defined(__AVX512F__)
-  return kWidth == 4 ? _mm512_movepi32_mask(__m512i(mask)) : _mm512_movepi64_mask(__m512i(mask));
-#elif defined(__AVX2__)
-  return kWidth == 4 ? _mm256_movemask_ps(__m256(mask)) : _mm256_movemask_pd(__m256d(mask));
-#elif defined(__SSE2__)
-  return kWidth == 4 ? _mm_movemask_ps(__m128(mask)) : _mm_movemask_pd(__m128d(mask));
-#elif defined(__aarch64__)
-  return kWidth == 4 ? vaddvq_u32(uint32x4_t(mask) & uint32x4_t{1, 2, 4, 8})
-                     : vaddvq_u64(uint64x2_t(mask) & uint64x2_t{1, 2});
-#else
-  uint64_t bits = 0;
-  for (size_t lane = 0; lane < sizeof(V) / kWidth; ++lane)
-    bits |= uint64_t{mask[lane] != 0} << lane;
-  return bits;
-#endif
+inline constexpr int kCacheLineBytes = 64;
+
+// Asks for the line `bytes` past an address, which need not be valid. It goes to L2, where it does
+// not crowd out what is being worked on.
+THOPS_INLINE void prefetch(const void* address, int64_t bytes) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer may not leave its array
+  __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(address) + bytes), 0, 2);
 }
+
+// How far ahead of a sequential read to prefetch. The hardware stops at the end of each page.
+inline constexpr int kPrefetchBytes = 4096;
 
 // Calls visit(i, addresses[i]) for i below `count`, for loops that store to those addresses.
 // Virtual machines often forbid a load to pass a store whose address is still unknown. Loading the

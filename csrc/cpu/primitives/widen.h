@@ -62,6 +62,8 @@ THOPS_INLINE Vector<Value> load_widened(const Element* source) {
   if constexpr (std::is_same_v<Value, Element>) {
     return load(source);
 #ifdef THOPS_WIDEST
+  } else if constexpr (std::is_same_v<Value, int16_t>) {
+    return Result(THOPS_WIDEST(cvtepi8_epi16)(load_register<kBytes>(source)));
   } else if constexpr (std::is_same_v<Element, uint8_t>) {
     return Result(THOPS_WIDEST(cvtepu8_epi32)(load_register<kBytes>(source)));
   } else if constexpr (std::is_same_v<Element, int8_t>) {
@@ -90,6 +92,8 @@ THOPS_INLINE Vector<Value> load_widened(const Element* source) {
     return THOPS_WIDEST(cvtps_pd)(wanted);
   }
 #elif defined(__aarch64__)
+  } else if constexpr (std::is_same_v<Value, int16_t>) {
+    return vmovl_s8(vld1_s8(source));
   } else if constexpr (std::is_same_v<Value, double>) {
     return vcvt_f64_f32(vget_low_f32(widen_register<Element>(load_register<kBytes>(source))));
   } else {

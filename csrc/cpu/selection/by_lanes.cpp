@@ -1,8 +1,68 @@
+#include <algorithm>
+
+#include "cpu/primitives/narrow.h"
 #include "cpu/primitives/slices/lane_sorter.h"
+#include "cpu/primitives/widen.h"
 #include "cpu/selection/strategies.h"
 
 namespace thops::cpu::THOPS_ISA {
 namespace {
+
+// The numbers that keys stand for.
+template <class Key>
+THOPS_INLINE void to_doubles(const SelectTask<Key>& task, Vector<Key> keys, double* numbers) {
+  alignas(64) Key bits[kLanes<Key>];
+  store(bits, decode_lanes(task.input.codec, keys));
+  const auto widen = [&]<class Element>(Element) THOPS_INLINE_LAMBDA {
+    for (int i = 0; i < kLanes<Key>; i += kLanes<double>)
+      store(numbers + i, load_widened<double>(reinterpret_cast<const Element*>(bits) + i));
+  };
+  if constexpr (sizeof(Key) == 2) {
+    if (task.dtype == DType::Float16) return widen(Float16{});
+    if (task.dtype == DType::BFloat16) return widen(BFloat16{});
+  } else if constexpr (sizeof(Key) > 2) {
+    if (is_floating(task.dtype))
+      return widen(std::conditional_t<sizeof(Key) == 4, float, double>{});
+  }
+  if (is_unsigned(task.dtype)) {
+    for (int i = 0; i < kLanes<Key>; ++i) numbers[i] = static_cast<Ordinal<Key>>(bits[i]);
+  } else {
+    for (int i = 0; i < kLanes<Key>; ++i) numbers[i] = static_cast<double>(bits[i]);
+  }
+}
+
+// SelectTask::write for a quantile's value, in every lane. The lanes' weights are in `weights`.
+template <class Key>
+void write_quantiles(const SelectTask<Key>& task, const LaneGroup<Key>& group, int64_t place,
+                     Vector<Key> keys, Vector<Key> next_keys, const double* weights) {
+  alignas(64) double values[kLanes<Key>];
+  alignas(64) double highs[kLanes<Key>];
+  to_doubles(task, keys, values);
+  to_doubles(task, next_keys, highs);
+  for (int i = 0; i < kLanes<Key>; i += kLanes<double>) {
+    const Vector<double> low = load(values + i);
+    const Vector<double> high = load(highs + i);
+    const Vector<double> weight = load(weights + i);
+    const Vector<double> gap = high - low;
+    const Vector<double> near = weight < 0.5 ? low + weight * gap : high - (1 - weight) * gap;
+    const Vector<double> far = low * (1 - weight) + high * weight;
+    store(values + i, low == high ? low : gap == INFINITY ? far : near);
+  }
+  if (sizeof(Key) == 8 || !is_floating(task.dtype))
+    return group.write(static_cast<double*>(task.values) + place, values);
+  if constexpr (sizeof(Key) == 4) group.write(static_cast<float*>(task.values) + place, values);
+  if constexpr (sizeof(Key) == 2) {
+    alignas(64) float floats[kLanes<Key>];
+    alignas(64) Key halves[kLanes<Key>];
+    for (int i = 0; i < kLanes<Key>; ++i) floats[i] = static_cast<float>(values[i]);
+    for (int i = 0; i < kLanes<Key>; i += kLanes<float>) {
+      task.dtype == DType::Float16
+          ? store_rounded(reinterpret_cast<Float16*>(halves + i), load(floats + i))
+          : store_rounded(reinterpret_cast<BFloat16*>(halves + i), load(floats + i));
+    }
+    group.write(static_cast<Key*>(task.values) + place, halves);
+  }
+}
 
 template <class Key>
 void select_in_group(const SelectTask<Key>& task, const LaneGroup<Key>& group,
@@ -13,119 +73,55 @@ void select_in_group(const SelectTask<Key>& task, const LaneGroup<Key>& group,
        task.counts_nans() && i >= 0 && any_lane(sorted[i] == kMaxKey<Key>); --i) {
     nans -= sorted[i] == kMaxKey<Key>;
   }
-  const bool has_nans = any_lane(nans != 0);
+  const uint64_t lanes_with_nans = lanes_less(Vector<Key>{}, nans) & first_bits(group.count());
 
   for (int64_t number = 0; number < task.targets(); ++number) {
     const Target usual = task.target(number, 0);
-    const auto target_of = [&](int lane) {
-      return has_nans ? task.target(number, nans[lane]) : usual;
-    };
     Vector<Key> keys = sorted[usual.rank];
     Vector<Key> next_keys = sorted[usual.next_rank()];
-    for (int lane = 0; has_nans && lane < group.count; ++lane) {
-      keys[lane] = sorted[target_of(lane).rank][lane];
-      next_keys[lane] = sorted[target_of(lane).next_rank()][lane];
+    alignas(64) double weights[kLanes<Key>];
+    if (task.rule == RankRule::Quantiles) std::fill_n(weights, kLanes<Key>, usual.weight);
+    if (lanes_with_nans != 0) {
+      alignas(64) Key lanes[2][kLanes<Key>];
+      store(lanes[0], keys);
+      store(lanes[1], next_keys);
+      for_each_bit(lanes_with_nans, [&](int lane) THOPS_INLINE_LAMBDA {
+        const Target target = task.target(number, nans[lane]);
+        lanes[0][lane] = sorted[target.rank][lane];
+        lanes[1][lane] = sorted[target.next_rank()][lane];
+        weights[lane] = target.weight;
+      });
+      keys = load(lanes[0]);
+      next_keys = load(lanes[1]);
     }
-    const Vector<Key> indices = task.indices ? sorter.first_index_of(keys) : Vector<Key>{};
-    const Vector<Key> next_indices =
-        task.quantiles.next_indices ? sorter.first_index_of(next_keys) : Vector<Key>{};
-    for (int lane = 0; lane < group.count; ++lane) {
-      task.write(group.at[lane], number, target_of(lane),
+
+    const int64_t place = number * task.input.plan.slices;
+    if (task.indices == nullptr) {
+      write_quantiles(task, group, place, keys, next_keys, weights);
+      continue;
+    }
+    const auto indices = sorter.first_index_of(keys);
+    if (task.rule != RankRule::Quantiles) {
+      group.write_vector(static_cast<Key*>(task.values),
+                         group.bits_at(task.input.codec, indices, keys));
+      group.write_vector(task.indices, indices);
+      continue;
+    }
+    const auto next_indices = sorter.first_index_of(next_keys);
+    for (int lane = 0; lane < group.count(); ++lane) {
+      task.write(group.at(lane), number, nans[lane] == 0 ? usual : task.target(number, nans[lane]),
                  {keys[lane], static_cast<uint32_t>(indices[lane])},
                  {next_keys[lane], static_cast<uint32_t>(next_indices[lane])});
     }
   }
 }
 
-// Takes each lane's smallest key left, k times over.
-template <class Key>
-THOPS_INLINE void topk_by_taking(const TopKTask<Key>& task, const LaneGroup<Key>& group,
-                                 Vector<Key>* keys) {
-  using V = Vector<Key>;
-  const int length = static_cast<int>(task.input.length());
-  V positions[kMaxLaneTopKLength];
-  for (int i = 0; i < length; ++i) positions[i] = broadcast(static_cast<Key>(i));
-
-  // An element that is taken gets the largest key, and a position that loses every tie.
-  const V largest = broadcast(kMaxKey<Key>);
-  V taken = largest;
-  for (uint32_t rank = 0; rank < task.k; ++rank) {
-    V smallest = largest;
-    for (int i = 0; i < length; ++i) {
-      const auto is_taken = positions[i] == taken;
-      positions[i] = is_taken ? largest : positions[i];
-      keys[i] = is_taken ? largest : keys[i];
-      smallest = lesser(smallest, keys[i]);
-    }
-    taken = largest;
-    for (int i = 0; i < length; ++i)
-      taken = lesser(taken, keys[i] == smallest ? positions[i] : largest);
-    for (int lane = 0; lane < group.count; ++lane)
-      task.write(group.at[lane], rank, smallest[lane], taken[lane]);
-  }
-}
-
-// Ranks every key by counting those that go before it, which costs the same for any k. Slices
-// have at least four keys.
-template <class Key>
-THOPS_INLINE void topk_by_ranking(const TopKTask<Key>& task, const LaneGroup<Key>& group,
-                                  const Vector<Key>* keys) {
-  using V = Vector<Key>;
-  const int length = static_cast<int>(task.input.length());
-  alignas(64) Key ranks[kMaxLaneTopKLength][kLanes<Key>];
-  // Several at once, as each count is a chain of additions that wait for one another.
-  constexpr int kAtOnce = 4;
-  for (int next = 0; next < length; next += kAtOnce) {
-    const int first = lesser(next, length - kAtOnce);
-    V rank[kAtOnce] = {};
-    const auto count_those = [&](int begin, int end, auto goes_before) THOPS_INLINE_LAMBDA {
-      for (int other = begin; other < end; ++other) {
-        unroll<kAtOnce>([&](auto i) THOPS_INLINE_LAMBDA {
-          rank[i] = goes_before(keys[other], keys[first + i]) ? rank[i] + 1 : rank[i];
-        });
-      }
-    };
-    count_those(0, first, [](V a, V b) THOPS_INLINE_LAMBDA { return a <= b; });
-    count_those(first, length, [](V a, V b) THOPS_INLINE_LAMBDA { return a < b; });
-    unroll<kAtOnce>([&](auto i) THOPS_INLINE_LAMBDA {
-      for (int other = first; other < first + i; ++other)
-        rank[i] = keys[other] == keys[first + i] ? rank[i] + 1 : rank[i];
-      store(ranks[first + i], rank[i]);
-    });
-  }
-  uint8_t positions[kMaxLaneTopKLength][kLanes<Key>];
-  for (int i = 0; i < length; ++i) {
-    for_each_address(ranks[i], kLanes<Key>, [&](int lane, Key rank) THOPS_INLINE_LAMBDA {
-      positions[rank][lane] = static_cast<uint8_t>(i);
-    });
-  }
-  for (uint32_t rank = 0; rank < task.k; ++rank) {
-    alignas(64) Key chosen[kLanes<Key>];
-    for (int lane = 0; lane < kLanes<Key>; ++lane) chosen[lane] = keys[positions[rank][lane]][lane];
-    for (int lane = 0; lane < group.count; ++lane)
-      task.write(group.at[lane], rank, chosen[lane], positions[rank][lane]);
-  }
-}
-
-template <class Key>
-THOPS_INLINE void topk_of_group(const TopKTask<Key>& task, const LaneGroup<Key>& group) {
-  Vector<Key> keys[kMaxLaneTopKLength];
-  const KeyCodec<Key> codec = task.input.codec;
-  group.for_each_position(task.input.plan, task.input.data,
-                          [&](int64_t position, Vector<Key> bits)
-                              THOPS_INLINE_LAMBDA { keys[position] = codec.encode(bits); });
-  if constexpr (sizeof(Key) > 1) {
-    if (task.k > passes_worth_ranking<Key>(task.input.length()))
-      return topk_by_ranking(task, group, keys);
-  }
-  topk_by_taking(task, group, keys);
-}
-
 }  // namespace
 
 template <class Key>
 void select_by_lanes(const SelectTask<Key>& task) {
-  parallel_lane_groups<Key>(task.input.plan, task.targets(), [&](auto for_each_group) {
+  const SliceMemory<Key> memory(task.input);
+  parallel_lane_groups(memory, task.targets(), [&](auto for_each_group) {
     // A copy, which the compiler can see that the results do not overwrite
     const SelectTask<Key> mine = task;
     LaneSorter<Key> sorter(task.input);
@@ -133,17 +129,7 @@ void select_by_lanes(const SelectTask<Key>& task) {
   });
 }
 
-template <class Key>
-void select_by_lanes(const TopKTask<Key>& task) {
-  parallel_lane_groups<Key>(task.input.plan, task.k, [&](auto for_each_group) {
-    const TopKTask<Key> mine = task;
-    for_each_group([&](const LaneGroup<Key>& group) { topk_of_group(mine, group); });
-  });
-}
-
-#define THOPS_INSTANTIATE(Key)                           \
-  template void select_by_lanes(const SelectTask<Key>&); \
-  template void select_by_lanes(const TopKTask<Key>&);
+#define THOPS_INSTANTIATE(Key) template void select_by_lanes(const SelectTask<Key>&);
 THOPS_FOR_EACH_KEY_TYPE(THOPS_INSTANTIATE)
 
 }  // namespace thops::cpu::THOPS_ISA

@@ -1,6 +1,7 @@
 #include "core/base/arithmetic.h"
 #include "core/tuning/routing.h"
-#include "cpu/primitives/simd.h"
+#include "cpu/primitives/slices/lane_group.h"
+#include "cpu/primitives/slices/rows.h"
 #include "cpu/runtime/kernels.h"
 #include "cpu/selection/strategies.h"
 
@@ -8,35 +9,33 @@ namespace thops::cpu::THOPS_ISA {
 namespace {
 
 constexpr int64_t kMaxSortedLength = 4096;
-constexpr int64_t kMinLengthToCountBytes = 512;
-// Below this the counters would be larger than the row.
-constexpr int64_t kMinLengthToCount16BitKeys = 1 << 17;
 
-// Sorting costs about log2(length)^2 per vector, however few of its lanes hold a slice. Quickselect
-// costs a constant per element, and about as much as 200 elements more per slice and target.
+// Costs are in cycles for a slice, as measured with AVX-512. A group of lanes costs the same
+// however few of them hold a slice.
 template <class Key>
 bool sorting_wins(const SelectTask<Key>& task) {
   const SlicePlan& plan = task.input.plan;
   const int64_t log_length = ceil_log2(plan.length);
-  const int64_t lanes_used = lesser<int64_t>(plan.slices, kLanes<Key>);
-  // Quickselect would first have to transpose interleaved slices.
-  const int64_t effort = 2 + ceil_log2(task.targets()) + plan.interleaved();
-  const int64_t quickselect_cost =
-      effort * (plan.length + 200 * task.targets()) * 32 / kLanes<int32_t>;
-  return log_length * log_length * plan.length <= quickselect_cost * lanes_used;
+  const int64_t sorting =
+      log_length * log_length * plan.length / 2 / lesser<int64_t>(plan.slices, kLanes<Key>);
+  const int64_t per_vector = 14 * (1 + ceil_log2(task.targets())) + 6 * plan.interleaved();
+  return sorting <= per_vector * plan.length / kLanes<Key> + 550 * task.targets();
 }
 
-// A row costs about as much as 200 elements of one pass.
 template <class Key>
 bool lanes_win(const TopKTask<Key>& task) {
   const SlicePlan& plan = task.input.plan;
-  const int64_t passes = lesser<int64_t>(task.k, passes_worth_ranking<Key>(plan.length));
-  return passes <= 200 * lesser<int64_t>(plan.slices, kLanes<Key>) / plan.length;
+  const int64_t passes = 4 * plan.length * task.k / lesser<int64_t>(plan.slices, kLanes<Key>);
+  return passes <= (sizeof(Key) == 8 ? 350 : 500) + 5 * task.k;
 }
 
+// A bracket keeps too much of a slice that is not many times longer than its sample. Narrow keys
+// are searched faster, and have more of them in a line to pick out.
 template <class Key>
-bool counting_wins(int64_t length) {
-  return length >= (sizeof(Key) == 1 ? kMinLengthToCountBytes : kMinLengthToCount16BitKeys);
+bool is_worth_a_bracket(const SlicePlan& plan) {
+  if (plan.stride != 1) return plan.length >= (sizeof(Key) <= 2 ? 1 << 16 : 1 << 14);
+  if (plan.slices < 2 * available_threads() && plan.length >= 2 * kMinSplitRowLength) return true;
+  return plan.length >= (sizeof(Key) == 1 ? 1 << 19 : sizeof(Key) == 2 ? 1 << 16 : 1 << 15);
 }
 
 }  // namespace
@@ -44,21 +43,24 @@ bool counting_wins(int64_t length) {
 void select(const SelectProblem& problem) {
   with_key_type(problem.input.dtype, [&]<class Key>(Key) {
     const SelectTask<Key> task(problem);
-    const int64_t length = task.input.plan.length;
+    const SlicePlan& plan = task.input.plan;
+    constexpr bool kIsNarrow = sizeof(Key) <= 2;
     route({
         {.name = "cpu/select/lanes",
-         .fits = length <= lesser<int64_t>(kMaxSortedLength, kMaxKey<Key>),
+         .fits = plan.length <= lesser(kMaxSortedLength, kMaxLaneLength<Key>),
          .pays = sorting_wins(task),
          .run = [&] { select_by_lanes(task); }},
         {.name = "cpu/select/counting",
-         .fits = sizeof(Key) <= 2,
-         .pays = counting_wins<Key>(length),
-         .run = [&] { select_by_rows(task, RowMethod::Counting); }},
-        {.name = "cpu/select/bracket",
-         .fits = length > kMaxCopiedRowLength,
-         .run = [&] { select_by_rows(task, RowMethod::Bracket); }},
-        {.name = "cpu/select/quickselect",
-         .run = [&] { select_by_rows(task, RowMethod::Quickselect); }},
+         .fits = kIsNarrow && task.indices == nullptr,
+         .pays = task.targets() > 2 && plan.length >= (sizeof(Key) == 1 ? 512 : 1 << 15),
+         .run =
+             [&] {
+               if constexpr (kIsNarrow) select_by_counting(task);
+             }},
+        {.name = "cpu/select/rows",
+         .pays = !is_worth_a_bracket<Key>(plan),
+         .run = [&] { select_by_rows(task); }},
+        {.name = "cpu/select/bracket", .run = [&] { select_by_bracket(task); }},
     });
   });
 }
@@ -66,21 +68,17 @@ void select(const SelectProblem& problem) {
 void topk(const TopKProblem& problem) {
   with_key_type(problem.input.dtype, [&]<class Key>(Key) {
     const TopKTask<Key> task(problem);
-    const int64_t length = task.input.plan.length;
+    const SlicePlan& plan = task.input.plan;
     route({
         {.name = "cpu/topk/lanes",
-         .fits = length <= kMaxLaneTopKLength,
+         .fits = plan.length <= kMaxLaneTopKLength,
          .pays = lanes_win(task),
-         .run = [&] { select_by_lanes(task); }},
-        {.name = "cpu/topk/counting",
-         .fits = sizeof(Key) <= 2,
-         .pays = counting_wins<Key>(length),
-         .run = [&] { select_by_rows(task, RowMethod::Counting); }},
-        {.name = "cpu/topk/bracket",
-         .fits = length > kMaxCopiedRowLength,
-         .run = [&] { select_by_rows(task, RowMethod::Bracket); }},
-        {.name = "cpu/topk/quickselect",
-         .run = [&] { select_by_rows(task, RowMethod::Quickselect); }},
+         .run = [&] { topk_by_lanes(task); }},
+        {.name = "cpu/topk/rows",
+         .pays = rows_fit_in_cache<Key>(plan) ||
+                 plan.length < lesser<int64_t>(128 * int64_t{task.k}, 2 * kMinSplitRowLength),
+         .run = [&] { topk_by_rows(task); }},
+        {.name = "cpu/topk/panels", .run = [&] { topk_by_panels(task); }},
     });
   });
 }

@@ -1,41 +1,39 @@
 #pragma once
 
 #include <span>
-#include <utility>
 
-#include "cpu/primitives/slices/key_counts.h"
-#include "cpu/primitives/slices/rows.h"
-#include "cpu/selection/quickselect.h"
-#include "cpu/selection/strategies.h"
+#include "core/selection/select.h"
+#include "cpu/primitives/row_sorter.h"
 
 namespace thops::cpu::THOPS_ISA {
 
-// Finds keys by rank in one row after another, reusing its buffers.
+// Finds keys by rank in one array after another, which should fit in cache. It reuses its buffers.
 template <class Key>
 class RowSelector {
  public:
-  using Wide = WideKey<Key>;
+  explicit RowSelector(KeyCodec<Key> codec) : codec_(codec) {}
 
-  RowSelector(KeyCodec<Key> codec, RowMethod method) : codec_(codec), method_(method) {}
+  // Takes the elements for the next find(). Returns how many have the largest key.
+  uint32_t take(const Key* bits, int64_t count);
 
-  // Sets found[i] to the key at ranks[i], which ascend. Returns how many keys are the largest, if
-  // asked to count them.
-  uint32_t select(const Row<Key>& row, std::span<const uint32_t> ranks, bool count_largest,
-                  Wide* found);
+  // Sets found[i] to the key at rank ranks[i] - first_rank. The ranks ascend.
+  void find(std::span<const uint32_t> ranks, int64_t first_rank, bool wants_indices,
+            Found<Key>* found);
+
+  // Room for `count` keys that the caller then writes, for the next key_at().
+  Key* make_room(int64_t count);
+  Key key_at(uint32_t rank);
 
  private:
-  uint32_t select_by_counting(const Row<Key>& row, std::span<const uint32_t> ranks, Wide* found);
-  uint32_t select_in_copy(const Row<Key>& row, std::span<const uint32_t> ranks, bool count_largest,
-                          Wide* found);
-  uint32_t select_in_bracket(const Row<Key>& row, std::span<const uint32_t> ranks, Wide* found);
-  std::pair<Wide, Wide> sample_bracket(const Row<Key>& row, std::span<const uint32_t> ranks,
-                                       double margin);
+  void find_keys(std::span<const uint32_t> ranks, int64_t first_rank, Key* found);
 
   KeyCodec<Key> codec_;
-  RowMethod method_;
-  Buffer<Wide> keys_;
-  Buffer<Wide> spare_;
-  KeyCounts<std::conditional_t<sizeof(Key) <= 2, Key, int8_t>> counts_;
+  const Key* bits_ = nullptr;
+  int64_t count_ = 0;
+  Buffer<Key> keys_;
+  Buffer<Key> spare_;
+  Buffer<Key> found_;
+  RowSorter<Key> sorter_;
 };
 
 }  // namespace thops::cpu::THOPS_ISA

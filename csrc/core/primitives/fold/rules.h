@@ -18,7 +18,8 @@
 //   state(sum, peak, start)  the leaf's State, which merge(earlier, later) combines with others
 //   conclude(state, length, anchor, put)   calls put with the slice's result
 //
-// A fold that uses the peak does not depend on the order, and may be cut into smaller leaves.
+// A fold that uses the peak does not depend on the order, and may be cut into other leaves. If it
+// kPicksPeak, its only term is the position of the first peak, which an engine may find otherwise.
 // If kMayOverflow and a leaf's sum is not finite, the engine adds that leaf again with its prepared
 // elements times kShrink, and takes its State from state_after_overflow(shrunk).
 namespace thops {
@@ -29,6 +30,7 @@ struct RuleBase {
   using Value = ValueType;
   static constexpr int kTerms = TermCount;
   static constexpr bool kUsesPeak = false;
+  static constexpr bool kPicksPeak = false;
   static constexpr bool kUsesAnchor = false;
   static constexpr bool kMayOverflow = false;
   static constexpr Value kPadding = 0;
@@ -234,7 +236,7 @@ struct LogSumExp : RuleBase<Value, 2> {
 
   template <class Put>
   THOPS_INLINE void conclude(State total, int64_t, AnchorOf<Value>, Put put) const {
-    put(total.peak + std::log1p(total.rest));
+    put(total.peak + log_of_one_plus(total.rest));
   }
 };
 
@@ -246,6 +248,7 @@ struct Extremum : RuleBase<Value> {
     int64_t index;
   };
   static constexpr bool kUsesPeak = true;
+  static constexpr bool kPicksPeak = true;
   static constexpr Value kPadding = kMinKey<Value>;  // it can tie, but never comes first
 
   KeyCodec<Value> codec;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "cpu/primitives/fold/row_leaf.h"
 
 namespace thops::cpu::THOPS_ISA {
@@ -7,137 +9,320 @@ namespace thops::cpu::THOPS_ISA {
 // Runs of a row long enough for the hardware prefetchers. A fold that reads its leaf twice takes
 // shorter ones, to find them in L2 the second time.
 template <class Fold>
-inline constexpr int kMaxColumns = (Fold::kUsesPeak ? 2048 : 8192) / sizeof(typename Fold::Value);
+inline constexpr int kMaxColumns = Fold::kPicksPeak ? 1024
+                                                    : lesser<int>((Fold::kUsesPeak ? 2048 : 8192) /
+                                                                      sizeof(typename Fold::Value),
+                                                                  2048);
+
+// A fold that depends on the order of its additions must keep to leaves of kLeafLength.
+template <class Fold>
+inline constexpr bool kHasFixedLeaves =
+    !Fold::kUsesPeak && !std::is_integral_v<typename Fold::Value>;
 
 // Folds the same leaf of adjacent slices, the columns of a matrix, one in each vector lane.
+//
+// A matrix too narrow for that is seen as a wider one, with `stacked` of its rows in each: a power
+// of two. Folding that in halves, and then its own columns, gives the same order of additions.
 template <class Fold>
 class ColumnLeaf {
   using Element = typename Fold::Element;
   using Value = typename Fold::Value;
+  using State = typename Fold::State;
   using V = Vector<Value>;
   using Sums = Terms<V, Fold::kTerms>;
   static constexpr int kWidth = kLanes<Value>;
-  static constexpr int kMaxVectors = kMaxColumns<Fold> / kWidth;
+  static constexpr int kRoom = kMaxColumns<Fold> + kWidth;
 
  public:
-  // There are at least as many `columns` as lanes. `at` is the first's.
-  ColumnLeaf(const Fold& fold, SliceOffsets at, int columns)
+  // The wider matrix has at least as many columns as lanes. `at` is the first slice's.
+  ColumnLeaf(const Fold& fold, SliceOffsets at, int slices, int stacked)
       : fold_(fold),
         first_(fold.source.data + at.input),
-        columns_(columns),
-        vectors_(static_cast<int>(ceil_div(columns, kWidth))) {
+        slices_(slices),
+        stacked_(stacked),
+        columns_(slices * stacked),
+        vectors_(static_cast<int>(ceil_div(columns_, kWidth))) {
     if constexpr (Fold::kUsesAnchor) {
       const int64_t output_stride = fold.plan().batch[0].output_stride;
-      for (int column = 0; column < columns; ++column) {
-        const auto anchor = fold.anchor({at.input + column, at.output + column * output_stride});
-        scales_[column] = anchor.scale;
-        centers_[column] = anchor.center;
+      for (int slice = 0; slice < slices; ++slice) {
+        const auto anchor = fold.anchor({at.input + slice, at.output + slice * output_stride});
+        scales_[slice] = anchor.scale;
+        centers_[slice] = anchor.center;
+      }
+      for (int column = slices; column < columns_; ++column) {
+        scales_[column] = scales_[column - slices];
+        centers_[column] = centers_[column - slices];
       }
     }
   }
 
-  void states(int64_t start, int count, typename Fold::State* results) {
-    count_ = count;
-    for (int row = 0; row < count; ++row) rows_[row] = first_ + fold_.source.offset_of(start + row);
-    if constexpr (Fold::kUsesPeak) find_peaks();
-    Sums sums[kMaxVectors];
-    add_rows<false>(0, 1, sums, nullptr);
+  static int64_t length(int stacked) { return kLeafLength * (kHasFixedLeaves<Fold> ? 1 : stacked); }
 
-    alignas(64) Value parts[Fold::kTerms][kMaxColumns<Fold>];
-    for (int v = 0; v < vectors_; ++v) {
-      for (int i = 0; i < Fold::kTerms; ++i) store(parts[i] + column_of(v), sums[v].part[i]);
+  // The states of positions [start, start + count) of the slices.
+  void states(int64_t start, int count, State* results) {
+    find_rows(start, count);
+    if constexpr (Fold::kPicksPeak) {
+      pick_peaks();
+    } else if constexpr (Fold::kUsesPeak) {
+      add_beside_peaks();
+    } else {
+      add_rows<false>();
     }
-    for (int column = 0; column < columns_; ++column) {
-      Terms<Value, Fold::kTerms> total;
-      for (int i = 0; i < Fold::kTerms; ++i) total.part[i] = parts[i][column];
-      results[column] = Fold::state(total, Fold::kUsesPeak ? peaks_[column] : Value{}, start);
-    }
+    if (stacked_ > 1 && !kHasFixedLeaves<Fold>) return merge_stacked(start, results);
+    add_stacked();
+    for (int slice = 0; slice < slices_; ++slice) results[slice] = state_of(slice, start);
     if constexpr (Fold::kMayOverflow) {
-      decltype(V{} != 0) is_lost{};
-      for (int v = 0; v < vectors_; ++v) is_lost |= sums[v].part[0] * 0 != 0;
-      if (any_lane(is_lost)) add_overflowed_again(parts[0], results);
+      int lost = 0;
+      for (int slice = 0; slice < slices_; ++slice) lost += totals_[0][slice] * 0 != 0;
+      if (lost > 0) add_overflowed_again(results);
     }
   }
 
  private:
-  static constexpr int kRowsPerPass = 4;  // measured: 8 and 16 streams at once are no faster
+  static constexpr int kRowsPerPass = 8;
 
   // The last vector overlaps the one before instead of running past the end.
   THOPS_INLINE int column_of(int vector) const {
     return lesser(vector * kWidth, columns_ - kWidth);
   }
 
-  THOPS_INLINE V prepared(const Element* row, int column) const {
+  THOPS_INLINE V prepared(const Fold& fold, const Element* row, int column) const {
     AnchorOf<V> anchor{};
     if constexpr (Fold::kUsesAnchor) anchor = {load(scales_ + column), load(centers_ + column)};
-    return fold_.prepare(load_widened<Value>(row + column), anchor);
+    return fold.prepare(load_widened<Value>(row + column), anchor);
   }
 
-  __attribute__((noinline)) void add_overflowed_again(const Value* totals,
-                                                      typename Fold::State* results) const {
-    Sums sums[kMaxVectors];
-    add_rows<true>(0, 1, sums, nullptr);
-    alignas(64) Value shrunk[kMaxColumns<Fold>];
-    for (int v = 0; v < vectors_; ++v) store(shrunk + column_of(v), sums[v].part[0]);
-    for (int column = 0; column < columns_; ++column) {
-      if (!std::isfinite(totals[column]))
-        results[column] = Fold::state_after_overflow(shrunk[column]);
-    }
+  THOPS_INLINE Sums totals_at(int column) const {
+    Sums sums;
+    for (int i = 0; i < Fold::kTerms; ++i) sums.part[i] = load(totals_[i] + column);
+    return sums;
   }
 
-  void find_peaks() {
-    for (int v = 0; v < vectors_; ++v) store(peaks_ + column_of(v), broadcast(Fold::kPadding));
-    for (int base = 0; base < count_; base += kRowsPerPass) {
-      const int end = lesser(base + kRowsPerPass, count_);
-      for (int v = 0; v < vectors_; ++v) {
-        const int column = column_of(v);
-        V peak = load(peaks_ + column);
-        for (int row = base; row < end; ++row) peak = greater(peak, prepared(rows_[row], column));
-        store(peaks_ + column, peak);
-      }
-    }
+  THOPS_INLINE void set_totals(int column, Sums sums) {
+    for (int i = 0; i < Fold::kTerms; ++i) store(totals_[i] + column, sums.part[i]);
   }
 
-  // Adds rows first, first + step, ... Folding in halves adds the even ones of these to the odd
-  // ones last, so this recursion gives its order while it reads whole rows.
-  // Sets `sums` to that plus `earlier`, if given, which may be the same array.
-  template <bool Shrinks>
-  void add_rows(int first, int step, Sums* sums, const Sums* earlier) const {
-    if (first + kRowsPerPass * step < count_) {
-      Sums spare[kMaxVectors];
-      Sums* own = earlier == nullptr ? sums : spare;
-      add_rows<Shrinks>(first, 2 * step, own, nullptr);
-      add_rows<Shrinks>(first + step, 2 * step, own, own);
-      for (int v = 0; earlier != nullptr && v < vectors_; ++v)
-        sums[v] = Fold::add(earlier[v], own[v]);
-      return;
+  THOPS_INLINE State state_of(int column, int64_t start) const {
+    Terms<Value, Fold::kTerms> total;
+    for (int i = 0; i < Fold::kTerms; ++i) total.part[i] = totals_[i][column];
+    return Fold::state(total, Fold::kUsesPeak ? peaks_[column] : Value{}, start);
+  }
+
+  void find_rows(int64_t start, int count) {
+    const auto& source = fold_.source;
+    whole_rows_ = stacked_ == 1 ? count : count >> std::countr_zero<unsigned>(stacked_);
+    const int64_t step = source.plan.stride * stacked_;
+    if (source.has_one_stride()) {
+      const Element* first = first_ + start * source.plan.stride;
+      for (int row = 0; row < whole_rows_; ++row) rows_[row] = first + row * step;
+    } else {
+      for (int row = 0; row < count; ++row) rows_[row] = first_ + source.offset_of(start + row);
     }
-    const Element* rows[kRowsPerPass];
-    for (int i = 0; i < kRowsPerPass; ++i)
-      rows[i] = first + i * step < count_ ? rows_[first + i * step] : nullptr;
-    const int vectors = vectors_;
-    for (int v = 0; v < vectors; ++v) {
+    row_bytes_ = step * sizeof(Element);
+    is_dense_ = step == columns_ && source.has_one_stride();
+
+    // A row that the leaf fills only in part is kept prepared, with padding after its end.
+    const int rest = (count - whole_rows_ * stacked_) * slices_;
+    has_partial_row_ = rest > 0;
+    if (!has_partial_row_) return;
+    Element copy[kRoom];
+    std::copy_n(first_ + start * source.plan.stride + whole_rows_ * step, rest, copy);
+    std::fill(copy + rest, copy + columns_, Element{});
+    for (int v = 0; v < vectors_; ++v) {
       const int column = column_of(v);
-      const V peak = Fold::kUsesPeak ? load(peaks_ + column) : V{};
-      const Sums sum = add_in_halves<Fold, kRowsPerPass>([&](int i) THOPS_INLINE_LAMBDA {
-        if (rows[i] == nullptr)
-          return Fold::term(broadcast(Fold::kPadding), peak, broadcast<Value>(kLeafLength));
-        return Fold::term(shrunk_if<Fold, Shrinks>(prepared(rows[i], column)), peak,
-                          broadcast<Value>(first + i * step));
+      store(partial_row_ + column, lane_numbers<Value>() + Value(column) < Value(rest)
+                                       ? prepared(fold_, copy, column)
+                                       : broadcast(Fold::kPadding));
+    }
+  }
+
+  // How far to prefetch while the rows are read from first to last.
+  int64_t bytes_ahead() const {
+    if (is_dense_) return greater<int64_t>(kPrefetchBytes, kRowsPerPass * row_bytes_);
+    return whole_rows_ <= 2 * kRowsPerPass ? 1024 : kRowsPerPass * row_bytes_;
+  }
+
+  // Calls visit(column, first_row, end_row) for each vector of columns of a few rows at a time.
+  template <class Visit>
+  THOPS_INLINE void for_each_block(Visit visit) const {
+    const int rows = whole_rows_;
+    const int vectors = vectors_;
+    for (int first = 0; first < rows; first += kRowsPerPass) {
+      for (int v = 0; v < vectors; ++v)
+        visit(column_of(v), first, lesser(first + kRowsPerPass, rows));
+    }
+  }
+
+  void start_peaks() {
+    for (int v = 0; v < vectors_; ++v) {
+      store(peaks_ + column_of(v), broadcast(Fold::kPadding));
+      set_totals(column_of(v), {});
+    }
+  }
+
+  // The only term is the row of the first peak.
+  void pick_peaks() {
+    const Fold fold = fold_;
+    const int64_t ahead = bytes_ahead();
+    start_peaks();
+    const auto consider = [&](int column, int first, int end, auto key_at) THOPS_INLINE_LAMBDA {
+      V peak = load(peaks_ + column);
+      V place = load(totals_[0] + column);
+      V number = broadcast<Value>(first);
+      for (int row = first; row < end; ++row, number += 1) {
+        const V key = key_at(row);
+        place = key > peak ? number : place;
+        peak = greater(peak, key);
+      }
+      store(peaks_ + column, peak);
+      store(totals_[0] + column, place);
+    };
+    for_each_block([&](int column, int first, int end) THOPS_INLINE_LAMBDA {
+      consider(column, first, end, [&](int row) THOPS_INLINE_LAMBDA {
+        prefetch(rows_[row] + column, ahead);
+        return prepared(fold, rows_[row], column);
       });
-      sums[v] = earlier == nullptr ? sum : Fold::add(earlier[v], sum);
+    });
+    for (int v = 0; has_partial_row_ && v < vectors_; ++v) {
+      consider(column_of(v), whole_rows_, whole_rows_ + 1,
+               [&](int) THOPS_INLINE_LAMBDA { return load(partial_row_ + column_of(v)); });
+    }
+  }
+
+  void add_beside_peaks() {
+    const Fold fold = fold_;
+    const int64_t ahead = bytes_ahead();
+    start_peaks();
+    if (has_partial_row_) std::copy_n(partial_row_, columns_, peaks_);
+    for_each_block([&](int column, int first, int end) THOPS_INLINE_LAMBDA {
+      V peak = load(peaks_ + column);
+      for (int row = first; row < end; ++row) {
+        prefetch(rows_[row] + column, ahead);
+        peak = greater(peak, prepared(fold, rows_[row], column));
+      }
+      store(peaks_ + column, peak);
+    });
+
+    // Memory would be idle during the terms, so they fetch the leaf or the tile that comes next.
+    const bool is_followed = is_dense_ || fold.plan().length > kLeafLength;
+    const int64_t next = is_followed ? whole_rows_ * row_bytes_ : columns_ * sizeof(Element);
+    Sums sums[kRoom / kWidth];
+    for (int v = 0; v < vectors_; ++v) {
+      const int column = column_of(v);
+      sums[v] = has_partial_row_
+                    ? Fold::term(load(partial_row_ + column), load(peaks_ + column), V{})
+                    : Sums{};
+    }
+    for_each_block([&](int column, int first, int end) THOPS_INLINE_LAMBDA {
+      const V peak = load(peaks_ + column);
+      Sums block{};
+      for (int row = first; row < end; ++row) {
+        prefetch(rows_[row] + column, next);
+        block = Fold::add(block, Fold::term(prepared(fold, rows_[row], column), peak, V{}));
+      }
+      Sums& total = sums[ceil_div(column, kWidth)];
+      total = Fold::add(total, block);
+    });
+    for (int v = 0; v < vectors_; ++v) set_totals(column_of(v), sums[v]);
+  }
+
+  // Folding in halves first joins rows that lie half a leaf apart. So each pass takes eight that
+  // are evenly spread, and the passes, in bit-reversed order, are added as a tree of neighbours.
+  template <bool Shrinks>
+  void add_rows() {
+    const Fold fold = fold_;
+    const int rows = whole_rows_ + has_partial_row_;
+    const int passes = greater<int>(std::bit_ceil<unsigned>(rows) / kRowsPerPass, 1);
+    const int vectors = vectors_;
+    const int64_t leaf_bytes = rows * row_bytes_;
+    Sums subtrees[ceil_log2(kLeafLength / kRowsPerPass)][kRoom / kWidth];
+    for (int pass = 0, first = 0; pass < passes; ++pass) {
+      int next = first;
+      for (int bit = passes / 2; bit > 0 && ((next ^= bit) & bit) == 0;) bit /= 2;
+      const int64_t ahead =
+          is_dense_ && leaf_bytes <= 128 << 10 ? greater<int64_t>(leaf_bytes, kPrefetchBytes)
+          : passes <= 2                        ? 1024
+                        : (pass + 1 == passes ? rows - first : next - first) * row_bytes_;
+      const Element* sources[kRowsPerPass];
+      int whole = 0;
+      unroll<kRowsPerPass>([&](auto i) THOPS_INLINE_LAMBDA {
+        const bool is_whole = first + i * passes < whole_rows_;
+        sources[i] = is_whole ? rows_[first + i * passes] : nullptr;
+        whole += is_whole;
+      });
+      const int partial = has_partial_row_ && first + whole * passes == whole_rows_ ? whole : -1;
+      const int level = std::countr_one<unsigned>(pass);
+      for (int v = 0; v < vectors; ++v) {
+        const int column = column_of(v);
+        Sums sum = add_in_halves<Fold, kRowsPerPass>([&](int i) THOPS_INLINE_LAMBDA {
+          V x = broadcast(Fold::kPadding);
+          if (i < whole) {
+            prefetch(sources[i] + column, ahead);
+            x = prepared(fold, sources[i], column);
+          } else if (i == partial) {
+            x = load(partial_row_ + column);
+          }
+          return Fold::term(shrunk_if<Fold, Shrinks>(x), V{}, V{});
+        });
+        for (int lower = 0; lower < level; ++lower) sum = Fold::add(subtrees[lower][v], sum);
+        pass + 1 == passes ? set_totals(column, sum) : void(subtrees[level][v] = sum);
+      }
+      first = next;
+    }
+  }
+
+  // Lanes past the half that is kept add stale values, which nothing reads afterwards.
+  void add_stacked() {
+    if (stacked_ == 1) return;
+    set_totals(columns_, {});
+    for (int half = columns_ / 2; half >= slices_; half /= 2) {
+      for (int column = 0; column < half; column += kWidth)
+        set_totals(column, Fold::add(totals_at(column), totals_at(half + column)));
+    }
+  }
+
+  void merge_stacked(int64_t start, State* results) const {
+    for (int slice = 0; slice < slices_; ++slice) {
+      const auto stacked_state = [&](int i) THOPS_INLINE_LAMBDA {
+        const int column = i * slices_ + slice;
+        if constexpr (Fold::kPicksPeak)
+          return Fold::state({}, peaks_[column],
+                             start + int64_t{totals_[0][column]} * stacked_ + i);
+        return state_of(column, start);
+      };
+      State state = stacked_state(0);
+      for (int i = 1; i < stacked_; ++i) state = Fold::merge(state, stacked_state(i));
+      results[slice] = state;
+    }
+  }
+
+  __attribute__((noinline)) void add_overflowed_again(State* results) {
+    Value first_try[kMaxColumns<Fold>];
+    std::copy_n(totals_[0], slices_, first_try);
+    add_rows<true>();
+    add_stacked();
+    for (int slice = 0; slice < slices_; ++slice) {
+      if (!std::isfinite(first_try[slice]))
+        results[slice] = Fold::state_after_overflow(totals_[0][slice]);
     }
   }
 
   const Fold& fold_;
   const Element* first_;
+  int slices_;
+  int stacked_;
   int columns_;
   int vectors_;
-  int count_ = 0;
+  int whole_rows_ = 0;
+  bool has_partial_row_ = false;
+  bool is_dense_ = false;
+  int64_t row_bytes_ = 0;
   const Element* rows_[kLeafLength];
-  alignas(64) Value peaks_[kMaxColumns<Fold>];
-  alignas(64) Value scales_[kMaxColumns<Fold>];
-  alignas(64) Value centers_[kMaxColumns<Fold>];
+  alignas(64) Value totals_[Fold::kTerms][kRoom];
+  alignas(64) Value peaks_[kRoom];
+  alignas(64) Value partial_row_[kRoom];
+  alignas(64) Value scales_[kRoom];
+  alignas(64) Value centers_[kRoom];
 };
 
 }  // namespace thops::cpu::THOPS_ISA

@@ -9,17 +9,11 @@
 // Folds one leaf of one slice, with the vector lanes along the slice.
 namespace thops::cpu::THOPS_ISA {
 
-template <int Distance, class V, int... Lane>
-THOPS_INLINE V swap_lanes(V vector, std::integer_sequence<int, Lane...>) {
-  return shuffle<(Lane ^ Distance)...>(vector, vector);
-}
-
 // Folds the lanes in halves; `combine(x, swap)` merges x with swap(x).
 template <int Lanes, int Distance = Lanes / 2, class T, class Combine>
 THOPS_INLINE T fold_lanes(T value, Combine combine) {
-  value = combine(value, [](auto vector) THOPS_INLINE_LAMBDA {
-    return swap_lanes<Distance>(vector, std::make_integer_sequence<int, Lanes>{});
-  });
+  value =
+      combine(value, [](auto vector) THOPS_INLINE_LAMBDA { return swap_lanes<Distance>(vector); });
   if constexpr (Distance == 1) {
     return value;
   } else {
@@ -64,24 +58,20 @@ class RowLeaf {
                                     AnchorOf<Value> anchor) {
     const AnchorOf<V> anchors{broadcast(anchor.scale), broadcast(anchor.center)};
     const V padding = broadcast(Fold::kPadding);
-    V lane_numbers;
-    for (int lane = 0; lane < kWidth; ++lane) lane_numbers[lane] = lane;
+    V positions = lane_numbers<Value>();
 
     const int whole = count / kWidth;
     const int vectors = static_cast<int>(ceil_div(count, kWidth));
     V tail = padding;
     if (whole < vectors) {
       const int rest = count % kWidth;
-      tail = lane_numbers < Value(rest)
+      tail = positions < Value(rest)
                  ? shrunk_if<Fold, Shrinks>(
                        fold.prepare(load_widened<Value>(elements + whole * kWidth, rest), anchors))
                  : padding;
     }
     const auto prepared = [&](int i) THOPS_INLINE_LAMBDA {
-      // With more than an addition per vector, the core no longer runs far enough ahead by itself.
-      if (Fold::kUsesPeak || Fold::kUsesAnchor) {
-        __builtin_prefetch(reinterpret_cast<const char*>(elements + i * kWidth) + 4096);
-      }
+      prefetch(elements + i * kWidth, kPrefetchBytes);
       return shrunk_if<Fold, Shrinks>(
           fold.prepare(load_widened<Value>(elements + i * kWidth), anchors));
     };
@@ -94,9 +84,9 @@ class RowLeaf {
       for (int i = 0; i < whole; ++i) peak = greater(peak, kept[i] = prepared(i));
       peak = fold_lanes<kWidth>(
           peak, [](V x, auto swap) THOPS_INLINE_LAMBDA { return greater(x, swap(x)); });
-      sums = Fold::term(tail, peak, lane_numbers + Value(whole * kWidth));
-      for (int i = 0; i < whole; ++i, lane_numbers += kWidth) {
-        sums = Fold::add(sums, Fold::term(kept[i], peak, lane_numbers));
+      sums = Fold::term(tail, peak, positions + Value(whole * kWidth));
+      for (int i = 0; i < whole; ++i, positions += kWidth) {
+        sums = Fold::add(sums, Fold::term(kept[i], peak, positions));
       }
     } else if (whole >= 8 && std::has_single_bit(static_cast<unsigned>(count))) {
       sums = add_vectors(

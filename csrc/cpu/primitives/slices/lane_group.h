@@ -1,70 +1,91 @@
 #pragma once
 
-#include "core/strides/slice_input.h"
-#include "cpu/primitives/register_transpose.h"
+#include "cpu/primitives/decode.h"
 #include "cpu/primitives/slices/slice_cursor.h"
+#include "cpu/primitives/slices/slice_memory.h"
 #include "cpu/runtime/host.h"
 
 namespace thops::cpu::THOPS_ISA {
 
-// As many slices as a vector has lanes, one in each. Lanes past `count` hold filler.
+// Positions and counts in a lane are unsigned, and as wide as its keys.
+template <class Key>
+using Ordinal = std::make_unsigned_t<Key>;
+
+template <class Key>
+inline constexpr int64_t kMaxLaneLength = sizeof(Key) == 1 ? 255 : 65'535;
+
+// As many slices as a vector has lanes, one in each. Lanes past count() hold filler.
 template <class T>
-struct LaneGroup {
-  int count;
-  bool adjacent;  // whether one vector load reads the same position of all slices
-  SliceOffsets at[kLanes<T>];
+class LaneGroup {
+ public:
+  LaneGroup(const SliceMemory<T>& memory, SliceCursor& cursor, int64_t slices_left);
 
-  LaneGroup(SliceCursor& cursor, int64_t slices_left)
-      : count(static_cast<int>(lesser<int64_t>(slices_left, kLanes<T>))), adjacent(true) {
-    for (int lane = 0; lane < kLanes<T>; ++lane) {
-      at[lane] = lane < count ? cursor.next() : at[lane - 1];
-      adjacent &= at[lane].input == at[0].input + lane;
-    }
+  int count() const { return count_; }
+  SliceOffsets at(int lane) const { return {inputs_[lane], outputs_[lane]}; }
+
+  // Sets columns[i * pitch] to the elements at position i, in order. Each may overwrite the next
+  // vector.
+  void read(Vector<T>* columns, int64_t pitch) const;
+
+  // The same, as keys.
+  THOPS_INLINE void read_keys(KeyCodec<T> codec, Vector<T>* keys) const {
+    read(keys, 1);
+    const int64_t length = memory_.plan.length;
+    for (int64_t i = 0; i < length; ++i) keys[i] = codec.encode(keys[i]);
   }
 
-  // Calls visit(position, elements) for every position; for a few it may do so twice.
-  template <class Visit>
-  THOPS_INLINE void for_each_position(const SlicePlan& plan, const T* data, Visit visit) const {
-    const int64_t length = plan.length;
-    const int64_t stride = plan.stride;
-    if (adjacent) {
-      const T* source = data + at[0].input;
-      for (int64_t i = 0; i < length; ++i, source += stride) {
-        // Hardware prefetchers do not follow strides that cross pages.
-        __builtin_prefetch(reinterpret_cast<const char*>(source) + 2 * 64, 0, 2);
-        visit(i, load(source));
-      }
-    } else if (stride == 1 && length >= kCellLanes<T>) {
-      for (int64_t next = 0; next < length; next += kCellLanes<T>) {
-        const int64_t start = lesser(next, length - kCellLanes<T>);
-        Vector<T> columns[kCellLanes<T>];
-        load_transposed<T>(
-            [&](int lane) THOPS_INLINE_LAMBDA { return data + at[lane].input + start; }, columns);
-        unroll<kCellLanes<T>>([&](auto i) THOPS_INLINE_LAMBDA { visit(start + i, columns[i]); });
-      }
+  // The original bits of each lane's element at `positions`, whose key is in `keys`.
+  THOPS_INLINE Vector<T> bits_at(KeyCodec<T> codec, Vector<Ordinal<T>> positions,
+                                 Vector<T> keys) const {
+    return restore_bits(codec, keys, count_, [&](int lane) THOPS_INLINE_LAMBDA {
+      return memory_.data[inputs_[lane] + positions[lane] * memory_.plan.stride];
+    });
+  }
+
+  // Stores each lane at its slice's place in `results`.
+  template <class Result, class Lane>
+  THOPS_INLINE void write(Result* __restrict results, const Lane* lanes) const {
+    if (has_adjacent_outputs_) {
+      results += outputs_[0];
+      // With several results for each slice, these are more streams than the hardware follows.
+      for (int bytes = 0; bytes < int{kLanes<T> * sizeof(Result)}; bytes += kCacheLineBytes)
+        prefetch(results + 2 * kLanes<T>, bytes);
+      for (int lane = 0; lane < kLanes<T>; ++lane) results[lane] = lanes[lane];
     } else {
-      // Gathering a batch first lets the narrow stores retire before the vector loads need them.
-      constexpr int kBatch = 32;
-      alignas(64) T batch[kBatch][kLanes<T>];
-      for (int64_t start = 0; start < length; start += kBatch) {
-        const int64_t size = lesser<int64_t>(kBatch, length - start);
-        for (int64_t i = 0; i < size; ++i) {
-          const T* source = data + (start + i) * stride;
-          store(batch[i], Vector<T>{});
-          for (int lane = 0; lane < count; ++lane) batch[i][lane] = source[at[lane].input];
-        }
-        for (int64_t i = 0; i < size; ++i) visit(start + i, load(batch[i]));
-      }
+      const int count = lesser(count_, kLanes<T>);
+      for (int lane = 0; lane < count; ++lane) results[outputs_[lane]] = lanes[lane];
     }
   }
+
+  template <class Result, class V>
+  THOPS_INLINE void write_vector(Result* results, V vector) const {
+    alignas(64) std::remove_cvref_t<decltype(vector[0])> lanes[kLanes<T>];
+    store(lanes, vector);
+    write(results, lanes);
+  }
+
+ private:
+  void read_runs(Vector<T>* columns, int64_t pitch) const;
+  void read_transposed(Vector<T>* columns, int64_t pitch) const;
+  void read_one_by_one(Vector<T>* columns, int64_t pitch) const;
+
+  const SliceMemory<T>& memory_;
+  int count_;
+  int runs_ = 0;
+  bool has_adjacent_outputs_;
+  uint8_t first_lanes_[kLanes<T>];  // of each run
+  // These are filled by whole vectors, the last of which may pass the last lane.
+  alignas(64) int64_t inputs_[kLanes<T> + kLanes<int64_t>];
+  alignas(64) int64_t outputs_[kLanes<T> + kLanes<int64_t>];
 };
 
 // Splits the slices between threads. Each calls body(for_each_group) once, so that it can set up
 // its buffers, and for_each_group(visit) then calls visit(group) on that thread's LaneGroups.
 template <class T, class Body>
-void parallel_lane_groups(const SlicePlan& plan, int64_t results_per_slice, const Body& body) {
-  // Results are written one by one, and so are most of the work for short slices.
-  constexpr int64_t kElementsPerResult = 8;
+void parallel_lane_groups(const SliceMemory<T>& memory, int64_t results_per_slice,
+                          const Body& body) {
+  constexpr int64_t kElementsPerResult = 4;
+  const SlicePlan& plan = memory.plan;
   const int64_t groups = ceil_div(plan.slices, kLanes<T>);
   const int64_t slice_cost = plan.length + kElementsPerResult * results_per_slice;
   const int64_t grain = grain_for(slice_cost * kLanes<T>, /*elements_per_thread=*/8192);
@@ -72,7 +93,7 @@ void parallel_lane_groups(const SlicePlan& plan, int64_t results_per_slice, cons
     body([&](auto visit) {
       SliceCursor cursor(plan, begin * kLanes<T>);
       for (int64_t group = begin; group < end; ++group) {
-        visit(LaneGroup<T>(cursor, plan.slices - group * kLanes<T>));
+        visit(LaneGroup<T>(memory, cursor, plan.slices - group * kLanes<T>));
       }
     });
   });

@@ -13,6 +13,14 @@ constexpr int kLogBlock = ceil_log2(kBlock);
 // apart, which must not outnumber the ways of a cache set.
 constexpr int kMaxStagesPerPass = 3;
 
+template <int Count, class V>
+void sort_in_registers(const V* source, V* target) {
+  V held[Count];
+  unroll<Count>([&](auto i) THOPS_INLINE_LAMBDA { held[i] = source[i()]; });
+  sort_registers(held);
+  unroll<Count>([&](auto i) THOPS_INLINE_LAMBDA { target[i()] = held[i]; });
+}
+
 // A bitonic merge sort in the form whose comparators all point the same way. Wires past the end
 // would hold the largest key and never change, so one spare vector stands for all of them and work
 // that lies wholly past the end is skipped: the cost grows smoothly between powers of two.
@@ -23,20 +31,12 @@ struct BitonicSort {
   int64_t length;  // a multiple of kBlock; wires[length] is the spare
 
   void sort(int64_t first, int log_size) const {
-    if (log_size == kLogBlock) return sort_block(first);
+    if (log_size == kLogBlock) return sort_in_registers<kBlock>(source + first, wires + first);
     const int64_t middle = first + (int64_t{1} << (log_size - 1));
     sort(first, log_size - 1);
     if (middle >= length) return;
     sort(middle, log_size - 1);
     merge<true>(first, log_size);
-  }
-
-  void sort_block(int64_t first) const {
-    V block[kBlock];
-    unroll<kBlock>([&](auto i) THOPS_INLINE_LAMBDA { block[i] = source[first + i]; });
-    sort_registers(block);
-    V* target = wires + first;
-    unroll<kBlock>([&](auto i) THOPS_INLINE_LAMBDA { target[i()] = block[i]; });
   }
 
   void clean_block(int64_t first) const {
@@ -95,33 +95,37 @@ struct BitonicSort {
 
 template <class Key>
 LaneSorter<Key>::LaneSorter(const KeyedSlices<Key>& input)
-    : input_(input),
-      padded_length_(round_up(input.plan.length, kBlock)),
+    : codec_(input.codec),
+      length_(input.plan.length),
+      padded_length_(round_up(length_, kBlock)),
       memory_(2 * padded_length_ + 1) {
   const Vector<Key> largest = broadcast(kMaxKey<Key>);
-  for (int64_t i = input.plan.length; i < padded_length_; ++i) memory_[i] = largest;
+  for (int64_t i = length_; i < padded_length_; ++i) memory_[i] = largest;
   memory_[2 * padded_length_] = largest;
 }
 
 template <class Key>
 const Vector<Key>* LaneSorter<Key>::sort(const LaneGroup<Key>& group) {
   Vector<Key>* keys = memory_.data();
-  const KeyCodec<Key> codec = input_.codec;
-  group.for_each_position(input_.plan, input_.data,
-                          [&](int64_t position, Vector<Key> bits)
-                              THOPS_INLINE_LAMBDA { keys[position] = codec.encode(bits); });
+  group.read_keys(codec_, keys);
+  keys[length_] = broadcast(kMaxKey<Key>);
   Vector<Key>* sorted = keys + padded_length_;
-  BitonicSort<Vector<Key>>{keys, sorted, padded_length_}.sort(0, ceil_log2(padded_length_));
+  if (length_ <= kBlock / 2) {
+    sort_in_registers<kBlock / 2>(keys, sorted);
+  } else {
+    BitonicSort<Vector<Key>>{keys, sorted, padded_length_}.sort(0, ceil_log2(padded_length_));
+  }
   return sorted;
 }
 
 template <class Key>
-Vector<Key> LaneSorter<Key>::first_index_of(Vector<Key> key) const {
-  Vector<Key> first{};
-  Vector<Key> position = broadcast(static_cast<Key>(input_.plan.length));
-  for (int64_t i = input_.plan.length - 1; i >= 0; --i) {
+Vector<Ordinal<Key>> LaneSorter<Key>::first_index_of(Vector<Key> key) const {
+  const Vector<Key>* keys = memory_.data();
+  Vector<Ordinal<Key>> first{};
+  Vector<Ordinal<Key>> position = broadcast(static_cast<Ordinal<Key>>(length_));
+  for (int64_t i = length_ - 1; i >= 0; --i) {
     position -= 1;
-    first = memory_[i] == key ? position : first;
+    first = keys[i] == key ? position : first;
   }
   return first;
 }

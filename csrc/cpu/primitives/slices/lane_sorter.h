@@ -6,7 +6,8 @@
 namespace thops::cpu::THOPS_ISA {
 
 // Sorts a group of slices at once, one in each lane. The lanes never meet, so the sort is all
-// vector min and max, with no shuffle and no branch on the data. Positions must fit in a Key.
+// vector min and max, with no shuffle and no branch on the data. Slices have up to
+// kMaxLaneLength elements.
 template <class Key>
 class LaneSorter {
  public:
@@ -16,10 +17,11 @@ class LaneSorter {
   const Vector<Key>* sort(const LaneGroup<Key>& group);
 
   // The first position of each lane's key in that lane's slice, for the group sorted last.
-  Vector<Key> first_index_of(Vector<Key> key) const;
+  Vector<Ordinal<Key>> first_index_of(Vector<Key> key) const;
 
  private:
-  const KeyedSlices<Key>& input_;
+  KeyCodec<Key> codec_;
+  int64_t length_;
   int64_t padded_length_;
   Buffer<Vector<Key>> memory_;  // the keys in slice order, then the sorted ones
 };

@@ -2,9 +2,8 @@
 
 #include "core/base/arithmetic.h"
 #include "core/strides/slice_input.h"
-#include "cpu/primitives/simd.h"
-#include "cpu/primitives/slices/slice_cursor.h"
-#include "cpu/runtime/host.h"
+#include "cpu/primitives/lane_masks.h"
+#include "cpu/primitives/slices/row_tile.h"
 
 // For kernels that take one slice at a time, as a row: its elements at unit stride.
 namespace thops::cpu::THOPS_ISA {
@@ -18,34 +17,50 @@ struct Row {
   explicit operator bool() const { return bits != nullptr; }
 };
 
-// Yields slices [begin, end) as rows. Interleaved ones are copied out a cache line's worth at a
-// time, so that each line is read once.
+// Yields slices [begin, end) as rows. Strided ones are copied out a tile at a time.
 template <class Key>
 class RowReader {
  public:
   RowReader(const KeyedSlices<Key>& input, int64_t begin, int64_t end)
-      : input_(input), cursor_(input.plan, begin), unread_(end - begin) {}
+      : memory_(input), cursor_(input.plan, begin), unread_(end - begin), tile_(memory_) {}
 
   // False after the last.
-  Row<Key> next();
+  THOPS_INLINE Row<Key> next() {
+    const int64_t length = memory_.plan.length;
+    if (tile_used_ == tile_size_) {
+      if (unread_ == 0) return {};
+      if (memory_.plan.stride == 1) {
+        --unread_;
+        const SliceOffsets at = cursor_.next();
+        return {memory_.data + at.input, length, at};
+      }
+      copy_tile();
+    }
+    const int slice = tile_used_++;
+    return {tile_.row(slice), length, tile_.at(slice)};
+  }
 
  private:
-  static constexpr int kMaxBatch = 64 / sizeof(Key);
+  void copy_tile();
 
-  void copy_batch();
-
-  const KeyedSlices<Key>& input_;
+  SliceMemory<Key> memory_;
   SliceCursor cursor_;
   int64_t unread_;
-  int batch_size_ = 0;
-  int batch_used_ = 0;
-  int64_t pitch_ = 0;
-  SliceOffsets batch_[kMaxBatch];
-  Buffer<Key> copies_;
+  int tile_size_ = 0;
+  int tile_used_ = 0;
+  RowTile<Key> tile_;
 };
 
 // Rows this long are worth splitting between threads.
 inline constexpr int64_t kMinSplitRowLength = 1 << 15;
+
+// Whether a whole row stays in cache, with those that share its lines, and one thread should take
+// it.
+template <class Key>
+bool rows_fit_in_cache(const SlicePlan& plan) {
+  const int64_t tile = plan.length * slices_per_tile(plan, sizeof(Key), plan.length);
+  return plan.length < 2 * kMinSplitRowLength && tile * int64_t{sizeof(Key)} <= 2 * kTileBytes;
+}
 
 // Calls body(reader) on each thread, with that thread's share of the slices. Where long slices
 // cannot keep the threads evenly busy there is one call, and the body's own parallel loops get
@@ -100,14 +115,19 @@ THOPS_INLINE void for_each_key_batch(KeyCodec<Key> codec, const Key* bits, int64
     const int count = static_cast<int>(lesser<int64_t>(kKeyBatch, end - start));
     int i = 0;
     for (; i + kLanes<Key> <= count; i += kLanes<Key>) {
+      prefetch(bits + start + i, kPrefetchBytes);
       store(keys + i, codec.encode(load(bits + start + i)));
     }
-    for (; i < count; ++i) keys[i] = codec.encode(bits[start + i]);
+    if (i < count) store(keys + i, codec.encode(load_first(bits + start + i, count - i)));
     visit(static_cast<const Key*>(keys), count);
   }
 }
 
-// The first position of `key` in a row that holds it.
+// The first position of `key` among `count` elements, or `count`.
+template <class Key>
+int64_t search(KeyCodec<Key> codec, const Key* bits, int64_t count, Key key);
+
+// The first position of `key` in a row that holds it. Free threads help.
 template <class Key>
 int64_t first_index_of(KeyCodec<Key> codec, const Row<Key>& row, Key key);
 

@@ -2,10 +2,7 @@
 
 #include <array>
 #include <bit>
-#include <type_traits>
 
-#include "core/base/arithmetic.h"
-#include "core/primitives/ordered_key.h"
 #include "cpu/primitives/widen.h"
 
 namespace thops::cpu::THOPS_ISA {
@@ -40,7 +37,7 @@ inline constexpr auto kSetLanes = [] {
 // Writes the lanes of `keys` for which `wanted` is set to `target`, in order, and returns their
 // end. May overwrite a whole vector there.
 template <class Wide>
-THOPS_INLINE Wide* append_lanes(Wide* target, Vector<Wide> keys, uint32_t wanted) {
+THOPS_INLINE Wide* append_lanes(Wide* target, Vector<Wide> keys, uint64_t wanted) {
 #if defined(__AVX512F__)
   // Compressing in a register: the form that stores is very slow on AMD.
   store(target, sizeof(Wide) == 4 ? _mm512_maskz_compress_epi32(wanted, __m512i(keys))
@@ -60,39 +57,6 @@ THOPS_INLINE Wide* append_lanes(Wide* target, Vector<Wide> keys, uint32_t wanted
   });
   return target;
 #endif
-}
-
-// Bit i is set if lane i of `a` is less than that of `b`.
-template <class Wide>
-THOPS_INLINE uint32_t lanes_less(Vector<Wide> a, Vector<Wide> b) {
-#ifdef __AVX512F__
-  return sizeof(Wide) == 4 ? _mm512_cmplt_epi32_mask(__m512i(a), __m512i(b))
-                           : _mm512_cmplt_epi64_mask(__m512i(a), __m512i(b));
-#else
-  return static_cast<uint32_t>(lane_bits(a < b));
-#endif
-}
-
-// A mask of the first `count` lanes, or of all.
-template <class Wide>
-THOPS_INLINE uint32_t first_lanes(int64_t count) {
-  return (1U << lesser<int64_t>(count, kLanes<Wide>)) - 1;
-}
-
-// Writes the widened keys of `count` elements.
-template <class Key>
-THOPS_INLINE void encode_wide(KeyCodec<Key> codec, const Key* bits, int64_t count,
-                              WideKey<Key>* keys) {
-  int64_t i = 0;
-  for (; i + kLanes<Key> <= count; i += kLanes<Key>) {
-    __builtin_prefetch(reinterpret_cast<const char*>(bits + i) + 4096);
-    alignas(64) Key narrow[kLanes<Key>];
-    store(narrow, codec.encode(load(bits + i)));
-    for (int part = 0; part < kLanes<Key>; part += kLanes<WideKey<Key>>) {
-      store(keys + i + part, load_widened<WideKey<Key>>(narrow + part));
-    }
-  }
-  for (; i < count; ++i) keys[i] = codec.encode(bits[i]);
 }
 
 }  // namespace thops::cpu::THOPS_ISA

@@ -1,0 +1,98 @@
+#include "cpu/primitives/row_sorter.h"
+
+#include <functional>
+
+#include "cpu/primitives/vector_sort.h"
+
+namespace thops::cpu::THOPS_ISA {
+namespace {
+
+// Past these counts a radix sort is faster. Bytes need only one pass of it.
+template <class Key>
+constexpr int64_t kMaxKeysForNetwork = kLanes<int32_t>*(sizeof(Key) == 1 ? 32 : 256);
+
+// Puts keys that only rise or only fall in order, and says whether they did. They come from sorted
+// input, on which a radix sort gains nothing while ATen's branches are all predicted.
+template <class Items>
+bool order_if_monotonic(Items items, int64_t count) {
+  const auto [keys, positions] = items;
+  if (std::is_sorted(keys, keys + count)) return true;
+  if (!std::is_sorted(keys, keys + count, std::greater())) return false;
+  std::reverse(keys, keys + count);
+  std::reverse(positions, positions + count);
+  for (int64_t first = 0, end = 1; first < count; first = end++) {
+    while (end < count && keys[end] == keys[first]) ++end;
+    std::reverse(positions + first, positions + end);  // ties stay in order of position
+  }
+  return true;
+}
+
+// An insertion sort that gives up after a few moves per key.
+template <class Items>
+bool finish_by_insertion(Items items, int count) {
+  int moves_left = 4 * count + 256;
+  for (int next = 1; next < count; ++next) {
+    for (int i = next; i > 0 && items.keys[i] < items.keys[i - 1]; --i, --moves_left) {
+      std::swap(items.keys[i], items.keys[i - 1]);
+      std::swap(items.values[i], items.values[i - 1]);
+    }
+    if (moves_left < 0) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+// Sorts words that hold a key's leading bits above its position. Few keys differ in the remaining
+// bits alone. If too many do, it returns false, with equal keys still in order of position.
+template <class Key>
+bool RowSorter<Key>::sort_by_network(const Key* keys, int count, Sorted sorted,
+                                     int32_t* words) const {
+  using Bits = std::make_unsigned_t<Key>;
+  const int position_bits = std::bit_width(static_cast<uint32_t>(count - 1));
+  Key smallest = kMinKey<Key>;
+  int skipped_bits = 0;
+  if constexpr (sizeof(Key) > 2) {
+    Key largest = smallest = keys[0];
+    for (int i = 0; i < count; ++i) {
+      smallest = lesser(smallest, keys[i]);
+      largest = greater(largest, keys[i]);
+    }
+    const int bits = std::bit_width<Bits>(key_ordinal(largest) - key_ordinal(smallest));
+    skipped_bits = greater(bits + position_bits - 31, 0);
+  }
+  const auto padded = static_cast<int>(round_up(count, kLanes<int32_t>));
+  store(words + padded - kLanes<int32_t>, broadcast(kMaxKey<int32_t>));
+  for (int i = 0; i < count; ++i) {
+    const auto offset = static_cast<Bits>(key_ordinal(keys[i]) - key_ordinal(smallest));
+    words[i] = static_cast<int32_t>(offset >> skipped_bits) << position_bits | i;
+  }
+  sort_vectors(words, padded / kLanes<int32_t>);
+  for (int i = 0; i < padded; i += kLanes<int32_t>)
+    store(sorted.values + i, load(words + i) & ((1 << position_bits) - 1));
+  for (int i = 0; i < count; ++i) sorted.keys[i] = keys[sorted.values[i]];
+  return skipped_bits == 0 || finish_by_insertion(sorted, count);
+}
+
+template <class Key>
+auto RowSorter<Key>::sort(const Key* keys, int64_t count) -> Sorted {
+  const int64_t padded = round_up(count, greater(kLanes<Key>, kLanes<int32_t>));
+  keys_.reserve(2 * padded);
+  positions_.reserve(2 * padded);
+  const Sorted items{keys_.data(), positions_.data()};
+  const Sorted spare = items.from(padded);
+  if (count <= kMaxKeysForNetwork<Key>) {
+    auto* words = reinterpret_cast<int32_t*>(spare.values);
+    if (sort_by_network(keys, static_cast<int>(count), items, words)) return items;
+  } else {
+    std::copy_n(keys, count, items.keys);
+    std::iota(items.values, items.values + count, 0U);
+    if (order_if_monotonic(items, count)) return items;
+  }
+  return sort_by_key(items, spare, count);
+}
+
+#define THOPS_INSTANTIATE(Key) template class RowSorter<Key>;
+THOPS_FOR_EACH_KEY_TYPE(THOPS_INSTANTIATE)
+
+}  // namespace thops::cpu::THOPS_ISA

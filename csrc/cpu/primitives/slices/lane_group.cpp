@@ -1,0 +1,106 @@
+#include "cpu/primitives/slices/lane_group.h"
+
+#include "cpu/primitives/register_transpose.h"
+
+namespace thops::cpu::THOPS_ISA {
+
+template <class T>
+LaneGroup<T>::LaneGroup(const SliceMemory<T>& memory, SliceCursor& cursor, int64_t slices_left)
+    : memory_(memory), count_(static_cast<int>(lesser<int64_t>(slices_left, kLanes<T>))) {
+  constexpr int kAtOnce = kLanes<int64_t>;
+  const BatchDim inner = memory.plan.batch[0];
+  const Vector<int64_t> input_steps = lane_numbers<int64_t>() * inner.input_stride;
+  const Vector<int64_t> output_steps = lane_numbers<int64_t>() * inner.output_stride;
+  bool are_adjacent = count_ == kLanes<T> && inner.output_stride == 1;
+  int64_t first_output = 0;
+  for (int lane = 0; lane < count_;) {
+    const SliceRun run = cursor.next_run(count_ - lane);
+    if (lane == 0) first_output = run.at.output;
+    are_adjacent &= run.at.output == first_output + lane;
+    first_lanes_[runs_++] = static_cast<uint8_t>(lane);
+    for (int done = 0; done < run.count; done += kAtOnce) {
+      store(inputs_ + lane + done, input_steps + (run.at.input + done * inner.input_stride));
+      store(outputs_ + lane + done, output_steps + (run.at.output + done * inner.output_stride));
+    }
+    lane += run.count;
+  }
+  has_adjacent_outputs_ = are_adjacent;
+  for (int lane = count_; lane < kLanes<T>; ++lane) inputs_[lane] = inputs_[0];
+}
+
+template <class T>
+void LaneGroup<T>::read(Vector<T>* columns, int64_t pitch) const {
+  const SlicePlan& plan = memory_.plan;
+  int64_t farthest = inputs_[count_ - 1];
+  for (int run = 1; run < runs_; ++run)
+    farthest = greater(farthest, inputs_[first_lanes_[run] - 1]);
+  const int64_t room = memory_.extent - farthest - (plan.length - 1) * plan.stride;
+  if (plan.batch[0].input_stride == 1 &&
+      (room >= kLanes<T> || (runs_ == 1 && count_ == kLanes<T>))) {
+    return read_runs(columns, pitch);
+  }
+  if (plan.stride == 1 && (room >= kCellLanes<T> || plan.length >= kCellLanes<T>))
+    return read_transposed(columns, pitch);
+  read_one_by_one(columns, pitch);
+}
+
+// Each run is loaded as a whole vector. The next run then overwrites the lanes past its end.
+template <class T>
+void LaneGroup<T>::read_runs(Vector<T>* columns, int64_t pitch) const {
+  const int64_t length = memory_.plan.length;
+  const int64_t stride = memory_.plan.stride;
+  if (runs_ == 1) {
+    // Hardware prefetchers do not follow strides that cross pages. The more rows there are, the
+    // longer each has before its turn comes again.
+    const int64_t ahead = kCacheLineBytes * (length < 32 ? 8 : 2);
+    const T* source = memory_.data + inputs_[0];
+    for (int64_t i = 0; i < length; ++i) {
+      prefetch(source + i * stride, ahead);
+      columns[i * pitch] = load(source + i * stride);
+    }
+    return;
+  }
+  const int runs = runs_;
+  const T* sources[kLanes<T>];
+  for (int run = 0; run < runs; ++run) sources[run] = memory_.data + inputs_[first_lanes_[run]];
+  for (int64_t i = 0; i < length; ++i) {
+    T* target = reinterpret_cast<T*>(columns + i * pitch);
+    for (int run = 0; run < runs; ++run)
+      store(target + first_lanes_[run], load(sources[run] + i * stride));
+  }
+}
+
+template <class T>
+void LaneGroup<T>::read_transposed(Vector<T>* columns, int64_t pitch) const {
+  constexpr int kCell = kCellLanes<T>;
+  const int64_t length = memory_.plan.length;
+  const T* after = memory_.data + inputs_[count_ - 1] + length;
+  for (int64_t next = 0; next < length; next += kCell) {
+    const int64_t start = greater<int64_t>(lesser(next, length - kCell), 0);
+    const T* source = memory_.data + start;
+    Vector<T> cells[kCell];
+    load_transposed<T>([&](int lane) THOPS_INLINE_LAMBDA { return source + inputs_[lane]; }, cells);
+    unroll<kCell>([&](auto i) THOPS_INLINE_LAMBDA {
+      if (i >= length) return;
+      // The next groups usually follow in memory.
+      prefetch(after, kPrefetchBytes / 2 + (start + i) * kVectorBytes);
+      columns[(start + i) * pitch] = cells[i];
+    });
+  }
+}
+
+template <class T>
+void LaneGroup<T>::read_one_by_one(Vector<T>* columns, int64_t pitch) const {
+  const SlicePlan& plan = memory_.plan;
+  for (int64_t i = 0; i < plan.length; ++i) {
+    const T* source = memory_.data + i * plan.stride;
+    columns[i * pitch] = Vector<T>{};
+    T* target = reinterpret_cast<T*>(columns + i * pitch);
+    for (int lane = 0; lane < count_; ++lane) target[lane] = source[inputs_[lane]];
+  }
+}
+
+#define THOPS_INSTANTIATE(T) template class LaneGroup<T>;
+THOPS_FOR_EACH_KEY_TYPE(THOPS_INSTANTIATE)
+
+}  // namespace thops::cpu::THOPS_ISA
