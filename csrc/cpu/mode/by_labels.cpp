@@ -67,7 +67,7 @@ struct LabelTask : ModeTask<Key> {
     for (; done + 8 * kWidth <= length; done += 8 * kWidth) {
       Vector<Key> keys[8];
       unroll<8>([&](auto i) THOPS_INLINE_LAMBDA {
-        prefetch(bits + done + i * kWidth, kPrefetchBytes);
+        prefetch_ahead(bits + done + i * kWidth);
         keys[i] = codec.encode(load(bits + done + i * kWidth));
       });
       count_in(keys);
@@ -78,7 +78,7 @@ struct LabelTask : ModeTask<Key> {
       unroll<4>([&](auto i) THOPS_INLINE_LAMBDA {
         const int64_t start = lesser<int64_t>(done + i * kWidth, length);
         const auto rest = static_cast<Key>(lesser<int64_t>(length - start, kWidth));
-        prefetch(bits + start, kPrefetchBytes);
+        prefetch_ahead(bits + start);
         keys[i] =
             lane_numbers<Key>() < rest ? codec.encode(load_first(bits + start, rest)) : others;
       });

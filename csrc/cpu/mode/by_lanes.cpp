@@ -6,24 +6,25 @@ namespace {
 
 template <class Key>
 struct LongestRuns {
-  Vector<Key> keys = broadcast(kMaxKey<Key>);
-  Vector<Ordinal<Key>> lengths{};
+  Vector<Key> keys;
+  Vector<Ordinal<Key>> lengths;
 };
 
 template <bool IgnoreLargest, class Key>
 LongestRuns<Key> longest_runs(const Vector<Key>* sorted, int64_t length) {
-  LongestRuns<Key> best;
+  Vector<Key> keys = broadcast(kMaxKey<Key>);
+  Vector<Ordinal<Key>> longest{};
   Vector<Ordinal<Key>> run{};
   Vector<Key> previous = sorted[0];
   for (int64_t i = 0; i < length; ++i) {
     const Vector<Key> key = sorted[i];
     run = (key == previous ? run : 0) + 1;
     if (IgnoreLargest) run = key == kMaxKey<Key> ? 0 : run;
-    best.keys = run > best.lengths ? key : best.keys;
-    best.lengths = greater(best.lengths, run);
+    keys = run > longest ? key : keys;
+    longest = greater(longest, run);
     previous = key;
   }
-  return best;
+  return {keys, longest};
 }
 
 }  // namespace

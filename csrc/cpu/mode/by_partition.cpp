@@ -67,6 +67,15 @@ class PartitionCounter {
     for (uint32_t i = 0; i < samples; ++i)
       keys[i] = task_.input.codec.encode(row.bits[sample_position(i, row.length)]);
     sort_vectors(keys, samples / kLanes<Key>);
+    // The most frequent key of the sample is one too, as its count lets most buckets be skipped.
+    int64_t reach = 0;
+    int64_t frequent = 0;
+    for (int64_t i = 0; i + reach < samples; ++i) {
+      for (; i + reach < samples && keys[i] == keys[i + reach] && !task_.ignores(keys[i]); ++reach)
+        frequent = i;
+    }
+    const int64_t nearest = std::clamp<int64_t>(ceil_div(frequent, kSamplesPerBucket), 1, buckets_ - 1);
+    keys[nearest * kSamplesPerBucket] = keys[frequent];
     for (int64_t i = 1; i < buckets_; ++i) keys[i - 1] = keys[i * kSamplesPerBucket];
     splitter_count_ = std::unique(keys, keys + buckets_ - 1) - keys;
   }

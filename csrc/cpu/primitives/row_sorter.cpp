@@ -11,20 +11,16 @@ namespace {
 template <class Key>
 constexpr int64_t kMaxKeysForNetwork = kLanes<int32_t>*(sizeof(Key) == 1 ? 32 : 256);
 
-// Puts keys that only rise or only fall in order, and says whether they did. They come from sorted
-// input, on which a radix sort gains nothing while ATen's branches are all predicted.
+// Puts keys that only fall in order, with ties in order of position.
 template <class Items>
-bool order_if_monotonic(Items items, int64_t count) {
+void reverse_stably(Items items, int64_t count) {
   const auto [keys, positions] = items;
-  if (std::is_sorted(keys, keys + count)) return true;
-  if (!std::is_sorted(keys, keys + count, std::greater())) return false;
   std::reverse(keys, keys + count);
   std::reverse(positions, positions + count);
   for (int64_t first = 0, end = 1; first < count; first = end++) {
     while (end < count && keys[end] == keys[first]) ++end;
-    std::reverse(positions + first, positions + end);  // ties stay in order of position
+    std::reverse(positions + first, positions + end);
   }
-  return true;
 }
 
 // An insertion sort that gives up after a few moves per key.
@@ -81,15 +77,19 @@ auto RowSorter<Key>::sort(const Key* keys, int64_t count) -> Sorted {
   positions_.reserve(2 * padded);
   const Sorted items{keys_.data(), positions_.data()};
   const Sorted spare = items.from(padded);
-  if (count <= kMaxKeysForNetwork<Key>) {
+  // Sorted input gains nothing from the other methods, while ATen's branches are all predicted.
+  const bool is_worth_a_look = count > 4 * kLanes<int32_t>;
+  const bool rises = is_worth_a_look && std::is_sorted(keys, keys + count);
+  const bool falls = is_worth_a_look && !rises && std::is_sorted(keys, keys + count, std::greater());
+  if (count <= kMaxKeysForNetwork<Key> && !rises && !falls) {
     auto* words = reinterpret_cast<int32_t*>(spare.values);
     if (sort_by_network(keys, static_cast<int>(count), items, words)) return items;
   } else {
     std::copy_n(keys, count, items.keys);
     std::iota(items.values, items.values + count, 0U);
-    if (order_if_monotonic(items, count)) return items;
+    if (falls) reverse_stably(items, count);
   }
-  return sort_by_key(items, spare, count);
+  return rises || falls ? items : sort_by_key(items, spare, count);
 }
 
 #define THOPS_INSTANTIATE(Key) template class RowSorter<Key>;

@@ -128,6 +128,12 @@ THOPS_INLINE void prefetch(const void* address, int64_t bytes) {
 // How far ahead of a sequential read to prefetch. The hardware stops at the end of each page.
 inline constexpr int kPrefetchBytes = 4096;
 
+// For a read that goes on at unit stride, which will soon want the line in L1.
+THOPS_INLINE void prefetch_ahead(const void* address) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer may not leave its array
+  __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(address) + kPrefetchBytes));
+}
+
 // Calls visit(i, addresses[i]) for i below `count`, for loops that store to those addresses.
 // Virtual machines often forbid a load to pass a store whose address is still unknown. Loading the
 // addresses in batches keeps each from waiting for the one before.

@@ -16,7 +16,7 @@ void find_minima(KeyCodec<Key> codec, Stretch<Key> piece, int64_t groups, Key* m
   constexpr int kWidth = kLanes<Key>;
   constexpr int kRowsAtOnce = 4;
   const auto keys_at = [&](int64_t offset) THOPS_INLINE_LAMBDA {
-    prefetch(piece.bits + offset, kPrefetchBytes);
+    prefetch_ahead(piece.bits + offset);
     return codec.encode(load(piece.bits + offset));
   };
   for (int64_t g = 0; g < groups; g += kWidth) store(minima + g, keys_at(g));

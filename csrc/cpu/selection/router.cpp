@@ -29,10 +29,21 @@ bool lanes_win(const TopKTask<Key>& task) {
   return passes <= (sizeof(Key) == 8 ? 350 : 500) + 5 * task.k;
 }
 
+// Counting costs the same for any number of targets, once its counters are cleared and summed.
+template <class Key>
+bool counting_wins(const SelectTask<Key>& task) {
+  const int64_t length = task.input.plan.length;
+  if (length * sizeof(Key) > 2 * kTileBytes) return task.targets() > 2;
+  return sizeof(Key) == 1 ? task.targets() > 8 && length >= 256 : task.targets() > 4 && length >= 1 << 15;
+}
+
 // A bracket keeps too much of a slice that is not many times longer than its sample. Narrow keys
 // are searched faster, and have more of them in a line to pick out.
 template <class Key>
-bool is_worth_a_bracket(const SlicePlan& plan) {
+bool is_worth_a_bracket(const SelectTask<Key>& task) {
+  const SlicePlan& plan = task.input.plan;
+  // Ranks that are far apart need a pass each, so they stay with a copy as long as it is small.
+  if (task.targets() > 1 && plan.length * sizeof(Key) <= 2 * kTileBytes) return false;
   if (plan.stride != 1) return plan.length >= (sizeof(Key) <= 2 ? 1 << 16 : 1 << 14);
   if (plan.slices < 2 * available_threads() && plan.length >= 2 * kMinSplitRowLength) return true;
   return plan.length >= (sizeof(Key) == 1 ? 1 << 19 : sizeof(Key) == 2 ? 1 << 16 : 1 << 15);
@@ -52,13 +63,13 @@ void select(const SelectProblem& problem) {
          .run = [&] { select_by_lanes(task); }},
         {.name = "cpu/select/counting",
          .fits = kIsNarrow && task.indices == nullptr,
-         .pays = task.targets() > 2 && plan.length >= (sizeof(Key) == 1 ? 512 : 1 << 15),
+         .pays = counting_wins(task),
          .run =
              [&] {
                if constexpr (kIsNarrow) select_by_counting(task);
              }},
         {.name = "cpu/select/rows",
-         .pays = !is_worth_a_bracket<Key>(plan),
+         .pays = !is_worth_a_bracket(task),
          .run = [&] { select_by_rows(task); }},
         {.name = "cpu/select/bracket", .run = [&] { select_by_bracket(task); }},
     });

@@ -9,11 +9,12 @@
 namespace thops::cpu::THOPS_ISA {
 namespace {
 
-// From this many ranks on, one sort is cheaper than a search for each key or for each index.
+// From this many ranks on, one sort is cheaper than a search for each index.
+constexpr size_t kMinRanksToSort = 256;
+
+// Up to this many, narrow keys are bisected sooner than they are widened and partitioned.
 template <class Key>
-constexpr size_t kMinRanksToSort = sizeof(Key) == 1   ? 48
-                                   : sizeof(Key) == 2 ? 16
-                                                      : 256;
+constexpr size_t kMaxRanksToBisect = sizeof(Key) == 1 ? 32 : 8;
 
 // Narrow keys are padded to a multiple of this with the largest key.
 template <class Key>
@@ -74,7 +75,7 @@ uint32_t RowSelector<Key>::take(const Key* bits, int64_t count) {
   };
   int64_t i = 0;
   for (; i + kLanes<Key> <= count; i += kLanes<Key>) {
-    prefetch(bits + i, kPrefetchBytes);
+    prefetch_ahead(bits + i);
     add(i, load(bits + i), ~uint64_t{0});
   }
   if (i < count) add(i, load_first(bits + i, count - i), first_bits(count - i));
@@ -98,6 +99,15 @@ void RowSelector<Key>::find_keys(std::span<const uint32_t> ranks, int64_t first_
         return;
       }
     }
+    if (ranks.size() > kMaxRanksToBisect<Key>) {
+      const int64_t room = round_up(count_ + kPartitionSlack, kLanes<int32_t>);
+      spare_.reserve(2 * room + std::ssize(ranks));
+      int32_t* wide = spare_.data();
+      std::copy_n(keys, count_, wide);
+      quickselect(wide, wide + room, count_, ranks, first_rank, wide + 2 * room);
+      std::copy_n(wide + 2 * room, ranks.size(), found);
+      return;
+    }
     for (size_t i = 0; i < ranks.size(); ++i) {
       found[i] = i > 0 && ranks[i] == ranks[i - 1] + 1
                      ? successor(keys, count_, ranks[i] - first_rank, found[i - 1])
@@ -116,7 +126,7 @@ Key RowSelector<Key>::key_at(uint32_t rank) {
 template <class Key>
 void RowSelector<Key>::find(std::span<const uint32_t> ranks, int64_t first_rank, bool wants_indices,
                             Found<Key>* found) {
-  if (ranks.size() >= kMinRanksToSort<Key> && (wants_indices || sizeof(Key) <= 2)) {
+  if (wants_indices && ranks.size() >= kMinRanksToSort) {
     const auto [keys, positions] = sorter_.sort(keys_.data(), count_);
     for (const uint32_t rank : ranks) {
       const Key* at = keys + (rank - first_rank);

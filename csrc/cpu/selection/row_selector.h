@@ -31,7 +31,7 @@ class RowSelector {
   const Key* bits_ = nullptr;
   int64_t count_ = 0;
   Buffer<Key> keys_;
-  Buffer<Key> spare_;
+  Buffer<WideKey<Key>> spare_;
   Buffer<Key> found_;
   RowSorter<Key> sorter_;
 };

@@ -23,7 +23,7 @@ class Sieve {
       const Key* source = bits + word * kWordBits;
       uint64_t passed = 0;
       unroll<kWordBits / kWidth>([&](auto i) THOPS_INLINE_LAMBDA {
-        if (i * kVectorBytes % kCacheLineBytes == 0) prefetch(source + i * kWidth, kPrefetchBytes);
+        if (i * kVectorBytes % kCacheLineBytes == 0) prefetch_ahead(source + i * kWidth);
         passed |= test(codec.encode(load(source + i * kWidth)), ~uint64_t{0}) << i * kWidth;
       });
       words_[word] = passed;

@@ -137,11 +137,15 @@ struct Bracket {
   // Not a product alone, which is NaN where an infinite gap has no slope.
   Tensor rate_by_q() const { return gaps.masked_fill(slopes == 0, 0) * slopes; }
 
-  // One q at a time: no two additions of a step then meet, which on a GPU would be in any order.
+  // The CPU adds in the order of q. A GPU would add in any order, so it takes one q at a time.
   Tensor input_gradient(const Tensor& grad, c10::SymIntArrayRef sizes) const {
     Tensor total;
     const auto add = [&](const Tensor& at, const Tensor& shares) {
       const Tensor amounts = (grad * shares).to(grad.scalar_type());
+      if (grad.is_cpu()) {
+        total = add_at(total, sizes, dim, at.movedim(0, dim), amounts.movedim(0, dim));
+        return;
+      }
       for (int64_t q = 0; q < at.sym_size(0); ++q) {
         total = add_at(total, sizes, dim, at.select(0, q).unsqueeze(dim),
                        amounts.select(0, q).unsqueeze(dim));

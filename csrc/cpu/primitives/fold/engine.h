@@ -19,7 +19,7 @@ void run_fold(const Fold& fold) {
     const int64_t bytes = plan.length * sizeof(typename Fold::Element);
     // A row or a tile costs about as much again as several lines of it.
     const bool is_short = are_neighbours
-                              ? run * bytes < 4096
+                              ? run * bytes < 1536 && run < plan.slices
                               : plan.interleaved() || (plan.length <= 160 && bytes <= 256);
     route({
         {.name = "cpu/fold/copies",

@@ -71,7 +71,7 @@ class RowLeaf {
                  : padding;
     }
     const auto prepared = [&](int i) THOPS_INLINE_LAMBDA {
-      prefetch(elements + i * kWidth, kPrefetchBytes);
+      prefetch_ahead(elements + i * kWidth);
       return shrunk_if<Fold, Shrinks>(
           fold.prepare(load_widened<Value>(elements + i * kWidth), anchors));
     };

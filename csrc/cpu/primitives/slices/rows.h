@@ -115,7 +115,7 @@ THOPS_INLINE void for_each_key_batch(KeyCodec<Key> codec, const Key* bits, int64
     const int count = static_cast<int>(lesser<int64_t>(kKeyBatch, end - start));
     int i = 0;
     for (; i + kLanes<Key> <= count; i += kLanes<Key>) {
-      prefetch(bits + start + i, kPrefetchBytes);
+      prefetch_ahead(bits + start + i);
       store(keys + i, codec.encode(load(bits + start + i)));
     }
     if (i < count) store(keys + i, codec.encode(load_first(bits + start + i, count - i)));
