@@ -33,6 +33,8 @@ struct Labels {
       const int64_t label = std::find(keys, keys + count, key) - keys;
       count += label == count;
       ++times_seen[label];
+      // So few labels would almost surely have shown a repeat by now.
+      if (count == kMaxLabels / 2 && i + 1 == kMaxLabels / 2) return false;
     }
     if (count > kMaxLabels) return false;
     std::sort(keys, keys + count);

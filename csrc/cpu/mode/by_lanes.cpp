@@ -12,19 +12,21 @@ struct LongestRuns {
 
 template <bool IgnoreLargest, class Key>
 LongestRuns<Key> longest_runs(const Vector<Key>* sorted, int64_t length) {
+  // Lengths count up from the smallest key, as signed lanes are cheaper to compare.
+  const Vector<Key> none = broadcast(kMinKey<Key>);
   Vector<Key> keys = broadcast(kMaxKey<Key>);
-  Vector<Ordinal<Key>> longest{};
-  Vector<Ordinal<Key>> run{};
+  Vector<Key> longest = none;
+  Vector<Key> run = none;
   Vector<Key> previous = sorted[0];
   for (int64_t i = 0; i < length; ++i) {
     const Vector<Key> key = sorted[i];
-    run = (key == previous ? run : 0) + 1;
-    if (IgnoreLargest) run = key == kMaxKey<Key> ? 0 : run;
+    run = key == previous ? run + 1 : none + 1;
+    if (IgnoreLargest) run = key == kMaxKey<Key> ? none : run;
     keys = run > longest ? key : keys;
     longest = greater(longest, run);
     previous = key;
   }
-  return {keys, longest};
+  return {keys, Vector<Ordinal<Key>>(longest ^ none)};
 }
 
 }  // namespace

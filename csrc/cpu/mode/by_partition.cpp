@@ -74,7 +74,8 @@ class PartitionCounter {
       for (; i + reach < samples && keys[i] == keys[i + reach] && !task_.ignores(keys[i]); ++reach)
         frequent = i;
     }
-    const int64_t nearest = std::clamp<int64_t>(ceil_div(frequent, kSamplesPerBucket), 1, buckets_ - 1);
+    const int64_t nearest =
+        std::clamp<int64_t>(ceil_div(frequent, kSamplesPerBucket), 1, buckets_ - 1);
     keys[nearest * kSamplesPerBucket] = keys[frequent];
     for (int64_t i = 1; i < buckets_; ++i) keys[i - 1] = keys[i * kSamplesPerBucket];
     splitter_count_ = std::unique(keys, keys + buckets_ - 1) - keys;

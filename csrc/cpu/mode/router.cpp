@@ -17,7 +17,7 @@ constexpr int64_t kMinLengthToCount16BitKeys = 12'000;
 constexpr int64_t kMinLengthToCountBytes = 256;
 
 // A smaller input is counted before a sample of it would have paid.
-constexpr int64_t kMinElementsToSample = 8192;
+constexpr int64_t kMinElementsToSample = 1 << 15;
 
 // Shorter slices are sorted in lanes as fast as a dozen labels are counted.
 template <class Key>

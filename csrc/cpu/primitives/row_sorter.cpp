@@ -37,13 +37,13 @@ bool finish_by_insertion(Items items, int count) {
   return true;
 }
 
-}  // namespace
-
 // Sorts words that hold a key's leading bits above its position. Few keys differ in the remaining
-// bits alone. If too many do, it returns false, with equal keys still in order of position.
+// bits alone. If too many do, it returns false, and `sorted` is of no use.
 template <class Key>
-bool RowSorter<Key>::sort_by_network(const Key* keys, int count, Sorted sorted,
-                                     int32_t* words) const {
+bool sort_by_network(KeysAndValues<Key, uint32_t> items, int count,
+                     KeysAndValues<Key, uint32_t> sorted) {
+  const Key* keys = items.keys;
+  auto* words = reinterpret_cast<int32_t*>(sorted.values);
   using Bits = std::make_unsigned_t<Key>;
   const int position_bits = std::bit_width(static_cast<uint32_t>(count - 1));
   Key smallest = kMinKey<Key>;
@@ -64,32 +64,33 @@ bool RowSorter<Key>::sort_by_network(const Key* keys, int count, Sorted sorted,
     words[i] = static_cast<int32_t>(offset >> skipped_bits) << position_bits | i;
   }
   sort_vectors(words, padded / kLanes<int32_t>);
-  for (int i = 0; i < padded; i += kLanes<int32_t>)
-    store(sorted.values + i, load(words + i) & ((1 << position_bits) - 1));
-  for (int i = 0; i < count; ++i) sorted.keys[i] = keys[sorted.values[i]];
+  for (int i = 0; i < count; ++i) {
+    const int position = words[i] & ((1 << position_bits) - 1);
+    sorted.keys[i] = keys[position];
+    sorted.values[i] = items.values[position];
+  }
   return skipped_bits == 0 || finish_by_insertion(sorted, count);
 }
 
+}  // namespace
+
 template <class Key>
-auto RowSorter<Key>::sort(const Key* keys, int64_t count) -> Sorted {
-  const int64_t padded = round_up(count, greater(kLanes<Key>, kLanes<int32_t>));
-  keys_.reserve(2 * padded);
-  positions_.reserve(2 * padded);
-  const Sorted items{keys_.data(), positions_.data()};
-  const Sorted spare = items.from(padded);
+auto RowSorter<Key>::sort(Items items, int64_t count) -> Items {
   // Sorted input gains nothing from the other methods, while ATen's branches are all predicted.
-  const bool is_worth_a_look = count > 4 * kLanes<int32_t>;
-  const bool rises = is_worth_a_look && std::is_sorted(keys, keys + count);
-  const bool falls = is_worth_a_look && !rises && std::is_sorted(keys, keys + count, std::greater());
-  if (count <= kMaxKeysForNetwork<Key> && !rises && !falls) {
-    auto* words = reinterpret_cast<int32_t*>(spare.values);
-    if (sort_by_network(keys, static_cast<int>(count), items, words)) return items;
-  } else {
-    std::copy_n(keys, count, items.keys);
-    std::iota(items.values, items.values + count, 0U);
-    if (falls) reverse_stably(items, count);
+  if (count > 4 * kLanes<int32_t>) {
+    if (std::is_sorted(items.keys, items.keys + count)) return items;
+    if (std::is_sorted(items.keys, items.keys + count, std::greater())) {
+      reverse_stably(items, count);
+      return items;
+    }
   }
-  return rises || falls ? items : sort_by_key(items, spare, count);
+  const int64_t padded = round_up(count, greater(kLanes<Key>, kLanes<int32_t>));
+  keys_.reserve(padded);
+  values_.reserve(padded);
+  const Items own{keys_.data(), values_.data()};
+  if (count <= kMaxKeysForNetwork<Key> && sort_by_network(items, static_cast<int>(count), own))
+    return own;
+  return sort_by_key(items, own, count);
 }
 
 #define THOPS_INSTANTIATE(Key) template class RowSorter<Key>;

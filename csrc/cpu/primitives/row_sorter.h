@@ -9,17 +9,15 @@ namespace thops::cpu::THOPS_ISA {
 template <class Key>
 class RowSorter {
  public:
-  using Sorted = KeysAndValues<Key, uint32_t>;
+  using Items = KeysAndValues<Key, uint32_t>;
 
-  // The keys in ascending order, and where each was. Both arrays have room for whole vectors,
-  // and are the caller's until the next call.
-  Sorted sort(const Key* keys, int64_t count);
+  // Returns the items in ascending order of their keys: in place, or in its own arrays. Those have
+  // room for whole vectors, and are the caller's until the next call. May overwrite `items`.
+  Items sort(Items items, int64_t count);
 
  private:
-  bool sort_by_network(const Key* keys, int count, Sorted sorted, int32_t* words) const;
-
   Buffer<Key> keys_;
-  Buffer<uint32_t> positions_;
+  Buffer<uint32_t> values_;
 };
 
 }  // namespace thops::cpu::THOPS_ISA

@@ -131,7 +131,8 @@ inline constexpr int kPrefetchBytes = 4096;
 // For a read that goes on at unit stride, which will soon want the line in L1.
 THOPS_INLINE void prefetch_ahead(const void* address) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer may not leave its array
-  __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(address) + kPrefetchBytes));
+  __builtin_prefetch(
+      reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(address) + kPrefetchBytes));
 }
 
 // Calls visit(i, addresses[i]) for i below `count`, for loops that store to those addresses.

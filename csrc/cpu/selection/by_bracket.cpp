@@ -141,6 +141,7 @@ class BracketSelector {
     RowSelector<Key> selector;
     WantedRanks<Key> wanted;
     Buffer<Key> sample;
+    Seen<Key> joined;
 
     explicit Tools(const SelectTask<Key>& task)
         : task(task), selector(task.input.codec), wanted(task) {}
@@ -166,25 +167,34 @@ class BracketSelector {
     search.low = from < 0 ? kMinKey<Key> : ends[0].key;
     search.high = to >= samples_ ? kMaxKey<Key> : ends[1].key;
 
-    // Growing would copy what is kept, and touch twice the memory. The first part takes in the
-    // rest.
-    const int64_t expected = (end_ranks[1] - end_ranks[0] + 2) * length / samples_ * 5 / 4;
+    // Growing would copy what is kept, and touch twice the memory. Most lists of the last panel are
+    // long enough.
+    const int64_t expected = (end_ranks[1] - end_ranks[0] + 2) * length / samples_ / panel.parts();
     for (int64_t part = 0; part < panel.parts(); ++part) {
       Seen<Key>& seen = seen_[slice * panel.parts() + part];
       seen.clear();
-      const int64_t room = part == 0 ? expected : expected / panel.parts();
-      if (std::cmp_greater(room * 4 / 5, seen.inside.capacity())) {
-        seen.inside.reserve(room);
-        if (task_.indices != nullptr) seen.positions.reserve(room);
-      }
+      if (std::cmp_less_equal(expected, seen.inside.capacity())) continue;
+      seen.inside.reserve(expected * 5 / 4);
+      if (task_.indices != nullptr) seen.positions.reserve(expected * 5 / 4);
     }
+  }
+
+  const Seen<Key>& join_parts(const Panel<Key>& panel, int64_t slice, Tools& tools) const {
+    const std::span parts(&seen_[slice * panel.parts()], panel.parts());
+    if (parts.size() == 1) return parts[0];
+    size_t inside = 0;
+    for (const Seen<Key>& part : parts) inside += part.inside.size();
+    tools.joined.clear();
+    tools.joined.inside.reserve(inside);
+    if (task_.indices != nullptr) tools.joined.positions.reserve(inside);
+    for (const Seen<Key>& part : parts) tools.joined.append(part);
+    return tools.joined;
   }
 
   // Finds the missing ranks in order, as far as the pass has settled them.
   void conclude(Panel<Key>& panel, int64_t slice, Tools& tools) {
     Search<Key>& search = searches_[slice];
-    Seen<Key>& seen = seen_[slice * panel.parts()];
-    for (int64_t part = 1; part < panel.parts(); ++part) seen.append((&seen)[part]);
+    const Seen<Key>& seen = join_parts(panel, slice, tools);
     search.largest = seen.largest.count;
     const auto ranks = tools.wanted.given(search.largest);
     Found<Key>* found = found_.data() + slice * tools.wanted.most();

@@ -1,6 +1,7 @@
 #include "cpu/selection/candidates.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "cpu/selection/sieve.h"
 
@@ -43,8 +44,15 @@ void Candidates<Key>::make_room(int64_t more) {
   // Keys and positions are both handled in whole vectors.
   const int64_t wanted = count_ + more + greater(kLanes<Key>, kLanes<uint32_t>);
   if (wanted <= std::ssize(keys_)) return;
-  keys_.resize(wanted + wanted / 2);
-  positions_.resize(keys_.size());
+  keys_.resize(wanted);
+  positions_.resize(wanted);
+}
+
+template <class Key>
+void Candidates<Key>::expect(int64_t count) {
+  if (std::cmp_less_equal(count, keys_.capacity())) return;
+  keys_.reserve(count + count / 8);
+  positions_.reserve(count + count / 8);
 }
 
 // The k-th smallest of the minima of some groups has k keys at or below it. With three groups for
@@ -161,10 +169,8 @@ template <class Key>
 void Candidates<Key>::write(SliceOffsets at, Tools& tools) {
   const int64_t k = tools.task.k;
   if (count_ > k + k / 2 + kFewSpare) keep_best(tools);
-  const auto [keys, numbers] = tools.sorter.sort(keys_.data(), count_);
-  const uint32_t* positions = positions_.data();
-  for (int64_t rank = 0; rank < k; ++rank) numbers[rank] = positions[numbers[rank]];
-  tools.writer.write(at, keys, numbers);
+  const auto [keys, positions] = tools.sorter.sort({keys_.data(), positions_.data()}, count_);
+  tools.writer.write(at, keys, positions);
 }
 
 #define THOPS_INSTANTIATE(Key) template class Candidates<Key>;

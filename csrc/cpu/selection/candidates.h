@@ -33,6 +33,9 @@ class alignas(kCacheLineBytes) Candidates {
     is_bound_falling_ = guess == kMaxKey<Key>;
   }
 
+  // Growing to so many would copy them, and touch twice the memory.
+  void expect(int64_t count);
+
   int64_t count() const { return count_; }
 
   // Stretches, and then the candidates of other parts, must come in order of position.

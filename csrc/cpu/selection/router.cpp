@@ -16,10 +16,11 @@ template <class Key>
 bool sorting_wins(const SelectTask<Key>& task) {
   const SlicePlan& plan = task.input.plan;
   const int64_t log_length = ceil_log2(plan.length);
-  const int64_t sorting =
-      log_length * log_length * plan.length / 2 / lesser<int64_t>(plan.slices, kLanes<Key>);
+  const int64_t passes =
+      log_length * log_length / 2 + (task.indices ? 3 * (task.targets() - 1) : 0);
+  const int64_t sorting = passes * plan.length / lesser<int64_t>(plan.slices, kLanes<Key>);
   const int64_t per_vector = 14 * (1 + ceil_log2(task.targets())) + 6 * plan.interleaved();
-  return sorting <= per_vector * plan.length / kLanes<Key> + 550 * task.targets();
+  return sorting <= per_vector * plan.length / kLanes<Key> + 500 + 50 * task.targets();
 }
 
 template <class Key>
@@ -34,7 +35,8 @@ template <class Key>
 bool counting_wins(const SelectTask<Key>& task) {
   const int64_t length = task.input.plan.length;
   if (length * sizeof(Key) > 2 * kTileBytes) return task.targets() > 2;
-  return sizeof(Key) == 1 ? task.targets() > 8 && length >= 256 : task.targets() > 4 && length >= 1 << 15;
+  return sizeof(Key) == 1 ? task.targets() > 8 && length >= 256
+                          : task.targets() > 4 && length >= 1 << 15;
 }
 
 // A bracket keeps too much of a slice that is not many times longer than its sample. Narrow keys

@@ -1,6 +1,7 @@
 #include "cpu/selection/row_selector.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "cpu/primitives/slices/rows.h"
 #include "cpu/primitives/vector_sort.h"
@@ -127,7 +128,9 @@ template <class Key>
 void RowSelector<Key>::find(std::span<const uint32_t> ranks, int64_t first_rank, bool wants_indices,
                             Found<Key>* found) {
   if (wants_indices && ranks.size() >= kMinRanksToSort) {
-    const auto [keys, positions] = sorter_.sort(keys_.data(), count_);
+    positions_.reserve(count_);
+    std::iota(positions_.data(), positions_.data() + count_, 0U);
+    const auto [keys, positions] = sorter_.sort({keys_.data(), positions_.data()}, count_);
     for (const uint32_t rank : ranks) {
       const Key* at = keys + (rank - first_rank);
       if (at > keys && at[-1] == *at) at = std::lower_bound<const Key*>(keys, at, *at);

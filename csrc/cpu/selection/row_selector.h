@@ -33,6 +33,7 @@ class RowSelector {
   Buffer<Key> keys_;
   Buffer<WideKey<Key>> spare_;
   Buffer<Key> found_;
+  Buffer<uint32_t> positions_;
   RowSorter<Key> sorter_;
 };
 

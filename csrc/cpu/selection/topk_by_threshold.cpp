@@ -19,7 +19,10 @@ class PanelTopK {
     for (bool guesses = true; panel.has_open_slices(); guesses = false) {
       panel.for_slices(tools_, [&](int64_t slice, Tools& tools) {
         const Key guess = guesses ? guess_bound(panel, slice, tools) : kMaxKey<Key>;
-        for (int64_t part = 0; part < parts; ++part) candidates_[slice * parts + part].reset(guess);
+        for (int64_t part = 0; part < parts; ++part) {
+          candidates_[slice * parts + part].reset(guess);
+          candidates_[slice * parts + part].expect(task_.k / (part == 0 ? 1 : parts));
+        }
       });
       panel.read(tools_, [&](int64_t slice, int64_t part, Stretch<Key> stretch, Tools& tools) {
         candidates_[slice * parts + part].add(stretch, tools);

@@ -24,7 +24,7 @@ class TopKWriter {
   TopKWriter& operator=(const TopKWriter&) = delete;
   ~TopKWriter() { flush(); }
 
-  // Overwrites `keys`.
+  // Overwrites `keys`, which must have room for whole vectors.
   void write(SliceOffsets at, Key* keys, const uint32_t* positions) {
     const int64_t k = task_.k;
     restore(task_.input.data + at.input, keys, positions);
@@ -53,7 +53,6 @@ class TopKWriter {
   static constexpr int64_t kMostSlices = 32;
   static constexpr int64_t kMostResults = 40'000;
 
-  // The arrays of a RowSorter have room for whole vectors.
   void restore(const Key* slice, Key* keys, const uint32_t* positions) const {
     const KeyCodec<Key> codec = task_.input.codec;
     const int64_t stride = task_.input.plan.stride;

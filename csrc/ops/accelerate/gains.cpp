@@ -19,12 +19,11 @@ cuda::DeviceProperties gpu_of([[maybe_unused]] const Tensor& self) {
 #endif
 }
 
-// Our topk sorts what it selects, which ATen need not. These limits hold on Intel's and AMD's
-// cores.
+// Our topk sorts what it selects, which ATen need not.
 int64_t largest_faster_k_on_cpu(const Tensor& self, int64_t length, bool sorted) {
-  if (self.numel() <= 1024) return std::max<int64_t>(length / 8, sorted ? 2 : 1);
-  if (sorted) return self.scalar_type() == at::kLong && length <= 256 ? length / 2 : length;
-  return length / (self.element_size() == 8 ? 16 : 4);
+  if (sorted) return length;
+  const int64_t k = length / (self.element_size() == 8 ? 16 : 4);
+  return self.numel() <= 1024 ? std::max<int64_t>({k, length / 8, 1}) : k;
 }
 
 int64_t largest_faster_k_on_cuda(const Tensor& self, int64_t length, bool sorted) {

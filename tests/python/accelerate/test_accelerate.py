@@ -221,11 +221,10 @@ def test_quantiles_step_where_torchs_do(interpolation, device):
 @each(
     ("where", "shape", "dtype", "is_sorted", "largest_k"),
     [
-        ("cpu", (8, 4), torch.float32, True, 2),
-        ("cpu", (8, 128), torch.float32, True, 16),
+        ("cpu", (8, 4), torch.int64, False, 1),
+        ("cpu", (8, 128), torch.int64, False, 16),
         ("cpu", (9, 128), torch.float32, False, 32),
         ("cpu", (9, 128), torch.int64, False, 8),
-        ("cpu", (9, 256), torch.int64, True, 128),
         *(
             pytest.param("cuda", *case, marks=pytest.mark.gpu)
             for case in [

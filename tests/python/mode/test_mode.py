@@ -38,6 +38,15 @@ def test_smallest_of_equally_frequent_values_at_its_first_index(device):
     assert as_numbers(thops.mode(torch.tensor([8, 5, 1, 8, 5], device=device))) == [5, 1]
 
 
+@each("dtype", ONE_PER_WIDTH)
+@each("dim", [0, 1])
+@each("shape", [(3000, 300), (300, 5000)])
+def test_one_slice_whose_mode_is_none_of_the_usual_labels(device, dtype, dim, shape):
+    x = (make(shape, torch.uint8) % 5).to(dtype)
+    x[123, ::3] = 77
+    check(x if dim == 1 else x.T.contiguous(), dim, device)
+
+
 @each("repeats", [1, 100, 1000])
 def test_ties_do_not_depend_on_length(device, repeats):
     x = torch.tensor([2, 1, 2, 1, 3, 3] * repeats, device=device)

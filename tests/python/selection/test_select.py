@@ -22,6 +22,7 @@ from support import (
 from support.strategies import lengths_around_changes, shape_of
 
 import thops
+from thops._strategies import watching
 
 # Sorting networks and teams come in sizes like these.
 EDGES = [1, 4, 9, 16, 24, *(2**n for n in range(5, 17))]
@@ -225,13 +226,15 @@ def test_long_slices_whose_leading_bits_agree(device, dtype):
 
 
 def test_a_misleading_sample(device):
-    """Each CPU sample is of the largest values, placed with a copy of key_hash.h's formula."""
+    """Each CPU sample is of extreme values, placed with a copy of key_hash.h's formula."""
     x = make((2, 50_000), torch.float32)
-    for sample in range(512):
+    for sample in range(1024):
         mixed = (sample ^ 0x1B873593) * 0x9E3779B1 % 2**32
         x[:, ((mixed ^ mixed >> 15) * 0x85EBCA6B % 2**32 * 50_000) >> 32] += 100
     x[1] *= -1
     check(x, 1, device, k=20_000)
+    with watching("cpu/topk/panels"):
+        check(x.T.contiguous(), 0, device, k=5000)
 
 
 @each("length", [5, 50, 600, 70_000])

@@ -41,7 +41,9 @@ template <class Fold>
 void fold_rows(const Fold& fold) {
   using State = typename Fold::State;
   const SlicePlan& plan = fold.plan();
-  const FoldParts<Fold> parts(fold, plan.slices, fold.leaves());
+  constexpr int kLength = kRowLeafLength<Fold>;
+  const FoldParts<Fold> parts(fold, plan.slices,
+                              greater<int64_t>(ceil_div(plan.length, kLength), 1));
   const bool is_split = parts.count() > 1;
   // A slice costs about as much again as a few vectors of it.
   const int64_t grain = grain_for(plan.length / parts.count() + 64, kFoldElementsPerThread);
@@ -49,9 +51,9 @@ void fold_rows(const Fold& fold) {
     SliceOffsets at;
     AnchorOf<typename Fold::Value> anchor;
     auto leaf = [&](int64_t number, State * state) __attribute__((noinline)) {
-      typename Fold::Element spare[kLeafLength];
-      const int64_t start = number * kLeafLength;
-      const int count = static_cast<int>(lesser<int64_t>(plan.length - start, kLeafLength));
+      typename Fold::Element spare[kLength];
+      const int64_t start = number * kLength;
+      const int count = static_cast<int>(lesser<int64_t>(plan.length - start, kLength));
       *state = RowLeaf<Fold>::state(fold, gather_leaf(fold, at, start, count, spare), count, start,
                                     anchor);
     };

@@ -21,6 +21,10 @@ THOPS_INLINE T fold_lanes(T value, Combine combine) {
   }
 }
 
+// A sum beside a peak does not depend on the order, and its leaves are dear to merge.
+template <class Fold>
+inline constexpr int kRowLeafLength = kLeafLength*(Fold::kUsesPeak && !Fold::kPicksPeak ? 4 : 1);
+
 template <class Fold>
 class RowLeaf {
   using Element = typename Fold::Element;
@@ -28,7 +32,7 @@ class RowLeaf {
   using V = Vector<Value>;
   using Sums = Terms<V, Fold::kTerms>;
   static constexpr int kWidth = kLanes<Value>;
-  static constexpr int kMaxVectors = kLeafLength / kWidth;
+  static constexpr int kMaxVectors = kRowLeafLength<Fold> / kWidth;
 
  public:
   // `elements` are the leaf's `count`, at unit stride; it starts at position `start` of its slice.
@@ -71,7 +75,9 @@ class RowLeaf {
                  : padding;
     }
     const auto prepared = [&](int i) THOPS_INLINE_LAMBDA {
-      prefetch_ahead(elements + i * kWidth);
+      // With more than an addition per vector, the core no longer runs far enough ahead by itself.
+      if (Fold::kUsesPeak || Fold::kUsesAnchor || sizeof(Element) < sizeof(Value))
+        prefetch_ahead(elements + i * kWidth);
       return shrunk_if<Fold, Shrinks>(
           fold.prepare(load_widened<Value>(elements + i * kWidth), anchors));
     };
@@ -81,11 +87,17 @@ class RowLeaf {
     if constexpr (Fold::kUsesPeak) {
       V kept[kMaxVectors];
       peak = tail;
-      for (int i = 0; i < whole; ++i) peak = greater(peak, kept[i] = prepared(i));
+      // Two at a time, as each maximum waits for the one before.
+      if (whole % 2 == 1) peak = greater(peak, kept[0] = prepared(0));
+      for (int i = whole % 2; i < whole; i += 2)
+        peak = greater(peak, greater(kept[i] = prepared(i), kept[i + 1] = prepared(i + 1)));
       peak = fold_lanes<kWidth>(
           peak, [](V x, auto swap) THOPS_INLINE_LAMBDA { return greater(x, swap(x)); });
       sums = Fold::term(tail, peak, positions + Value(whole * kWidth));
       for (int i = 0; i < whole; ++i, positions += kWidth) {
+        // Memory would be idle during a long sum, which therefore fetches the next leaf.
+        if (!Fold::kPicksPeak)
+          prefetch(elements + i * kWidth, count * sizeof(Element) + kPrefetchBytes);
         sums = Fold::add(sums, Fold::term(kept[i], peak, positions));
       }
     } else if (whole >= 8 && std::has_single_bit(static_cast<unsigned>(count))) {

@@ -30,48 +30,77 @@ LaneGroup<T>::LaneGroup(const SliceMemory<T>& memory, SliceCursor& cursor, int64
 
 template <class T>
 void LaneGroup<T>::read(Vector<T>* columns, int64_t pitch) const {
+  read(columns, pitch, [](Vector<T> bits) THOPS_INLINE_LAMBDA { return bits; });
+}
+
+template <class T>
+void LaneGroup<T>::read_keys(KeyCodec<T> codec, Vector<T>* keys) const {
+  read(keys, 1, [=](Vector<T> bits) THOPS_INLINE_LAMBDA { return codec.encode(bits); });
+}
+
+template <class T>
+template <class Convert>
+void LaneGroup<T>::read(Vector<T>* columns, int64_t pitch, Convert convert) const {
   const SlicePlan& plan = memory_.plan;
   int64_t farthest = inputs_[count_ - 1];
   for (int run = 1; run < runs_; ++run)
     farthest = greater(farthest, inputs_[first_lanes_[run] - 1]);
   const int64_t room = memory_.extent - farthest - (plan.length - 1) * plan.stride;
-  if (plan.batch[0].input_stride == 1 &&
-      (room >= kLanes<T> || (runs_ == 1 && count_ == kLanes<T>))) {
-    return read_runs(columns, pitch);
-  }
+  const bool are_neighbours = plan.batch[0].input_stride == 1;
+  if (are_neighbours && runs_ == 1 && (room >= kLanes<T> || count_ == kLanes<T>))
+    return read_run(columns, pitch, convert);
   if (plan.stride == 1 && (room >= kCellLanes<T> || plan.length >= kCellLanes<T>))
-    return read_transposed(columns, pitch);
-  read_one_by_one(columns, pitch);
+    return read_transposed(columns, pitch, convert);
+  are_neighbours&& room >= kLanes<T> ? read_runs(columns, pitch) : read_one_by_one(columns, pitch);
+  for (int64_t i = 0; i < plan.length; ++i) columns[i * pitch] = convert(columns[i * pitch]);
 }
 
-// Each run is loaded as a whole vector. The next run then overwrites the lanes past its end.
+template <class T>
+template <class Convert>
+void LaneGroup<T>::read_run(Vector<T>* columns, int64_t pitch, Convert convert) const {
+  const int64_t length = memory_.plan.length;
+  const int64_t stride = memory_.plan.stride;
+  // Hardware prefetchers do not follow strides that cross pages. The more rows there are, the
+  // longer each has before its turn comes again.
+  const int ahead = kCacheLineBytes * (length < 32 ? 8 : 2);
+  const T* source = memory_.data + inputs_[0];
+  for (int64_t i = 0; i < length; ++i) {
+    prefetch(source + i * stride, ahead);
+    columns[i * pitch] = convert(load(source + i * stride));
+  }
+}
+
+// Each run is loaded as a whole vector or cell. The next run then overwrites the lanes past its
+// end.
 template <class T>
 void LaneGroup<T>::read_runs(Vector<T>* columns, int64_t pitch) const {
   const int64_t length = memory_.plan.length;
   const int64_t stride = memory_.plan.stride;
-  if (runs_ == 1) {
-    // Hardware prefetchers do not follow strides that cross pages. The more rows there are, the
-    // longer each has before its turn comes again.
-    const int64_t ahead = kCacheLineBytes * (length < 32 ? 8 : 2);
-    const T* source = memory_.data + inputs_[0];
-    for (int64_t i = 0; i < length; ++i) {
-      prefetch(source + i * stride, ahead);
-      columns[i * pitch] = load(source + i * stride);
-    }
-    return;
-  }
   const int runs = runs_;
   const T* sources[kLanes<T>];
-  for (int run = 0; run < runs; ++run) sources[run] = memory_.data + inputs_[first_lanes_[run]];
-  for (int64_t i = 0; i < length; ++i) {
-    T* target = reinterpret_cast<T*>(columns + i * pitch);
-    for (int run = 0; run < runs; ++run)
-      store(target + first_lanes_[run], load(sources[run] + i * stride));
+  int first_lanes[kLanes<T>];
+  for (int run = 0; run < runs; ++run) {
+    first_lanes[run] = first_lanes_[run];
+    sources[run] = memory_.data + inputs_[first_lanes[run]];
   }
+  const auto copy = [&]<int Bytes>() THOPS_INLINE_LAMBDA {
+    const T* after = sources[runs - 1] + length * stride;
+    for (int64_t i = 0; i < length; ++i) {
+      prefetch(after, kPrefetchBytes / 2 + i * kVectorBytes);
+      T* target = reinterpret_cast<T*>(columns + i * pitch);
+      if (count_ < kLanes<T>) columns[i * pitch] = Vector<T>{};
+      for (int run = 0; run < runs; ++run)
+        store(target + first_lanes[run], load<T, Bytes>(sources[run] + i * stride));
+    }
+  };
+  // Most stores of a whole vector would straddle two lines.
+  memory_.plan.batch[0].size <= kCellLanes<T> ? copy.template operator()<16>()
+                                              : copy.template operator()<kVectorBytes>();
 }
 
 template <class T>
-void LaneGroup<T>::read_transposed(Vector<T>* columns, int64_t pitch) const {
+template <class Convert>
+void LaneGroup<T>::read_transposed(Vector<T>* columns, int64_t pitch, Convert convert) const {
   constexpr int kCell = kCellLanes<T>;
   const int64_t length = memory_.plan.length;
   const T* after = memory_.data + inputs_[count_ - 1] + length;
@@ -84,7 +113,7 @@ void LaneGroup<T>::read_transposed(Vector<T>* columns, int64_t pitch) const {
       if (i >= length) return;
       // The next groups usually follow in memory.
       prefetch(after, kPrefetchBytes / 2 + (start + i) * kVectorBytes);
-      columns[(start + i) * pitch] = cells[i];
+      columns[(start + i) * pitch] = convert(cells[i]);
     });
   }
 }

@@ -27,12 +27,8 @@ class LaneGroup {
   // vector.
   void read(Vector<T>* columns, int64_t pitch) const;
 
-  // The same, as keys.
-  THOPS_INLINE void read_keys(KeyCodec<T> codec, Vector<T>* keys) const {
-    read(keys, 1);
-    const int64_t length = memory_.plan.length;
-    for (int64_t i = 0; i < length; ++i) keys[i] = codec.encode(keys[i]);
-  }
+  // The same as keys, with a pitch of 1.
+  void read_keys(KeyCodec<T> codec, Vector<T>* keys) const;
 
   // The original bits of each lane's element at `positions`, whose key is in `keys`.
   THOPS_INLINE Vector<T> bits_at(KeyCodec<T> codec, Vector<Ordinal<T>> positions,
@@ -65,8 +61,13 @@ class LaneGroup {
   }
 
  private:
+  template <class Convert>
+  void read(Vector<T>* columns, int64_t pitch, Convert convert) const;
+  template <class Convert>
+  void read_run(Vector<T>* columns, int64_t pitch, Convert convert) const;
+  template <class Convert>
+  void read_transposed(Vector<T>* columns, int64_t pitch, Convert convert) const;
   void read_runs(Vector<T>* columns, int64_t pitch) const;
-  void read_transposed(Vector<T>* columns, int64_t pitch) const;
   void read_one_by_one(Vector<T>* columns, int64_t pitch) const;
 
   const SliceMemory<T>& memory_;
