@@ -143,6 +143,20 @@ TEST(Exponential, IsWithinItsBound) {
   EXPECT_EQ(exp_of_gap<float>(-INFINITY), 0);
 }
 
+TEST(LogOfOnePlus, IsWithinThreeUnitsOfTheLibrarys) {
+  for (int step = -70'000; step < 40'000; ++step) {
+    const double x = std::exp2(step / 1000.0);
+    ASSERT_NEAR(log_of_one_plus(x), std::log1p(x), 3 * 0x1p-52 * std::log1p(x)) << x;
+    const auto narrow = static_cast<float>(x);
+    ASSERT_NEAR(log_of_one_plus(narrow), std::log1p(double{narrow}), 3 * 0x1p-23 * std::log1p(x))
+        << x;
+  }
+  EXPECT_EQ(log_of_one_plus(0.F), 0);
+  EXPECT_EQ(log_of_one_plus(-1.F), -INFINITY);
+  EXPECT_EQ(log_of_one_plus(INFINITY), INFINITY);
+  EXPECT_TRUE(std::isnan(log_of_one_plus(NAN)));
+}
+
 TEST(SlicePlan, LocatesSlicesPast32Bits) {
   const SlicePlan plan = plan_of({1 << 20, 2, 1 << 20}, {1 << 21, 1 << 20, 1}, 1);
   EXPECT_EQ(plan.locate((int64_t{1} << 39) + 5).input, (int64_t{1} << 40) + 5);

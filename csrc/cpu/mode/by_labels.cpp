@@ -186,12 +186,12 @@ class PanelCounter {
 }  // namespace
 
 template <class Key>
-bool mode_by_labels(const ModeTask<Key>& mode) {
-  LabelTask<Key> task(mode);
-  if (!task.labels.find(task.input)) return false;
-  rows_fit_in_cache<Key>(task.input.plan) ? count_in_rows(task)
-                                          : parallel_panels<PanelCounter<Key>>(task);
-  return !task.has_failed;
+bool mode_by_labels(const ModeTask<Key>& task) {
+  LabelTask<Key> labelled(task);
+  if (!labelled.labels.find(task.input)) return false;
+  rows_fit_in_cache<Key>(task.input.plan) ? count_in_rows(labelled)
+                                          : parallel_panels<PanelCounter<Key>>(labelled);
+  return !labelled.has_failed;
 }
 
 #define THOPS_INSTANTIATE(Key) template bool mode_by_labels(const ModeTask<Key>&);

@@ -118,11 +118,16 @@ THOPS_INLINE bool any_lane(V mask) {
 
 inline constexpr int kCacheLineBytes = 64;
 
-// Asks for the line `bytes` past an address, which need not be valid. It goes to L2, where it does
-// not crowd out what is being worked on.
-THOPS_INLINE void prefetch(const void* address, int64_t bytes) {
+// An address for a prefetch, which need not be valid.
+THOPS_INLINE const void* address_past(const void* address, int64_t bytes) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer may not leave its array
-  __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(address) + bytes), 0, 2);
+  return reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(address) + bytes);
+}
+
+// Asks for the line `bytes` past an address. It goes to L2, where it does not crowd out what is
+// being worked on.
+THOPS_INLINE void prefetch(const void* address, int64_t bytes) {
+  __builtin_prefetch(address_past(address, bytes), 0, 2);
 }
 
 // How far ahead of a sequential read to prefetch. The hardware stops at the end of each page.
@@ -130,9 +135,7 @@ inline constexpr int kPrefetchBytes = 4096;
 
 // For a read that goes on at unit stride, which will soon want the line in L1.
 THOPS_INLINE void prefetch_ahead(const void* address) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer may not leave its array
-  __builtin_prefetch(
-      reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(address) + kPrefetchBytes));
+  __builtin_prefetch(address_past(address, kPrefetchBytes));
 }
 
 // Calls visit(i, addresses[i]) for i below `count`, for loops that store to those addresses.

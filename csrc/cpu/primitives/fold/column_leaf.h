@@ -80,6 +80,8 @@ class ColumnLeaf {
 
  private:
   static constexpr int kRowsPerPass = 8;
+  // With few rows, each is prefetched along its own length.
+  static constexpr int kBytesAlongRow = 1024;
 
   // The last vector overlaps the one before instead of running past the end.
   THOPS_INLINE int column_of(int vector) const {
@@ -139,7 +141,25 @@ class ColumnLeaf {
   // How far to prefetch while the rows are read from first to last.
   int64_t bytes_ahead() const {
     if (is_dense_) return greater<int64_t>(kPrefetchBytes, kRowsPerPass * row_bytes_);
-    return whole_rows_ <= 2 * kRowsPerPass ? 1024 : kRowsPerPass * row_bytes_;
+    return whole_rows_ <= 2 * kRowsPerPass ? kBytesAlongRow : kRowsPerPass * row_bytes_;
+  }
+
+  // The same where passes jump about, and the next starts `rows` after this one.
+  int64_t bytes_ahead_of_pass(int passes, int rows) const {
+    constexpr int64_t kLargestLeafAhead = 128 << 10;
+    const int64_t leaf_bytes = whole_rows_ * row_bytes_;
+    if (is_dense_ && leaf_bytes <= kLargestLeafAhead)
+      return greater<int64_t>(leaf_bytes, kPrefetchBytes);
+    return passes <= 2 ? kBytesAlongRow : rows * row_bytes_;
+  }
+
+  // Counts up with the bits in reverse order, below a power of two.
+  static int next_in_reversed_order(int number, int limit) {
+    for (int bit = limit / 2; bit > 0; bit /= 2) {
+      number ^= bit;
+      if ((number & bit) != 0) break;
+    }
+    return number;
   }
 
   // Calls visit(column, first_row, end_row) for each vector of columns of a few rows at a time.
@@ -234,15 +254,10 @@ class ColumnLeaf {
     const int rows = whole_rows_ + has_partial_row_;
     const int passes = greater<int>(std::bit_ceil<unsigned>(rows) / kRowsPerPass, 1);
     const int vectors = vectors_;
-    const int64_t leaf_bytes = rows * row_bytes_;
     Sums subtrees[ceil_log2(kLeafLength / kRowsPerPass)][kRoom / kWidth];
     for (int pass = 0, first = 0; pass < passes; ++pass) {
-      int next = first;
-      for (int bit = passes / 2; bit > 0 && ((next ^= bit) & bit) == 0;) bit /= 2;
-      const int64_t ahead =
-          is_dense_ && leaf_bytes <= 128 << 10 ? greater<int64_t>(leaf_bytes, kPrefetchBytes)
-          : passes <= 2                        ? 1024
-                        : (pass + 1 == passes ? rows - first : next - first) * row_bytes_;
+      const int next = next_in_reversed_order(first, passes);
+      const int64_t ahead = bytes_ahead_of_pass(passes, (next == 0 ? rows : next) - first);
       const Element* sources[kRowsPerPass];
       int whole = 0;
       unroll<kRowsPerPass>([&](auto i) THOPS_INLINE_LAMBDA {

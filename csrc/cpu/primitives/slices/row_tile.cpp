@@ -1,34 +1,59 @@
 #include "cpu/primitives/slices/row_tile.h"
 
 #include <algorithm>
+#include <climits>
 
 #include "cpu/primitives/register_transpose.h"
 
 namespace thops::cpu::THOPS_ISA {
 namespace {
 
+// Asks for the lines of a block of equal rows, a few at a time: each holds one of the core's few
+// fill buffers until it comes, and a burst of them would stall the work in between.
+class BlockPrefetcher {
+ public:
+  // The block lies `ahead` bytes past `origin`.
+  BlockPrefetcher(const void* origin, int64_t ahead, int rows, int64_t row_bytes, int64_t pitch)
+      : origin_(origin), row_(ahead), rows_left_(rows), row_bytes_(row_bytes), pitch_(pitch) {}
+
+  THOPS_INLINE void ask(int lines) {
+    for (; lines > 0 && rows_left_ > 0; --lines) {
+      prefetch(origin_, row_ + lesser(offset_, row_bytes_ - 1));
+      // A row need not start at a line, so its last byte is asked for too.
+      const bool is_last = offset_ >= row_bytes_ - 1;
+      offset_ = is_last ? 0 : offset_ + kCacheLineBytes;
+      row_ += is_last ? pitch_ : 0;
+      rows_left_ -= is_last;
+    }
+  }
+
+ private:
+  const void* origin_;
+  int64_t row_;
+  int64_t offset_ = 0;
+  int rows_left_;
+  int64_t row_bytes_;
+  int64_t pitch_;
+};
+
+// For the block after that of transpose_block. Rows that nearly touch count as one.
+template <class T>
+THOPS_INLINE BlockPrefetcher next_block(const T* source, int64_t stride, int count) {
+  const int64_t pitch = stride * sizeof(T);
+  const int64_t row_bytes = count * sizeof(T);
+  const int64_t bytes = kLanes<T> * pitch;
+  if (pitch > row_bytes + kCacheLineBytes) return {source, bytes, kLanes<T>, row_bytes, pitch};
+  return {source, greater<int64_t>(bytes, kPrefetchBytes), 1, bytes, 0};
+}
+
 // Copies a vector's worth of positions of `count` adjacent slices. Loads are of whole cells.
 template <class T>
 THOPS_INLINE void transpose_block(const T* source, int64_t stride, int count, T* rows,
                                   int64_t pitch) {
   constexpr int kCell = kCellLanes<T>;
-  // The lines of the next block are asked for one at a time, as each takes a buffer until it comes.
-  const int64_t row_bytes = stride * sizeof(T);
-  const int64_t run_bytes = count * sizeof(T);
-  const bool is_dense = row_bytes <= run_bytes + kCacheLineBytes;
-  const int64_t wanted = is_dense ? kLanes<T> * row_bytes : run_bytes + kCacheLineBytes - 1;
-  const int64_t ahead = greater<int64_t>(kLanes<T> * row_bytes, is_dense ? kPrefetchBytes : 0);
-  int64_t asked = 0;
-  int64_t row = 0;
-  const auto ask = [&]() THOPS_INLINE_LAMBDA {
-    prefetch(source,
-             ahead + row * row_bytes + lesser(asked, wanted - (is_dense ? 1 : kCacheLineBytes)));
-    asked += kCacheLineBytes;
-    if (asked >= wanted) asked = 0, ++row;
-  };
-  const int64_t rows_wanted = is_dense ? 1 : kLanes<T>;
+  BlockPrefetcher next = next_block(source, stride, count);
   for (int first = 0; first < count; first += kCell) {
-    for (int i = 0; i < kCell + 1 && row < rows_wanted; ++i) ask();
+    next.ask(kCell + 1);
     // Stores wait for their lines one after another, unless those were asked for.
     const T* next_rows = first + kCell < count ? rows + (first + kCell) * pitch : rows + kLanes<T>;
     for (int i = 0; i < lesser(kCell, count); ++i) __builtin_prefetch(next_rows + i * pitch, 1);
@@ -39,7 +64,7 @@ THOPS_INLINE void transpose_block(const T* source, int64_t stride, int count, T*
       if (first + i < count) store(rows + (first + i) * pitch, cells[i]);
     });
   }
-  while (row < rows_wanted) ask();
+  next.ask(INT_MAX);
 }
 
 }  // namespace
