@@ -26,7 +26,9 @@ bool sorting_wins(const SelectTask<Key>& task) {
 template <class Key>
 bool lanes_win(const TopKTask<Key>& task) {
   const SlicePlan& plan = task.input.plan;
-  const int64_t passes = 4 * plan.length * task.k / lesser<int64_t>(plan.slices, kLanes<Key>);
+  // Longer slices outgrow L1 with their positions.
+  const int64_t per_vector = (plan.length <= 320 ? 4 : 8) * (int64_t{task.k} + 1);
+  const int64_t passes = per_vector * plan.length / lesser<int64_t>(plan.slices, kLanes<Key>);
   return passes <= (sizeof(Key) == 8 ? 350 : 500) + 5 * task.k;
 }
 

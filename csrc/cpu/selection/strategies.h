@@ -21,7 +21,7 @@ void select_by_counting(const SelectTask<Key>& task);
 template <class Key>
 void select_by_bracket(const SelectTask<Key>& task);
 
-inline constexpr int kMaxLaneTopKLength = 255;
+inline constexpr int kMaxLaneTopKLength = 511;
 
 // A pass for each of the k, with one slice in each vector lane.
 template <class Key>

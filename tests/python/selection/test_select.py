@@ -204,6 +204,14 @@ def test_every_k_of_many_short_slices(device, dtype, kind):
                 assert_same(thops.topk(source.to(device), k, dim, largest), expected, (length, k))
 
 
+@each("length", [254, 255, 256, 508, 509, 511])
+def test_topk_in_lanes_of_bytes_past_the_positions_that_a_byte_holds(length):
+    x = make((70, length), torch.uint8, "special")
+    with watching("cpu/topk/lanes") as taken:
+        assert_same(thops.topk(x, length), oracles.topk(x, length, 1))
+    assert taken == ["cpu/topk/lanes"]
+
+
 @each("run", [2, 32, 33, 700])
 def test_topk_of_clusters_that_differ_in_low_bits_only(device, run):
     info, place = torch.iinfo(torch.int64), torch.arange(1400)
