@@ -269,7 +269,7 @@ class ColumnLeaf {
       const int level = std::countr_one<unsigned>(pass);
       for (int v = 0; v < vectors; ++v) {
         const int column = column_of(v);
-        Sums sum = add_in_halves<Fold, kRowsPerPass>([&](int i) THOPS_INLINE_LAMBDA {
+        const auto term = [&](int i) THOPS_INLINE_LAMBDA {
           V x = broadcast(Fold::kPadding);
           if (i < whole) {
             prefetch(sources[i] + column, ahead);
@@ -278,7 +278,10 @@ class ColumnLeaf {
             x = load(partial_row_ + column);
           }
           return Fold::term(shrunk_if<Fold, Shrinks>(x), V{}, V{});
-        });
+        };
+        // The sum of a few stacked tensors is common, and would be mostly padding.
+        Sums sum = rows <= 4 && !Shrinks ? add_in_halves<Fold, 4>(term)
+                                         : add_in_halves<Fold, kRowsPerPass>(term);
         for (int lower = 0; lower < level; ++lower) sum = Fold::add(subtrees[lower][v], sum);
         pass + 1 == passes ? set_totals(column, sum) : void(subtrees[level][v] = sum);
       }
