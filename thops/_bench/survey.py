@@ -24,6 +24,7 @@ BYTES = {"cpu": 48_000_000, "cuda": 160_000_000}
 # A peer that is slower than both thops and this, on a part of the input, is not given the whole.
 _PATIENCE = {"cpu": 20_000, "cuda": 3_000}
 _FIRST_SHARE = 1 / 512
+_LONG_CALL = 100_000
 
 
 @dataclass(frozen=True)
@@ -80,12 +81,14 @@ def time_peer(
         x = input_of(part_of(draw, share))
         if (call := peer(x)) is None:
             raise NotImplementedError
-        time = brief_microseconds(call, x.device.type)
+        # Beside a call that takes this long, a peer's first-call costs no longer matter.
+        is_warm = share > _FIRST_SHARE and patience > _LONG_CALL
+        time = brief_microseconds(call, x.device.type, is_warm)
         if x.shape == draw.shape:
             return time
         if time > patience:
             return None
-        share = x.numel() / math.prod(draw.shape) * max(2, 3 * patience / time)
+        share = x.numel() / math.prod(draw.shape) * max(2, 1.5 * patience / time)
 
 
 def _describe_input(draw: Draw) -> str:

@@ -153,7 +153,7 @@ def test_kinds_of_data(data):
 def test_a_slow_peer_is_never_given_the_whole_input(monkeypatch):
     def time_peer(microseconds_per_element):
         sizes = []
-        monkeypatch.setattr(survey, "brief_microseconds", lambda call, device: call())
+        monkeypatch.setattr(survey, "brief_microseconds", lambda call, device, is_warm: call())
 
         def peer(x):
             sizes.append(x.numel())
