@@ -28,19 +28,36 @@ struct KeyCodec {
   Key infinity = kMaxKey<Key>;  // larger magnitudes are NaN
   Key flip = 0;                 // bits inverted last: the top one if unsigned, all if descending
   Key truth_bits = 0;           // all the bits of a bool; 0 for other dtypes
+  Key magnitude_bits = -1;      // all but the sign of a float
+  Key negating_sign = 0;        // the bit, if any, that makes the key minus those bits
+  Key result_bits = -1;         // the bits of a float that a result keeps
 
   // A Key wider than the dtype takes the element's bits at its top.
   constexpr explicit KeyCodec(DType dtype) {
     if (is_unsigned(dtype)) flip = kMinKey<Key>;
     if (dtype == DType::Bool) truth_bits = -1;
     if (is_floating(dtype)) {
-      float_sign = kMinKey<Key>;
+      float_sign = negating_sign = kMinKey<Key>;
+      magnitude_bits = kMaxKey<Key>;
       infinity = static_cast<Key>(infinity_bits(dtype) << 8 * (sizeof(Key) - width_of(dtype)));
+    }
+  }
+
+  // Makes each element stand for its absolute value. As in torch, that of the lowest integer is
+  // itself. This comes before reverse().
+  void take_magnitudes() {
+    if (float_sign != 0) {
+      negating_sign = 0;
+      result_bits = magnitude_bits;
+    } else if (flip == 0) {
+      negating_sign = kMinKey<Key>;
     }
   }
 
   // Makes the largest element have the smallest key.
   void reverse() { flip = static_cast<Key>(~flip); }
+
+  THOPS_INLINE bool is_reversed() const { return (flip & 1) != 0; }
 
   // A 1-byte element, with every true bool as 1. `Bits` is an integer or a compiler vector.
   template <class Bits>
@@ -51,9 +68,12 @@ struct KeyCodec {
   // `Bits` is Key or a compiler vector of Key.
   template <class Bits>
   THOPS_INLINE Bits encode(Bits bits, Key nan_as) const {
-    if constexpr (sizeof(Key) == 1) return Bits(canonical(bits) ^ flip);
-    const Bits magnitude = bits & kMaxKey<Key>;
-    const Bits number = (bits & float_sign) != 0 ? Bits(-magnitude) : bits;
+    if constexpr (sizeof(Key) == 1) {
+      const Bits byte = canonical(bits);
+      return Bits(((byte & negating_sign) != 0 ? negated(byte) : byte) ^ flip);
+    }
+    const Bits magnitude = bits & magnitude_bits;
+    const Bits number = (bits & negating_sign) != 0 ? negated(magnitude) : magnitude;
     return magnitude > infinity ? Bits(Bits{} + nan_as) : Bits(number ^ flip);
   }
 
@@ -73,10 +93,30 @@ struct KeyCodec {
 
   // The bits of `*element`, whose key is `key`. Memory is read only if the key lost some of them.
   THOPS_INLINE Key bits_of(Key key, const Key* element) const {
-    return float_sign != 0 && (key == flip || key == nan_key()) ? *element : decode(key);
+    return is_lossy(key) ? Key(*element & result_bits) : decode(key);
+  }
+
+  THOPS_INLINE bool is_lossy(Key key) const {
+    return float_sign != 0 && (key == flip || key == nan_key());
   }
 
  private:
+  // In unsigned arithmetic, where the lowest number does not overflow.
+  template <class Bits>
+  THOPS_INLINE static Bits negated(Bits bits) {
+    using Unsigned = std::make_unsigned_t<Key>;
+#ifndef __CUDACC__
+    if constexpr (!std::is_integral_v<Bits>) {
+      // NOLINTNEXTLINE(modernize-use-using)
+      typedef Unsigned Lanes __attribute__((vector_size(sizeof(Bits))));
+      return Bits(-Lanes(bits));
+    } else
+#endif
+    {
+      return static_cast<Bits>(-static_cast<Unsigned>(bits));
+    }
+  }
+
   static constexpr int64_t infinity_bits(DType dtype) {
     switch (dtype) {
       case DType::Float16:

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <type_traits>
 
 namespace thops::cuda {
@@ -12,6 +13,10 @@ using Bits = std::conditional_t<
     Bytes <= 2, std::conditional_t<Bytes == 1, uint8_t, uint16_t>,
     std::conditional_t<Bytes == 4, uint32_t, std::conditional_t<Bytes == 8, uint2, uint4>>>;
 
+// A pack is the 16 bytes of the widest load.
+template <class Element>
+inline constexpr int kPerPack = sizeof(uint4) / sizeof(Element);
+
 // Through the read-only cache, which lets the compiler move the load past stores.
 template <int Bytes>
 __device__ __forceinline__ Bits<Bytes> load_bits(const std::byte* address) {
@@ -21,6 +26,38 @@ __device__ __forceinline__ Bits<Bytes> load_bits(const std::byte* address) {
 template <class T>
 __device__ __forceinline__ void store_bits(std::byte* address, T bits) {
   *reinterpret_cast<T*>(address) = bits;
+}
+
+// The bits of `chosen` where `mask` is set, and those of `other` elsewhere. With a constant mask
+// the compiler would make two instructions of this.
+__device__ __forceinline__ uint32_t choose_bits(uint32_t mask, uint32_t chosen, uint32_t other) {
+  uint32_t result;
+  asm("lop3.b32 %0, %1, %2, %3, 0xe4;" : "=r"(result) : "r"(chosen), "r"(other), "r"(mask));
+  return result;
+}
+
+// Adds `amount` if a < b, in two instructions. The compiler would select it first, and take three.
+__device__ __forceinline__ void add_if_below(uint32_t& sum, uint32_t amount, uint32_t a, uint32_t b) {
+  asm("{ .reg .pred p; setp.lt.u32 p, %2, %3; @p add.u32 %0, %0, %1; }"
+      : "+r"(sum) : "r"(amount), "r"(a), "r"(b));
+}
+
+__device__ __forceinline__ void add_if_below(uint32_t& sum, uint32_t amount, uint64_t a, uint64_t b) {
+  asm("{ .reg .pred p; setp.lt.u64 p, %2, %3; @p add.u32 %0, %0, %1; }"
+      : "+r"(sum) : "r"(amount), "l"(a), "l"(b));
+}
+
+__device__ __forceinline__ void make_opaque(uint32_t& word) {
+  asm volatile("" : "+r"(word));
+}
+
+__device__ __forceinline__ void make_opaque(uint64_t& word) {
+  asm volatile("" : "+l"(word));
+}
+
+// The lowest `count` bits: none below 0, and all above 32.
+__device__ __forceinline__ uint32_t lowest_bits(int count) {
+  return __funnelshift_lc(~0U, 0, max(count, 0));
 }
 
 }  // namespace thops::cuda

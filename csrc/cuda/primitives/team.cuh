@@ -26,22 +26,21 @@ __device__ __forceinline__ T shuffle_xor(T value, int lane_mask) {
   return value;
 }
 
-// The threads that share one slice: a power of two, from part of a warp to the whole block. The
+// The threads that share one slice: a power of two within a warp, or any number of whole warps. The
 // size is a run-time value, so one kernel keeps the work per thread even across all lengths. All
 // teams of a block call the members together.
 struct Team {
-  int log_size;
   int size;
   int rank;    // this thread within the team
   int number;  // the team within the block
 
   __device__ explicit Team(int log_size)
-      : log_size(log_size),
-        size(1 << log_size),
-        rank(threadIdx.x & (size - 1)),
-        number(threadIdx.x >> log_size) {}
+      : size(1 << log_size), rank(threadIdx.x & (size - 1)), number(threadIdx.x >> log_size) {}
 
-  __device__ static Team whole_block() { return Team(__ffs(blockDim.x) - 1); }
+  __device__ Team(int size, int number)
+      : size(size), rank(threadIdx.x - number * size), number(number) {}
+
+  __device__ static Team whole_block() { return {static_cast<int>(blockDim.x), 0}; }
 
   __device__ void sync() const {
     if (size <= kWarpSize) {
@@ -57,7 +56,7 @@ struct Team {
     return size <= kWarpSize ? __any_sync(kAllLanes, condition) : __syncthreads_or(condition);
   }
 
-  // Every member gets the result. `combine` must be commutative and associative.
+  // Every member gets the result. `combine` must choose one of its arguments, in any order alike.
   template <class T, class Combine>
   __device__ T reduce(T value, Combine combine) const {
     value = reduce_lanes(value, size, combine);
@@ -67,15 +66,13 @@ struct Team {
     const int warps = size / kWarpSize;
     if (rank % kWarpSize == 0) by_warp[threadIdx.x / kWarpSize] = value;
     __syncthreads();
-    value = by_warp[number * warps + (rank & (warps - 1))];
+    value = by_warp[number * warps + lesser(rank % kWarpSize, warps - 1)];
     __syncthreads();
-    if constexpr (kHasInstruction<T, Combine>) {
-      // Lanes past the team's warps hold copies, which only a sum would notice.
-      if (std::is_same_v<Combine, Add> && rank % kWarpSize >= warps) value = 0;
-      return reduce_lanes(value, kWarpSize, combine);
-    } else {
-      return reduce_lanes(value, warps, combine);
+    // Lanes past the team's warps hold copies, which only a sum would notice.
+    if constexpr (std::is_same_v<Combine, Add>) {
+      if (rank % kWarpSize >= warps) value = 0;
     }
+    return reduce_lanes(value, kWarpSize, combine);
   }
 
   template <class T>
@@ -91,6 +88,19 @@ struct Team {
   template <class T>
   __device__ T sum(T value) const {
     return reduce(value, Add{});
+  }
+
+  // A sum with one barrier instead of two, for a series of calls whose `turn` alternates between 0
+  // and 1.
+  __device__ __forceinline__ uint32_t sum_in_turn(uint32_t value, int turn) const {
+    value = reduce_lanes(value, size, Add{});
+    if (size <= kWarpSize) return value;
+    __shared__ uint32_t by_warp[2][kWarpSize];
+    const int warps = size / kWarpSize;
+    const int lane = threadIdx.x % kWarpSize;
+    if (lane == 0) by_warp[turn][threadIdx.x / kWarpSize] = value;
+    __syncthreads();
+    return reduce_lanes(lane < warps ? by_warp[turn][number * warps + lane] : 0, kWarpSize, Add{});
   }
 
   // The sum of `value` over the members before this one.
@@ -145,7 +155,7 @@ struct Team {
 #endif
 
   template <class T, class Combine>
-  __device__ static T reduce_lanes(T value, int lanes, Combine combine) {
+  __device__ __forceinline__ static T reduce_lanes(T value, int lanes, Combine combine) {
 #if __CUDA_ARCH__ >= 800
     if constexpr (kHasInstruction<T, Combine>) {
       if (lanes >= kWarpSize) {

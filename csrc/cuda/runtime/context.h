@@ -39,4 +39,11 @@ inline int64_t resident_threads(const Context& context) {
   return int64_t{context.device.multiprocessors} * context.device.threads_per_multiprocessor;
 }
 
+// Set aside for a kernel's __shared__ variables, which count against the same limit.
+inline constexpr int kStaticSharedBytes = 2048;
+
+inline int dynamic_shared_limit(const Context& context) {
+  return context.device.shared_bytes_per_block - kStaticSharedBytes;
+}
+
 }  // namespace thops::cuda

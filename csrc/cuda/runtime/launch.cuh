@@ -10,18 +10,12 @@
 
 namespace thops::cuda {
 
-// Set aside for a kernel's __shared__ variables, which count against the same limit.
-inline constexpr int kStaticSharedBytes = 2048;
-
-inline int dynamic_shared_limit(const Context& context) {
-  return context.device.shared_bytes_per_block - kStaticSharedBytes;
-}
-
 // Grids are one-dimensional: only x goes past 65,535 blocks.
 struct Grid {
   int64_t blocks;
   int threads;
   int64_t shared_bytes = 0;
+  bool is_cooperative = false;  // whether blocks wait for each other, and so must all run at once
 };
 
 template <class... Parameters>
@@ -35,8 +29,11 @@ void launch(const Context& context, void (*kernel)(Parameters...), Grid grid,
                                dynamic_shared_limit(context)));
   }
   void* pointers[] = {&arguments...};
-  check(cudaLaunchKernel(function, dim3(static_cast<unsigned>(grid.blocks)), dim3(grid.threads),
-                         pointers, grid.shared_bytes, context.stream));
+  const dim3 blocks(static_cast<unsigned>(grid.blocks));
+  check(grid.is_cooperative ? cudaLaunchCooperativeKernel(function, blocks, dim3(grid.threads),
+                                                          pointers, grid.shared_bytes, context.stream)
+                            : cudaLaunchKernel(function, blocks, dim3(grid.threads), pointers,
+                                               grid.shared_bytes, context.stream));
 }
 
 // `grid.blocks`, or fewer if the device cannot run that many at once. The grid needs at most 48 KiB

@@ -1,62 +1,95 @@
 #include "core/tuning/routing.h"
-#include "cuda/primitives/slices/rows.cuh"
+#include "cuda/primitives/slices/seats.cuh"
 #include "cuda/primitives/slices/thread_slice.cuh"
 #include "cuda/runtime/kernels.h"
 #include "cuda/runtime/upload.h"
+#include "cuda/selection/search.h"
 #include "cuda/selection/strategies.h"
 
 namespace thops::cuda {
 namespace {
 
-template <class Task>
-void select_in_rows(Context& context, Task task) {
-  task.input = as_rows(context, task.input);
-  select_by_passes(context, task);
+// Past this, a sorting network costs more than bit planes that are partly empty.
+constexpr int64_t kMaxLengthForNetworks = 16;
+
+template <class Key>
+void upload_segments(Context& context, KeyedSlices<Key>& input) {
+  if (input.segment_count != 0)
+    input.segments = upload(context, std::span(input.segments, input.segment_count));
+}
+
+template <class Key>
+bool sorting_wins(const SelectTask<Key>& task, bool is_seated) {
+  const int64_t length = task.input.plan.length;
+  if (is_seated) return task.targets() > 2 * ceil_log2(length) / greater<int>(sizeof(Key) / 2, 1);
+  return task.targets() > 24;
+}
+
+template <class Key>
+void route_select(Context& context, SelectTask<Key> task) {
+  upload_segments(context, task.input);
+  Quantiles& quantiles = task.quantiles;
+  if (quantiles.on_host)
+    quantiles.fractions = upload(context, std::span(quantiles.fractions, quantiles.count));
+  const SlicePlan& plan = task.input.plan;
+  const bool is_in_one_piece = task.input.segment_count == 0;
+  const SeatShape seats = shape_of_seats(context, task.input, plan.length, 0);
+  const bool is_seated = is_in_one_piece && seats.team_bytes != 0;
+  const bool is_long = plan.length >= kMinBracketedLength;
+  const bool sorts = sorting_wins(task, is_seated);
+  route({
+      Strategy{.name = "cuda/select/thread",
+               .fits = is_in_one_piece && plan.length <= kMaxThreadSliceLength,
+               .pays = plan.length <= kMaxLengthForNetworks || task.targets() > 2,
+               .run = [&] { select_by_thread(context, task); }},
+      Strategy{.name = "cuda/select/planes",
+               .fits = is_seated,
+               .pays = !sorts && (!is_long || reads_whole_sectors(seats, plan, sizeof(Key))),
+               .run = [&] { select_by_planes(context, task, seats); }},
+      Strategy{.name = "cuda/select/bracket",
+               .fits = is_long,
+               .pays = !sorts,
+               .run = [&] { select_by_bracket(context, task); }},
+      Strategy{.name = "cuda/select/sorting",
+               .fits = true,
+               .pays = true,
+               .run = [&] { select_by_sorting(context, task); }},
+  });
+}
+
+template <class Key>
+void route_topk(Context& context, TopKTask<Key> task) {
+  upload_segments(context, task.input);
+  const SlicePlan& plan = task.input.plan;
+  const bool is_in_one_piece = task.input.segment_count == 0;
+  const SeatShape seats = shape_of_seats(context, task.input, plan.length, task.k * sizeof(PlacedKey<Key>));
+  const bool is_long = plan.length >= kMinBracketedLength;
+  route({
+      Strategy{.name = "cuda/topk/thread",
+               .fits = is_in_one_piece && plan.length <= kMaxThreadSliceLength,
+               .pays = plan.length <= kMaxLengthForNetworks,
+               .run = [&] { select_by_thread(context, task); }},
+      Strategy{.name = "cuda/topk/planes",
+               .fits = is_in_one_piece && seats.team_bytes != 0,
+               .pays = !is_long || reads_whole_sectors(seats, plan, sizeof(Key)),
+               .run = [&] { select_by_planes(context, task, seats); }},
+      Strategy{.name = "cuda/topk/bracket",
+               .fits = is_long,
+               .pays = true,
+               .run = [&] { select_by_bracket(context, task); }},
+  });
 }
 
 }  // namespace
 
 void select(Context& context, const SelectProblem& problem) {
-  with_key_type(problem.input.dtype, [&]<class Key>(Key) {
-    SelectTask<Key> task(problem);
-    Quantiles& quantiles = task.quantiles;
-    if (quantiles.on_host)
-      quantiles.fractions = upload(context, std::span(quantiles.fractions, quantiles.count));
-    route({
-        Strategy{.name = "cuda/select/thread",
-                 .fits = task.input.plan.length <= kMaxThreadSliceLength,
-                 .pays = true,
-                 .run = [&] { select_by_thread(context, task); }},
-        Strategy{.name = "cuda/select/team",
-                 .fits = true,
-                 .pays = true,
-                 .run = [&] { return select_by_team(context, task); }},
-        Strategy{.name = "cuda/select/passes",
-                 .fits = true,
-                 .pays = true,
-                 .run = [&] { select_in_rows(context, task); }},
-    });
-  });
+  with_key_type(problem.input.dtype,
+                [&]<class Key>(Key) { route_select(context, SelectTask<Key>(problem)); });
 }
 
 void topk(Context& context, const TopKProblem& problem) {
-  with_key_type(problem.input.dtype, [&]<class Key>(Key) {
-    const TopKTask<Key> task(problem);
-    route({
-        Strategy{.name = "cuda/topk/thread",
-                 .fits = task.input.plan.length <= kMaxThreadSliceLength,
-                 .pays = true,
-                 .run = [&] { select_by_thread(context, task); }},
-        Strategy{.name = "cuda/topk/team",
-                 .fits = true,
-                 .pays = true,
-                 .run = [&] { return select_by_team(context, task); }},
-        Strategy{.name = "cuda/topk/passes",
-                 .fits = true,
-                 .pays = true,
-                 .run = [&] { select_in_rows(context, task); }},
-    });
-  });
+  with_key_type(problem.input.dtype,
+                [&]<class Key>(Key) { route_topk(context, TopKTask<Key>(problem)); });
 }
 
 }  // namespace thops::cuda

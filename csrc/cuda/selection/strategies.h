@@ -2,9 +2,8 @@
 
 #include "core/selection/select.h"
 #include "core/selection/topk.h"
-#include "cuda/runtime/context.h"
+#include "cuda/primitives/slices/seats.h"
 
-// Each strategy serves selection by rank and top-k.
 namespace thops::cuda {
 
 // One thread has one slice in its registers.
@@ -13,17 +12,21 @@ void select_by_thread(Context& context, const SelectTask<Key>& task);
 template <class Key>
 void select_by_thread(Context& context, const TopKTask<Key>& task);
 
-// A team of threads narrows down one slice in shared memory. Returns false, having done nothing, if
-// a slice does not fit there.
+// A team of threads has one slice in its registers, as bit planes. For topk, the shape has room for
+// k PlacedKeys.
 template <class Key>
-bool select_by_team(Context& context, const SelectTask<Key>& task);
+void select_by_planes(Context& context, const SelectTask<Key>& task, const SeatShape& shape);
 template <class Key>
-bool select_by_team(Context& context, const TopKTask<Key>& task);
+void select_by_planes(Context& context, const TopKTask<Key>& task, const SeatShape& shape);
 
-// Many blocks make passes over a row, each of which settles one digit of the key.
+// Blocks read a long slice once, and keep what lies near the rank. search.h has the steps.
 template <class Key>
-void select_by_passes(Context& context, const SelectTask<Key>& task);
+void select_by_bracket(Context& context, const SelectTask<Key>& task);
 template <class Key>
-void select_by_passes(Context& context, const TopKTask<Key>& task);
+void select_by_bracket(Context& context, const TopKTask<Key>& task);
+
+// One sort serves any number of targets.
+template <class Key>
+void select_by_sorting(Context& context, const SelectTask<Key>& task);
 
 }  // namespace thops::cuda

@@ -33,8 +33,8 @@ void RowReader<Key>::copy_tile() {
 
 template <class Key>
 int64_t search(KeyCodec<Key> codec, const Key* bits, int64_t count, Key key) {
-  const bool has_many_forms =
-      codec.truth_bits != 0 || (codec.float_sign != 0 && (key == codec.flip || codec.is_nan(key)));
+  const bool takes_magnitudes = codec.negating_sign != codec.float_sign;
+  const bool has_many_forms = codec.truth_bits != 0 || takes_magnitudes || codec.is_lossy(key);
   if (has_many_forms) {
     return first_match(bits, count, [=](Vector<Key> some) THOPS_INLINE_LAMBDA {
       return lanes_equal(codec.encode(some), broadcast(key));

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "core/strides/slice_input.h"
+#include "cuda/primitives/bits.cuh"
 #include "cuda/runtime/launch.cuh"
 
 namespace thops::cuda {
@@ -52,18 +53,17 @@ struct RowChunk {
 // visits one.
 template <class Key, class Visit>
 __device__ __forceinline__ void for_each_element(const Key* elements, uint32_t count, Visit visit) {
-  constexpr uint32_t kPerPack = 16 / sizeof(Key);
   const auto misaligned = static_cast<uint32_t>(-reinterpret_cast<uintptr_t>(elements) % 16);
   const uint32_t head = lesser<uint32_t>(count, misaligned / sizeof(Key));
-  const uint32_t packs = (count - head) / kPerPack;
-  const uint32_t tail = head + packs * kPerPack;
+  const uint32_t packs = (count - head) / kPerPack<Key>;
+  const uint32_t tail = head + packs * kPerPack<Key>;
   const auto* aligned = reinterpret_cast<const uint4*>(elements + head);
 
   const auto visit_pack = [&](uint4 pack, uint32_t number) {
-    Key unpacked[kPerPack];
+    Key unpacked[kPerPack<Key>];
     memcpy(unpacked, &pack, sizeof pack);
 #pragma unroll
-    for (uint32_t i = 0; i < kPerPack; ++i) visit(unpacked[i], head + number * kPerPack + i);
+    for (uint32_t i = 0; i < kPerPack<Key>; ++i) visit(unpacked[i], head + number * kPerPack<Key> + i);
   };
   const auto fetch = [&](uint32_t pack) { return pack < packs ? __ldg(aligned + pack) : uint4{}; };
   uint4 current = fetch(threadIdx.x);

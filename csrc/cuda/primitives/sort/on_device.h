@@ -1,18 +1,13 @@
 #pragma once
 
+#include "cuda/primitives/sort/placed_key.h"
 #include "cuda/runtime/context.h"
 
 namespace thops::cuda {
 
-// An element of some slice. One type serves all keys, because each instance of a sort is slow to
-// compile.
-struct SortRecord {
-  int64_t key;
-  uint32_t slice;
-  uint32_t index;
-};
-
-// Sorts by slice, then by key, then by index, with all the blocks that it needs.
-void sort_on_device(Context& context, SortRecord* records, int64_t count);
+// Sorts each of `rows` rows of `length` items, with all the blocks that it needs. Returns `items` or
+// `spare`, whichever has the result. Item is a FarPlacedKey.
+template <class Item>
+const Item* sort_on_device(Context& context, Item* items, Item* spare, int64_t rows, int64_t length);
 
 }  // namespace thops::cuda

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "core/strides/index_map.h"
+#include "core/strides/slice_plan.h"
+
+namespace thops::cuda {
+
+inline constexpr int kPanelThreads = 256;
+inline constexpr int kMaxPanelColumns = 32;
+
+// The elements that a thread loads at a time: 64 bytes, or a bit of a mask each.
+constexpr int batch_length(int width) {
+  return lesser(64 / width, 32);
+}
+
+// Long slices are read in place. A panel is one row, or up to kMaxPanelColumns interleaved slices,
+// and a tile is the part of it that a block loads at once. Each thread keeps to one column.
+struct PanelShape {
+  Divisor columns;
+  Divisor panels_per_run;  // of the innermost batch dim, which no panel crosses
+  int64_t panels;
+  uint32_t tiles;
+  uint32_t tile_length;
+  uint32_t rows_per_load;  // that the block's threads span; 0 where a row is loaded in packs
+
+  template <class Input>
+  explicit PanelShape(const Input& input, int max_columns = kMaxPanelColumns)
+      : PanelShape(input.plan, sizeof *input.data, input.segment_count != 0, max_columns) {}
+
+  PanelShape(const SlicePlan& plan, int width, bool has_segments, int max_columns);
+};
+
+}  // namespace thops::cuda

@@ -1,0 +1,84 @@
+#include "cuda/primitives/slices/seats.h"
+
+#include "cuda/primitives/block.h"
+
+namespace thops::cuda {
+namespace {
+
+constexpr int kPackBytes = 16;
+constexpr int kSectorBytes = 32;
+constexpr int kMinThreads = 128;
+
+// The most elements that lie between the start of a row and the start of its first pack.
+int64_t longest_lead(const SeatRequest& request) {
+  auto steps = reinterpret_cast<uintptr_t>(request.data) | kPackBytes;
+  for (int dim = 0; dim < request.plan.batch_dims; ++dim)
+    steps |= request.plan.batch[dim].input_stride * request.width;
+  return static_cast<int64_t>(kPackBytes - (steps & -steps)) / request.width;
+}
+
+const void* end_of_memory(const SeatRequest& request) {
+  int64_t extent = request.plan.length;
+  for (int dim = 0; dim < request.plan.batch_dims; ++dim)
+    extent += (request.plan.batch[dim].size - 1) * request.plan.batch[dim].input_stride;
+  return static_cast<const char*>(request.data) + extent * request.width;
+}
+
+}  // namespace
+
+SeatShape shape_of_seats(const Context& context, const SeatRequest& request) {
+  const SlicePlan& plan = request.plan;
+  const int width = request.width;
+  SeatShape shape{};
+  shape.is_across = plan.interleaved();
+  const bool is_whole_row = plan.stride == 1 && request.length == plan.length;
+  if (is_whole_row) shape.memory_end = end_of_memory(request);
+  const int64_t length = request.length + (is_whole_row ? longest_lead(request) : 0);
+
+  const auto team_size = [&](int log_seat_length) {
+    const int64_t seats = ceil_div(length, int64_t{1} << log_seat_length);
+    return seats <= kWarpSize ? ceil_pow2(seats) : round_up(seats, kWarpSize);
+  };
+  constexpr int kLogShortestSeat = 5;
+  shape.log_seat_length =
+      greater(lesser(ceil_log2(length), ceil_log2(SeatShape::kSeatBytes / width)), kLogShortestSeat);
+  // With too few slices to fill the GPU, latency is all that counts, so seats are shorter.
+  while (shape.log_seat_length > kLogShortestSeat && team_size(shape.log_seat_length) <= 128 &&
+         plan.slices * team_size(shape.log_seat_length) < resident_threads(context) / 8) {
+    --shape.log_seat_length;
+  }
+  const int64_t size = team_size(shape.log_seat_length);
+  const int64_t seat_bytes = size * ((width << shape.log_seat_length) + SeatShape::kGapBytes);
+  const int64_t room_bytes = round_up(request.room_bytes, kPackBytes);
+  const int64_t room_offset = greater(seat_bytes, room_bytes);
+  const int64_t team_bytes = (room_offset + room_bytes) | kPackBytes;
+  const auto fits = [&](int log_teams) {
+    return size << log_teams <= max_seated_threads(width) &&
+           team_bytes << log_teams <= dynamic_shared_limit(context);
+  };
+  // A team within a warp needs others to fill it.
+  shape.log_teams = greater(ceil_log2(kWarpSize) - ceil_log2(size), 0);
+  if (!fits(shape.log_teams)) return shape;
+
+  // Small blocks overlap their loads with the work of others, and wide ones use whole lines.
+  const auto wants_more = [&](int log_teams) {
+    const int64_t threads = size << log_teams;
+    if (int64_t{1} << log_teams >= plan.slices) return false;
+    if (threads < kMinThreads) return size <= kWarpSize || shape.is_across;
+    const int wanted_bytes = threads == kMinThreads ? 4 * kSectorBytes : kSectorBytes;
+    return shape.is_across && width << log_teams < wanted_bytes &&
+           int64_t{1} << log_teams < plan.batch[0].size;
+  };
+  while (wants_more(shape.log_teams) && fits(shape.log_teams + 1)) ++shape.log_teams;
+  shape.team_size = Divisor(size);
+  shape.team_bytes = static_cast<int>(team_bytes);
+  shape.room_offset = static_cast<int>(room_offset);
+  return shape;
+}
+
+bool reads_whole_sectors(const SeatShape& shape, const SlicePlan& plan, int width) {
+  return !shape.is_across || shape.teams() * width >= kSectorBytes ||
+         shape.teams() >= plan.batch[0].size;
+}
+
+}  // namespace thops::cuda

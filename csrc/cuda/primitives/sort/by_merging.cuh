@@ -1,0 +1,83 @@
+#pragma once
+
+#include "core/primitives/sorting_network.h"
+#include "cuda/primitives/team.cuh"
+
+// Sorts items in shared memory with a team of any size. Item has operator< and a static last().
+namespace thops::cuda {
+
+// A thread sorts or merges this many items at a time. An odd number avoids bank conflicts.
+inline constexpr int kMergeShare = 9;
+
+// Of the first `taken` items that merging two runs gives, how many are from the first run.
+template <class Item>
+__device__ __forceinline__ int split_merge(const Item* first, int first_count, const Item* second,
+                                           int second_count, int taken) {
+  int low = greater(taken - second_count, 0);
+  for (int high = lesser(taken, first_count); low < high;) {
+    const int middle = (low + high) / 2;
+    if (second[taken - 1 - middle] < first[middle]) {
+      high = middle;
+    } else {
+      low = middle + 1;
+    }
+  }
+  return low;
+}
+
+// Writes one share, from target[start] on, of the merge of items [begin, middle) and [middle, end).
+template <class Item>
+__device__ __forceinline__ void merge_share(const Item* items, int begin, int middle, int end,
+                                            int start, Item* target) {
+  int left =
+      begin + split_merge(items + begin, middle - begin, items + middle, end - middle, start - begin);
+  int right = middle + start - left;
+  Item from_left = left < middle ? items[left] : Item::last();
+  Item from_right = right < end ? items[right] : Item::last();
+#pragma unroll
+  for (int i = 0; i < kMergeShare; ++i) {
+    const bool takes_right = from_right < from_left;
+    if (start + i < end) target[start + i] = takes_right ? from_right : from_left;
+    const int next = takes_right ? ++right : ++left;
+    const Item loaded = next < (takes_right ? end : middle) ? items[next] : Item::last();
+    from_left = takes_right ? from_left : loaded;
+    from_right = takes_right ? loaded : from_right;
+  }
+}
+
+// Returns `items` or `spare`, whichever has the result. Teams that synchronise together must have
+// the same count.
+template <class Item>
+__device__ __forceinline__ Item* merge_sort(const Team& team, Item* items, Item* spare, int count) {
+  team.sync();
+  if (count == 1) return items;
+#pragma unroll 1
+  for (int start = team.rank * kMergeShare; start < count; start += team.size * kMergeShare) {
+    Item share[kMergeShare];
+#pragma unroll
+    for (int i = 0; i < kMergeShare; ++i) share[i] = start + i < count ? items[start + i] : Item::last();
+    sort_registers(share);
+#pragma unroll
+    for (int i = 0; i < kMergeShare; ++i) {
+      if (start + i < count) items[start + i] = share[i];
+    }
+  }
+#pragma unroll 1
+  for (int shares = 1; shares * kMergeShare < count; shares *= 2) {
+    team.sync();
+#pragma unroll 1
+    for (int share = team.rank; share * kMergeShare < count; share += team.size) {
+      const int begin = (share & -2 * shares) * kMergeShare;
+      const int middle = lesser(begin + shares * kMergeShare, count);
+      const int end = lesser(middle + shares * kMergeShare, count);
+      merge_share(items, begin, middle, end, share * kMergeShare, spare);
+    }
+    Item* merged = spare;
+    spare = items;
+    items = merged;
+  }
+  team.sync();
+  return items;
+}
+
+}  // namespace thops::cuda

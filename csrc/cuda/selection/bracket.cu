@@ -1,0 +1,119 @@
+#include "core/primitives/key_hash.h"
+#include "cuda/selection/plane_selector.cuh"
+#include "cuda/selection/search.h"
+
+namespace thops::cuda {
+namespace {
+
+// The slice is cut into equal strata, and each gives one pack from a scattered place in it. So
+// sorted data is sampled exactly, and periodic data cannot hide.
+template <class Key>
+__device__ __forceinline__ uint4 sample_pack(const KeyedSlices<Key>& input, SliceOffsets at,
+                                             uint32_t stratum_length, uint32_t stratum) {
+  constexpr uint32_t kCount = kPerPack<Key>;
+  const uint32_t hash = hash_key(static_cast<int32_t>(stratum), 0x1b873593);
+  if (input.plan.stride != 1) {
+    // Neighbours along the slice would cost as much as these, and tell less.
+    const uint32_t gap = stratum_length / kCount;
+    const int64_t first = stratum * stratum_length + scale_hash(hash, gap);
+    return gather_pack(input.data + at.input + first * input.plan.stride, gap * input.plan.stride, 0,
+                       kCount);
+  }
+  const uint32_t position = stratum * stratum_length + scale_hash(hash, stratum_length - 2 * kCount);
+  const Segment<Key> segment = input.segment_at(at, position);
+  const Key* first = segment.first + (position - segment.begin);
+  if (const auto left = static_cast<uint32_t>(segment.end - position); left < 2 * kCount)
+    return gather_pack(first, 1, 0, left - 1);
+  return __ldg(reinterpret_cast<const uint4*>((reinterpret_cast<uintptr_t>(first) + 15) & ~15ULL));
+}
+
+// Each end of a bracket has blocks of its own if `splits_ends`.
+template <class Key>
+__global__ void __launch_bounds__(max_seated_threads(sizeof(Key)))
+    bracket_from_sample(const __grid_constant__ SelectTask<Key> task,
+                        const __grid_constant__ SeatShape shape,
+                        const __grid_constant__ Searches<Key> searches, Sampling sampling,
+                        bool splits_ends, uint32_t* zeroed, int64_t zeroed_count) {
+  for (int64_t i = int64_t{blockIdx.x} * blockDim.x + threadIdx.x; i < zeroed_count;
+       i += int64_t{gridDim.x} * blockDim.x) {
+    zeroed[i] = 0;
+  }
+  const SlicePlan& plan = task.input.plan;
+  const uint32_t block = blockIdx.x >> splits_ends;
+  const auto targets = static_cast<uint32_t>(searches.targets);
+  const uint32_t number = block % targets;
+  Seats<Key> seats(plan, shape, block / targets);
+  const uint32_t stratum_length = task.input.length() / (sampling.length / kPerPack<Key>);
+  seats.load(plan, sampling.length, [&](SliceOffsets at, uint32_t stratum) {
+    return sample_pack(task.input, at, stratum_length, stratum);
+  });
+  const PlaneSelector<Key> selector(seats, task.input.codec, sampling.length);
+
+  const auto length = static_cast<float>(plan.length);
+  const auto samples = static_cast<float>(sampling.length);
+  const uint32_t nans = task.counts_nans() && task.ignore_nan ? selector.count_nans() : 0;
+  const uint32_t likely_nans = nans * uint64_t{task.input.length()} / sampling.length;
+  const float share = (task.target(searches.first_target + number, likely_nans).rank + 0.5F) / length;
+  const float margin = sampling.margin(lesser(share, 1.0F));
+  const int last = static_cast<int>(sampling.length) - 1;
+
+  Search<Key>& search = searches.all[number * plan.slices + lesser(seats.slice, plan.slices - 1)];
+  const bool writes = seats.team.rank == 0 && seats.is_real;
+  const int first_end = splits_ends ? blockIdx.x % 2 : 0;
+#pragma unroll 1
+  for (int end = first_end; end <= (splits_ends ? first_end : 1); ++end) {
+    int rank = static_cast<int>(share * samples + (end == 0 ? -margin - 1 : margin));
+    // Everything below the bracket is kept, so that its low end only serves to place the bins. The
+    // high end is sure once the sample alone has enough.
+    if (searches.keeps_smaller)
+      rank = end == 0 ? greater(rank, 0) : lesser<int64_t>(rank, task.rank);
+    const int place = selector.first_place_in(
+        selector.template descend<false>(lesser(greater(rank, 0), last)).left);
+    if (!writes) continue;
+    const Key key = task.input.codec.encode(seats.bits_at(place));
+    if (end == 0) {
+      search.low = rank < 0 ? kMinKey<Key> : key;
+      search.nans = 0;
+      search.findings[0] = search.findings[1] = {0, 0, 0, UINT32_MAX, 0};
+    } else {
+      search.high = rank > last ? kMaxKey<Key> : key;
+    }
+  }
+}
+
+}  // namespace
+
+template <class Key>
+Sampling sampling_for(const Context& context, const SelectTask<Key>& task, bool keeps_smaller) {
+  const SlicePlan& plan = task.input.plan;
+  // A sample of a row costs four times its bytes, as memory is fetched in runs of 64. A bound for
+  // topk needs fewer samples than a bracket around the middle does.
+  int64_t length = plan.length / (plan.stride == 1 ? 32 : 16);
+  if (keeps_smaller) length = lesser(length / 2, greater<int64_t>(1024, 16 * int64_t{task.rank}));
+  const int64_t most = lesser<int64_t>(dynamic_shared_limit(context) * 3 / 4 / sizeof(Key), 1 << 14);
+  // A power of two fills the seats.
+  length = ceil_pow2(lesser(greater<int64_t>(length, 64), most) + 1) / 2;
+  // Where one slice in many misses, they all wait for it.
+  return {static_cast<uint32_t>(length), 3.2F + 0.1F * static_cast<float>(ceil_log2(plan.slices)),
+          static_cast<uint32_t>(5 + (plan.stride == 1 ? kPerPack<Key> : 0))};
+}
+
+template <class Key>
+void find_brackets(Context& context, const SelectTask<Key>& task, const Searches<Key>& searches,
+                   Sampling sampling, uint32_t* zeroed, int64_t count) {
+  const SeatShape shape = shape_of_seats(context, task.input, sampling.length, 0);
+  Grid grid = grid_of(shape, task.input.plan);
+  grid.blocks *= searches.targets;
+  const bool splits_ends = 2 * grid.blocks * grid.threads <= resident_threads(context) / 2;
+  grid.blocks <<= splits_ends;
+  launch(context, bracket_from_sample<Key>, grid, task, shape, searches, sampling, splits_ends, zeroed,
+         count);
+}
+
+#define THOPS_INSTANTIATE(Key)                                                                  \
+  template Sampling sampling_for(const Context&, const SelectTask<Key>&, bool);                 \
+  template void find_brackets(Context&, const SelectTask<Key>&, const Searches<Key>&, Sampling, \
+                              uint32_t*, int64_t);
+THOPS_FOR_EACH_KEY_TYPE(THOPS_INSTANTIATE)
+
+}  // namespace thops::cuda

@@ -1,0 +1,164 @@
+#include "cuda/primitives/sort/by_merging.cuh"
+#include "cuda/primitives/sort/on_device.h"
+#include "cuda/runtime/launch.cuh"
+#include "cuda/selection/search.h"
+#include "cuda/selection/strategies.h"
+
+namespace thops::cuda {
+namespace {
+
+constexpr int kSurvivorsPerLane = 7;
+constexpr int kSpareSurvivors = kSurvivorsPerLane * kWarpSize;
+constexpr int kThreads = 128;
+
+// A warp halves the span of the survivors' keys, and shrinks it to the keys on the side of the rank.
+template <class Key>
+__device__ Found<Key> survivor_at(const Team& warp, const FarPlacedKey<Key>* survivors, uint32_t count,
+                                  uint32_t rank) {
+  using Wide = WideKey<Key>;
+  using Offset = std::make_unsigned_t<Wide>;
+  FarPlacedKey<Key> own[kSurvivorsPerLane];
+  Wide low = kMaxKey<Wide>;
+  Wide high = kMinKey<Wide>;
+#pragma unroll
+  for (int i = 0; i < kSurvivorsPerLane; ++i) {
+    const uint32_t slot = warp.rank + i * kWarpSize;
+    own[i] = slot < count ? survivors[slot] : FarPlacedKey<Key>::last();
+    low = lesser(low, own[i].key());
+    if (slot < count) high = greater(high, own[i].key());
+  }
+  low = warp.min(low);
+  high = warp.max(high);
+  while (low < high) {
+    const auto middle = static_cast<Wide>(Offset(low) + (Offset(high) - Offset(low)) / 2);
+    uint32_t through = 0;
+    Wide last_through = low;
+    Wide first_after = high;
+#pragma unroll
+    for (const auto item : own) {
+      through += item.key() <= middle;
+      if (item.key() <= middle) {
+        last_through = greater(last_through, item.key());
+      } else {
+        first_after = lesser(first_after, item.key());
+      }
+    }
+    if (rank < warp.sum(through)) {
+      high = warp.max(last_through);
+    } else {
+      low = warp.min(first_after);
+    }
+  }
+  uint32_t first = UINT32_MAX;
+#pragma unroll
+  for (const auto item : own) {
+    if (item.key() == low) first = lesser(first, item.position());
+  }
+  return {static_cast<Key>(low), warp.min(first)};
+}
+
+template <class Key>
+__global__ void __launch_bounds__(kThreads)
+    pick_survivors(const __grid_constant__ SelectTask<Key> task,
+                   const __grid_constant__ Searches<Key> searches) {
+  const Team warp(kWarpSize, threadIdx.x / kWarpSize);
+  const SlicePlan& plan = task.input.plan;
+  const int64_t id = int64_t{blockIdx.x} * (kThreads / kWarpSize) + warp.number;
+  const int64_t number = quotient(id, plan.slices);
+  if (number >= searches.targets) return;
+  const Search<Key>& search = searches.all[id];
+  const auto found_at = [&](uint32_t rank) {
+    const int which = rank >= search.findings[0].through;
+    const Finding<Key>& finding = search.findings[which];
+    if (finding.gathered == 0) return Found<Key>{static_cast<Key>(finding.key), finding.first_position};
+    return survivor_at<Key>(warp, searches.survivors_of(id, which), finding.gathered, rank - finding.before);
+  };
+  const Target target = task.target(searches.first_target + number, search.nans);
+  const Found<Key> found = found_at(target.rank);
+  const Found<Key> next = target.weight > 0 ? found_at(target.rank + 1) : found;
+  if (warp.rank == 0)
+    task.write(plan.locate(id - number * plan.slices), searches.first_target + number, target, found, next);
+}
+
+template <class Key>
+__global__ void __launch_bounds__(kMaxBlockThreads)
+    sort_survivors(const __grid_constant__ TopKTask<Key> task,
+                   const __grid_constant__ Searches<Key> searches) {
+  const FarPlacedKey<Key>* survivors = searches.survivors_of(blockIdx.x, 0);
+  const uint32_t count = searches.all[blockIdx.x].findings[0].gathered;
+  auto* items = SharedArena().take<FarPlacedKey<Key>>(0);
+  // These loads need not wait for the count.
+#pragma unroll 3
+  for (uint32_t i = threadIdx.x; i < searches.room; i += blockDim.x) items[i] = survivors[i];
+  const auto* sorted = merge_sort(Team::whole_block(), items, items + searches.room, count);
+  const SliceOffsets at = task.input.plan.locate(blockIdx.x);
+  for (uint32_t rank = threadIdx.x; rank < task.k; rank += blockDim.x)
+    task.write(at, rank, static_cast<Key>(sorted[rank].key()), sorted[rank].position());
+}
+
+template <class Key>
+__global__ void __launch_bounds__(kThreads)
+    write_sorted(const __grid_constant__ TopKTask<Key> task, const FarPlacedKey<Key>* sorted,
+                 uint32_t room) {
+  const int64_t result = int64_t{blockIdx.x} * kThreads + threadIdx.x;
+  const int64_t slice = quotient(result, task.k);
+  if (slice >= task.input.plan.slices) return;
+  const int64_t rank = result - slice * task.k;
+  const FarPlacedKey<Key> item = sorted[slice * room + rank];
+  task.write(task.input.plan.locate(slice), rank, static_cast<Key>(item.key()), item.position());
+}
+
+template <class Key>
+Searches<Key> allocate(Context& context, int64_t slices, int64_t targets, bool keeps_smaller,
+                       int64_t room) {
+  Searches<Key> searches{0, targets, keeps_smaller, static_cast<uint32_t>(room), nullptr, nullptr};
+  searches.all = context.scratch<Search<Key>>(slices * targets);
+  searches.survivors =
+      context.scratch<FarPlacedKey<Key>>(slices * targets * searches.findings_per_search() * room);
+  return searches;
+}
+
+}  // namespace
+
+template <class Key>
+void select_by_bracket(Context& context, const SelectTask<Key>& task) {
+  const SlicePlan& plan = task.input.plan;
+  const auto searches = allocate<Key>(context, plan.slices, task.targets(), false, kSpareSurvivors);
+  narrow_down(context, task, searches);
+  launch(context, pick_survivors<Key>,
+         {ceil_div(plan.slices * task.targets(), kThreads / kWarpSize), kThreads}, task, searches);
+}
+
+template <class Key>
+void select_by_bracket(Context& context, const TopKTask<Key>& task) {
+  using Item = FarPlacedKey<Key>;
+  const SlicePlan& plan = task.input.plan;
+  const int64_t room = lesser(int64_t{task.k} + task.k / 16 + kSpareSurvivors, plan.length);
+  const auto searches = allocate<Key>(context, plan.slices, 1, true, room);
+  SelectTask<Key> last_result({.input = {}, .rule = RankRule::Kth, .rank = task.k - 1});
+  last_result.input = task.input;
+
+  // Past this, a multiprocessor would sort for longer than it takes to launch more kernels.
+  constexpr int64_t kMostInOneBlock = 4608;
+  const int64_t shared_bytes = shared_bytes_for<Item>(2 * room);
+  if (room <= kMostInOneBlock && shared_bytes <= dynamic_shared_limit(context)) {
+    narrow_down(context, last_result, searches);
+    const auto threads = static_cast<int>(round_up(ceil_div(room, kMergeShare), kWarpSize));
+    return launch(context, sort_survivors<Key>, {plan.slices, threads, shared_bytes}, task, searches);
+  }
+  const int64_t count = plan.slices * room;
+  // Slots that stay empty sort last.
+  check(cudaMemsetAsync(searches.survivors, 0xff, count * sizeof(Item), context.stream));
+  narrow_down(context, last_result, searches);
+  const Item* sorted =
+      sort_on_device(context, searches.survivors, context.scratch<Item>(count), plan.slices, room);
+  launch(context, write_sorted<Key>, {ceil_div(plan.slices * task.k, kThreads), kThreads}, task, sorted,
+         searches.room);
+}
+
+#define THOPS_INSTANTIATE(Key)                                       \
+  template void select_by_bracket(Context&, const SelectTask<Key>&); \
+  template void select_by_bracket(Context&, const TopKTask<Key>&);
+THOPS_FOR_EACH_KEY_TYPE(THOPS_INSTANTIATE)
+
+}  // namespace thops::cuda

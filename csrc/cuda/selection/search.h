@@ -1,0 +1,80 @@
+#pragma once
+
+#include "core/selection/select.h"
+#include "cuda/primitives/sort/placed_key.h"
+#include "cuda/runtime/context.h"
+
+// A slice too long for one block is searched in three steps, each a kernel:
+//
+// 1. bracket.cu takes a sample, and from it two keys that very likely lie around the wanted rank.
+// 2. narrow.cu reads the slice once, and keeps what lies between those in shared memory. It counts
+//    them in bins until few are left around the rank, and gathers those survivors. Where a bracket
+//    missed or held too much, it reads the slice again.
+// 3. by_bracket.cu picks the results from the survivors.
+namespace thops::cuda {
+
+// What is known about the elements around one rank.
+template <class Key>
+struct Finding {
+  uint32_t before;    // how many of the slice come before them
+  uint32_t through;   // and how many come before or among them
+  uint32_t gathered;  // 0 if they all have `key`, so that only the first matters
+  uint32_t first_position;
+  WideKey<Key> key;
+};
+
+// One target in one slice.
+template <class Key>
+struct Search {
+  WideKey<Key> low;
+  WideKey<Key> high;
+  uint32_t nans;
+  // The second is for the next rank, if the target needs that and it is not in the first.
+  Finding<Key> findings[2];
+};
+
+// The searches of one call, by target and then by slice.
+template <class Key>
+struct Searches {
+  int64_t first_target;
+  int64_t targets;
+  // For topk, whose survivors are all the elements up to the rank and a few more.
+  bool keeps_smaller;
+  uint32_t room;  // for the survivors of a finding
+  Search<Key>* all;
+  FarPlacedKey<Key>* survivors;
+
+  THOPS_INLINE int findings_per_search() const { return keeps_smaller ? 1 : 2; }
+
+  THOPS_INLINE FarPlacedKey<Key>* survivors_of(int64_t search, int finding) const {
+    return survivors + (search * findings_per_search() + finding) * room;
+  }
+};
+
+// How a bracket is drawn.
+struct Sampling {
+  uint32_t length;
+  float deviations;  // of the rank in the sample, to each side
+  uint32_t slack;    // in ranks of the sample, for the elements that a pack has in common
+
+  THOPS_INLINE float margin(float share) const {
+    return deviations * sqrtf(static_cast<float>(length) * share * (1 - share)) + slack;
+  }
+};
+
+// A sample needs whole packs.
+inline constexpr int64_t kMinBracketedLength = 1024;
+
+template <class Key>
+Sampling sampling_for(const Context& context, const SelectTask<Key>& task, bool keeps_smaller);
+
+// Starts the searches, and also zeroes `count` words for the next step.
+template <class Key>
+void find_brackets(Context& context, const SelectTask<Key>& task, const Searches<Key>& searches,
+                   Sampling sampling, uint32_t* zeroed, int64_t count);
+
+// Runs the first two steps.
+template <class Key>
+void narrow_down(Context& context, const SelectTask<Key>& task, const Searches<Key>& searches);
+
+}  // namespace thops::cuda
