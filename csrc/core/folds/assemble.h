@@ -74,19 +74,26 @@ void with_moment_fold(const FoldProblem& problem, Body body) {
   });
 }
 
+template <class Body>
+void with_logsumexp_fold(const FoldProblem& problem, Body body) {
+  with_float_types(problem.input.dtype, [&]<class Element, class Value>(Element, Value) {
+    body(fold_of<Element>(problem, LogSumExp<Value>(),
+                          FloatSink{problem.values, problem.result_dtype}));
+  });
+}
+
+template <class Key>
+ElementSink<Key> element_sink(const FoldProblem& problem) {
+  return {static_cast<Key*>(problem.values), problem.indices, KeyCodec<Key>(problem.input.dtype)};
+}
+
 // Keys are compared at their own width, or at that of `Narrowest`, which must hold a leaf's length.
 template <class Narrowest = int32_t, class Body>
 void with_peak_fold(const FoldProblem& problem, Body body) {
   const DType dtype = problem.input.dtype;
-  if (problem.kind == FoldKind::LogSumExp) {
-    return with_float_types(dtype, [&]<class Element, class Value>(Element, Value) {
-      body(fold_of<Element>(problem, LogSumExp<Value>(),
-                            FloatSink{problem.values, problem.result_dtype}));
-    });
-  }
+  if (problem.kind == FoldKind::LogSumExp) return with_logsumexp_fold(problem, body);
   with_key_type(dtype, [&]<class Key>(Key) {
-    const ElementSink<Key> sink{static_cast<Key*>(problem.values), problem.indices,
-                                KeyCodec<Key>(dtype)};
+    const ElementSink<Key> sink = element_sink<Key>(problem);
     using Value = std::conditional_t<(sizeof(Key) < sizeof(Narrowest)), Narrowest, Key>;
     body(fold_of<Key>(problem, Extremum<Key, Value>(dtype, problem.kind == FoldKind::Min), sink));
   });

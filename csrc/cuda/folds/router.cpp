@@ -6,7 +6,8 @@ namespace thops::cuda {
 // The engine chooses between its strategies, which depends on the fold's types.
 void fold(Context& context, const FoldProblem& problem) {
   if (is_sum(problem.kind)) return fold_sums(context, problem);
-  uses_peak(problem.kind) ? fold_peaks(context, problem) : fold_moments(context, problem);
+  if (problem.kind == FoldKind::LogSumExp) return fold_logsumexp(context, problem);
+  uses_peak(problem.kind) ? fold_extrema(context, problem) : fold_moments(context, problem);
 }
 
 }  // namespace thops::cuda

@@ -1,6 +1,7 @@
-#include "cuda/mode/count_table.cuh"
+#include "cuda/mode/bucket_table.cuh"
 #include "cuda/mode/strategies.h"
 #include "cuda/primitives/slices/rows.cuh"
+#include "cuda/runtime/gate.cuh"
 
 namespace thops::cuda {
 namespace {
@@ -34,9 +35,10 @@ struct Partition {
 
 template <class Key>
 __global__ void __launch_bounds__(kThreads)
-    sample_hot_keys(const __grid_constant__ KeyedSlices<Key> rows, Partition<Key> all) {
-  const Partition<Key> part = all.row(blockIdx.x, rows.plan.length);
-  const Key* bits = rows.data + rows.plan.locate(blockIdx.x).input;
+    sample_hot_keys(Gate gate, const __grid_constant__ KeyedSlices<Key> rows, Partition<Key> all) {
+  gate.for_each_block([&](uint32_t block_number) {
+  const Partition<Key> part = all.row(block_number, rows.plan.length);
+  const Key* bits = rows.data + rows.plan.locate(block_number).input;
   for (uint32_t i = threadIdx.x; i < part.split.bins(); i += kThreads) part.bin_counts[i] = 0;
   for (uint32_t i = threadIdx.x; i < part.split.hot_slots; i += kThreads) part.hot_keys[i] = 0;
   __syncthreads();
@@ -46,6 +48,7 @@ __global__ void __launch_bounds__(kThreads)
     const Key key = rows.codec.encode(__ldg(bits + sample_position(i, rows.plan.length)));
     part.hot_keys[part.split.hot_slot(key)] = key;
   }
+  });
 }
 
 // Copies the hot keys to shared memory and zeroes `count` counters there.
@@ -71,9 +74,10 @@ struct SharedBins {
 
 template <class Key>
 __global__ void __launch_bounds__(kThreads)
-    count_bins(const __grid_constant__ KeyedSlices<Key> rows, RowChunks chunks,
+    count_bins(Gate gate, const __grid_constant__ KeyedSlices<Key> rows, RowChunks chunks,
                Partition<Key> all) {
-  const RowChunk<Key> chunk(rows, chunks, blockIdx.x);
+  gate.for_each_block([&](uint32_t block_number) {
+  const RowChunk<Key> chunk(rows, chunks, block_number);
   const Partition<Key> part = all.row(chunk.slice, rows.plan.length);
   SharedArena arena;
   const SharedBins<Key> bins(part, part.split.bins(), arena);
@@ -84,12 +88,14 @@ __global__ void __launch_bounds__(kThreads)
   for (uint32_t i = threadIdx.x; i < part.split.bins(); i += kThreads) {
     if (bins.counts[i] != 0) atomicAdd(part.bin_counts + i, bins.counts[i]);
   }
+  });
 }
 
 template <class Key>
 __global__ void __launch_bounds__(kThreads)
-    lay_out_buckets(const __grid_constant__ ModeTask<Key> task, Partition<Key> all) {
-  const Partition<Key> part = all.row(blockIdx.x, task.input.plan.length);
+    lay_out_buckets(Gate gate, const __grid_constant__ ModeTask<Key> task, Partition<Key> all) {
+  gate.for_each_block([&](uint32_t block_number) {
+  const Partition<Key> part = all.row(block_number, task.input.plan.length);
   const uint32_t buckets = part.split.buckets;
   const Team block = Team::whole_block();
 
@@ -118,15 +124,17 @@ __global__ void __launch_bounds__(kThreads)
     part.candidates[buckets] = hot;
     *part.is_decided = is_decided;
   }
+  });
 }
 
 // A block orders its chunk by bucket in shared memory first, so that it writes runs, not words.
 template <class Key>
 __global__ void __launch_bounds__(kMaxBlockThreads)
-    scatter_keys(const __grid_constant__ KeyedSlices<Key> rows, RowChunks chunks,
+    scatter_keys(Gate gate, const __grid_constant__ KeyedSlices<Key> rows, RowChunks chunks,
                  Partition<Key> all) {
+  gate.for_each_block([&](uint32_t block_number) {
   constexpr int kPerThread = kScatterKeysPerThread<Key>;
-  const RowChunk<Key> chunk(rows, chunks, blockIdx.x);
+  const RowChunk<Key> chunk(rows, chunks, block_number);
   const Partition<Key> part = all.row(chunk.slice, rows.plan.length);
   if (*part.is_decided) return;
   const uint32_t buckets = part.split.buckets;
@@ -177,6 +185,7 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
   for (uint32_t i = threadIdx.x; i < staged_count; i += blockDim.x) {
     part.scattered[shifts[part.split.bucket(staged[i])] + i] = staged[i];
   }
+  });
 }
 
 template <class Key>
@@ -187,16 +196,16 @@ int64_t scatter_shared_bytes(KeySplit split, int threads) {
 
 template <class Key>
 __global__ void __launch_bounds__(kMaxBlockThreads)
-    count_buckets(const __grid_constant__ ModeTask<Key> task, Partition<Key> all, int slots) {
-  const uint32_t bucket = blockIdx.x % all.split.buckets;
-  const Partition<Key> part = all.row(blockIdx.x / all.split.buckets, task.input.plan.length);
+    count_buckets(Gate gate, const __grid_constant__ ModeTask<Key> task, Partition<Key> all, int slots) {
+  gate.for_each_block([&](uint32_t block_number) {
+  const uint32_t bucket = block_number % all.split.buckets;
+  const Partition<Key> part = all.row(block_number / all.split.buckets, task.input.plan.length);
   const uint32_t size = part.bin_counts[bucket];
   Tally<Key> best;
 
   if (size >= part.candidates[part.split.buckets].count) {
     Key* keys = part.scattered + (part.bucket_ends[bucket] - size);
-    SharedArena arena;
-    CountTable<Key> table(Team::whole_block(), 1, slots, arena);
+    BucketTable<Key> table(slots);
     // A bucket with more distinct keys than the table holds is counted in several rounds, each of
     // which takes a share of the keys. Only rows too long for more buckets are likely to.
     for (uint32_t rounds = 1, round = 0; round < rounds;) {
@@ -224,12 +233,13 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
     }
   }
   if (threadIdx.x == 0) part.candidates[bucket] = best;
+  });
 }
 
 }  // namespace
 
 template <class Key>
-void mode_by_partition(Context& context, const ModeTask<Key>& task) {
+void mode_by_partition(Context& context, const ModeTask<Key>& task, const uint32_t* flag) {
   const SlicePlan& plan = task.input.plan;
   // Smaller buckets are counted faster, but fewer are scattered faster.
   const int64_t bucket_keys = plan.length <= 1 << 22 ? 2048 : 8192;
@@ -245,13 +255,13 @@ void mode_by_partition(Context& context, const ModeTask<Key>& task) {
                             context.scratch<uint32_t>(plan.slices),
                             context.scratch<Key>(plan.slices * plan.length)};
 
-  launch(context, sample_hot_keys<Key>, {plan.slices, kThreads}, task.input, part);
+  launch_if(context, flag, sample_hot_keys<Key>, {plan.slices, kThreads}, task.input, part);
 
   const RowChunks chunks = RowChunks::of(plan, 4 * context.device.multiprocessors, 1 << 13);
-  launch(context, count_bins<Key>,
+  launch_if(context, flag, count_bins<Key>,
          {chunks.blocks(plan), kThreads, SharedBins<Key>::bytes(split, split.bins())}, task.input,
          chunks, part);
-  launch(context, lay_out_buckets<Key>, {plan.slices, kThreads}, task, part);
+  launch_if(context, flag, lay_out_buckets<Key>, {plan.slices, kThreads}, task, part);
 
   // Every block reserves room in every bucket, so many buckets call for large blocks.
   int scatter_threads = split.buckets <= 256 ? 256 : kMaxBlockThreads;
@@ -259,22 +269,21 @@ void mode_by_partition(Context& context, const ModeTask<Key>& task) {
     scatter_threads /= 2;
   }
   const RowChunks tiles = RowChunks::of_length(plan, scatter_threads * kScatterKeysPerThread<Key>);
-  launch(context, scatter_keys<Key>,
+  launch_if(context, flag, scatter_keys<Key>,
          {tiles.blocks(plan), scatter_threads, scatter_shared_bytes<Key>(split, scatter_threads)},
          task.input, tiles, part);
 
-  const int64_t room = dynamic_shared_limit(context) / CountTable<Key>::kBytesPerSlot / 4 * 4;
+  const int64_t room = dynamic_shared_limit(context) / BucketTable<Key>::kBytesPerSlot / 4 * 4;
   const int64_t slots = lesser(round_up(2 * plan.length / split.buckets, 4), room);
   const int count_threads =
       static_cast<int>(lesser<int64_t>(ceil_pow2(slots / 16), kMaxBlockThreads));
-  launch(context, count_buckets<Key>,
-         {plan.slices * split.buckets, count_threads, slots * CountTable<Key>::kBytesPerSlot}, task,
+  launch_if(context, flag, count_buckets<Key>,
+         {plan.slices * split.buckets, count_threads, slots * BucketTable<Key>::kBytesPerSlot}, task,
          part, static_cast<int>(slots));
-  finish_mode(context, task, part.candidates, split.buckets + 1);
+  finish_mode(context, task, part.candidates, split.buckets + 1, flag);
 }
 
-template void mode_by_partition(Context&, const ModeTask<int16_t>&);
-template void mode_by_partition(Context&, const ModeTask<int32_t>&);
-template void mode_by_partition(Context&, const ModeTask<int64_t>&);
+template void mode_by_partition(Context&, const ModeTask<int32_t>&, const uint32_t*);
+template void mode_by_partition(Context&, const ModeTask<int64_t>&, const uint32_t*);
 
 }  // namespace thops::cuda

@@ -1,16 +1,14 @@
 #pragma once
 
-#include <type_traits>
-
 #include "core/mode/problem.h"
-#include "cuda/primitives/slices/team_tile.cuh"
 #include "cuda/primitives/sort/in_team.cuh"
 
 namespace thops::cuda {
 
 template <class Key>
 __device__ Tally<Key> team_best(const Team& team, Tally<Key> mine) {
-  return team.reduce(mine, [](Tally<Key> a, Tally<Key> b) { return better_tally(a, b); });
+  const uint32_t most = team.max(mine.count);
+  return {most, static_cast<Key>(team.min<WideKey<Key>>(mine.count == most ? mine.key : kMaxKey<Key>))};
 }
 
 // For keys that collide in the hash: sorts them where they are, and finds the longest run.
@@ -37,101 +35,44 @@ __device__ Tally<Key> best_by_sorting(const Team& team, Key* keys, Index count,
   return team_best(team, mine);
 }
 
-// A hash table in shared memory with which one team finds its most frequent key.
-//
-// A key's first occurrence only claims a slot; later ones add to the slot's `repeats`. Distinct
-// data therefore costs one compare-and-swap per key, and its mode is simply the smallest key.
-template <class Key>
-class CountTable {
-  using Word = std::conditional_t<sizeof(Key) == 8, unsigned long long, uint32_t>;
-  static constexpr Word kEmpty = 0;
-  // Even a table that is four fifths full exceeds this only once in a million keys.
-  static constexpr int kMaxProbes = 64;
+// Slots for twice the keys, so that one takes 1.4 probes on average. They are cleared in fours.
+THOPS_INLINE constexpr int64_t table_slots_for(int64_t keys) {
+  return round_up(2 * keys, 4);
+}
 
- public:
-  static constexpr int kBytesPerSlot = sizeof(Word) + sizeof(uint32_t);
+__device__ inline void clear_table(const Team& team, uint32_t* table, int slots) {
+  for (int i = team.rank; i < slots / 4; i += team.size) reinterpret_cast<uint4*>(table)[i] = {};
+}
 
-  // Takes a table for each of the block's teams. `slots` is a multiple of 4.
-  __device__ CountTable(const Team& team, int teams, int slots, SharedArena& arena)
-      : team_(team),
-        slots_(slots),
-        words_(reinterpret_cast<Word*>(arena.take<char>(teams * slots * kBytesPerSlot) +
-                                       team.number * slots * kBytesPerSlot)),
-        repeats_(reinterpret_cast<uint32_t*>(words_ + slots)) {}
-
-  __device__ void clear() {
-    auto* memory = reinterpret_cast<uint4*>(words_);
-    for (int i = team_.rank; i < slots_ * kBytesPerSlot / 16; i += team_.size) memory[i] = {};
-    smallest_ = kMaxKey<Key>;
-    largest_count_ = 0;
-    last_word_ = kEmpty;
-    team_.sync();
+// Counts key_at(0) to key_at(count - 1), which are fewer than 2^16 and in shared memory, in a clear
+// hash table there. A slot has a count below the position of its key, or a narrow key itself. Each
+// addition returns the count so far, so the table need not be searched for the best. Returns false
+// if the keys collide in the hash so often that it gave up.
+template <class Key, class KeyAt>
+__device__ __forceinline__ bool count_in_table(const Team& team, uint32_t* table, int slots, int count,
+                                               KeyAt key_at, bool ignore_largest, Tally<Key>& best) {
+  constexpr bool kHoldsKey = sizeof(Key) <= 2;
+  // One loop takes a probe of whichever key a lane has reached, so that no lane waits for the probes
+  // of another.
+  int probes_left = 64 + 4 * count / team.size;
+  uint32_t retries = 0;
+  uint32_t hash = 0;
+#pragma unroll 1
+  for (int position = team.rank; position < count; --probes_left) {
+    if (probes_left == 0) return false;
+    const Key key = key_at(position);
+    hash = retries != 0 ? next_probe(hash) : hash_key(key, 0);
+    uint32_t* slot = table + scale_hash(hash, slots);
+    const uint32_t name = kHoldsKey ? static_cast<uint16_t>(key) : position;
+    uint32_t old = atomicCAS(slot, 0, name << 16 | 1);
+    const bool is_own = old == 0 || (kHoldsKey ? old >> 16 == name : key_at(old >> 16) == key);
+    if (is_own && old != 0) old = atomicAdd(slot, 1);
+    const bool counts = is_own && !(ignore_largest && key == kMaxKey<Key>);
+    if (counts) best = better_tally(best, {(old & 0xffff) + 1, key});
+    retries = !is_own;
+    position += is_own ? team.size : 0;
   }
-
-  // The table's memory, which has room for a key in each slot.
-  __device__ Key* as_keys() const { return reinterpret_cast<Key*>(words_); }
-
-  // Returns false if kMaxProbes slots in a row belonged to other keys.
-  __device__ __forceinline__ bool add(Key key) {
-    smallest_ = lesser(smallest_, key);
-    // The largest key is what an empty slot would decode to, so it is counted in a register.
-    if (key == kMaxKey<Key>) {
-      ++largest_count_;
-      return true;
-    }
-    const Word word = static_cast<Word>(key) ^ static_cast<Word>(kMaxKey<Key>);
-    // Swaps on one address run a lane at a time, and increments do not, so runs skip the swap.
-    if (word == last_word_) {
-      atomicAdd(repeats_ + last_slot_, 1);
-      return true;
-    }
-    last_word_ = word;
-    uint32_t hash = hash_key(key, 0);
-    for (int probe = 0; probe < kMaxProbes; ++probe, hash = next_probe(hash)) {
-      const uint32_t slot = last_slot_ = scale_hash(hash, slots_);
-      const Word owner = atomicCAS(words_ + slot, kEmpty, word);
-      if (owner == kEmpty) return true;
-      if (owner == word) {
-        atomicAdd(repeats_ + slot, 1);
-        return true;
-      }
-    }
-    return false;
-  }
-
-  // The team's result, for every member.
-  __device__ Tally<Key> best(bool ignore_largest) const {
-    team_.sync();
-    Tally<Key> mine{smallest_ != kMaxKey<Key> ? 1U : 0U, smallest_};
-    for (int base = 4 * team_.rank; base < slots_; base += 4 * team_.size) {
-      const uint4 four = *reinterpret_cast<const uint4*>(repeats_ + base);
-      const uint32_t most = greater(greater(four.x, four.y), greater(four.z, four.w));
-      if (most == 0 || most + 1 < mine.count) continue;
-      const uint32_t repeats[] = {four.x, four.y, four.z, four.w};
-#pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        if (repeats[i] != most) continue;
-        const auto key = static_cast<Key>(words_[base + i] ^ static_cast<Word>(kMaxKey<Key>));
-        mine = better_tally(mine, {most + 1, key});
-      }
-    }
-    mine = team_best(team_, mine);
-    // A vote is cheaper than the sum, and NaN is rare.
-    if (team_.any_neighbour(largest_count_ != 0) && !ignore_largest) {
-      mine = better_tally(mine, {team_.sum(largest_count_), kMaxKey<Key>});
-    }
-    return mine;
-  }
-
- private:
-  Team team_;
-  int slots_;
-  Word* words_;
-  uint32_t* repeats_;
-  Key smallest_;
-  uint32_t largest_count_;
-  Word last_word_;
-  uint32_t last_slot_;
-};
+  return true;
+}
 
 }  // namespace thops::cuda

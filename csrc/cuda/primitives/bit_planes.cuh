@@ -25,6 +25,12 @@ struct BitPlanes {
       const uint4 pack = packs[i];
       memcpy(words + 4 * i, &pack, sizeof pack);
     }
+    transpose(words);
+    return encode(codec);
+  }
+
+  // From the bits of consecutive elements, as they are.
+  __device__ __forceinline__ void transpose(const uint32_t (&words)[kCount]) {
     gather_bytes(words);
 #pragma unroll
     for (int byte = 0; byte < sizeof(Key); ++byte) {
@@ -32,7 +38,6 @@ struct BitPlanes {
       exchange_bits<2, 0x33333333>(plane + 8 * byte);
       exchange_bits<1, 0x55555555>(plane + 8 * byte);
     }
-    return encode(codec);
   }
 
  private:

@@ -17,6 +17,14 @@ using Bits = std::conditional_t<
 template <class Element>
 inline constexpr int kPerPack = sizeof(uint4) / sizeof(Element);
 
+// `lane` must be known at compile time.
+template <class Element>
+__device__ __forceinline__ Element element_of(uint4 pack, int lane) {
+  Element elements[kPerPack<Element>];
+  memcpy(elements, &pack, sizeof pack);
+  return elements[lane];
+}
+
 // Through the read-only cache, which lets the compiler move the load past stores.
 template <int Bytes>
 __device__ __forceinline__ Bits<Bytes> load_bits(const std::byte* address) {

@@ -22,22 +22,23 @@ class GroupTally {
 
   // Waits for all blocks, and returns the totals, which must be read past L1. The group then also
   // sees what else its blocks wrote before.
-  __device__ const uint32_t* add(const uint32_t* counts, bool is_first_block) {
-    uint32_t* totals = set(rounds_);
+  __device__ const uint32_t* add(const uint32_t* counts, uint32_t round, bool is_first_block) const {
+    uint32_t* totals = set(round);
+#pragma unroll 1
     for (int i = threadIdx.x; i < counters_; i += blockDim.x) {
       if (counts[i] != 0) atomicAdd(totals + i, counts[i]);
     }
-    ++rounds_;
     __syncthreads();
     if (threadIdx.x == 0) {
       __threadfence();
       atomicAdd(memory_, 1);
-      while (*static_cast<volatile uint32_t*>(memory_) < rounds_ * blocks_) __nanosleep(20);
+      while (*static_cast<volatile uint32_t*>(memory_) < (round + 1) * blocks_) __nanosleep(20);
       __threadfence();
     }
     __syncthreads();
     if (is_first_block) {
-      for (int i = threadIdx.x; i < counters_; i += blockDim.x) set(rounds_ + 1)[i] = 0;
+#pragma unroll 1
+      for (int i = threadIdx.x; i < counters_; i += blockDim.x) set(round + 2)[i] = 0;
     }
     return totals;
   }
@@ -50,7 +51,6 @@ class GroupTally {
   uint32_t* memory_;
   int counters_;
   uint32_t blocks_;
-  uint32_t rounds_ = 0;
 };
 
 }  // namespace thops::cuda

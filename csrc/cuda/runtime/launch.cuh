@@ -18,16 +18,19 @@ struct Grid {
   bool is_cooperative = false;  // whether blocks wait for each other, and so must all run at once
 };
 
+inline void allow_shared_memory(const Context& context, const void* kernel, int64_t bytes) {
+  if (bytes <= 48 * 1024 - kStaticSharedBytes) return;
+  // Always the maximum, so that a call on another thread never lowers it before a launch.
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                             dynamic_shared_limit(context)));
+}
+
 template <class... Parameters>
 void launch(const Context& context, void (*kernel)(Parameters...), Grid grid,
             std::type_identity_t<Parameters>... arguments) {
   if (grid.blocks > INT32_MAX) refuse_grid();
   const auto* function = reinterpret_cast<const void*>(kernel);
-  if (grid.shared_bytes > 48 * 1024 - kStaticSharedBytes) {
-    // Always the maximum, so that a call on another thread never lowers it before this launch.
-    check(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                               dynamic_shared_limit(context)));
-  }
+  allow_shared_memory(context, function, grid.shared_bytes);
   void* pointers[] = {&arguments...};
   const dim3 blocks(static_cast<unsigned>(grid.blocks));
   check(grid.is_cooperative ? cudaLaunchCooperativeKernel(function, blocks, dim3(grid.threads),
@@ -36,11 +39,11 @@ void launch(const Context& context, void (*kernel)(Parameters...), Grid grid,
                                                grid.shared_bytes, context.stream));
 }
 
-// `grid.blocks`, or fewer if the device cannot run that many at once. The grid needs at most 48 KiB
-// of shared memory.
+// `grid.blocks`, or fewer if the device cannot run that many at once.
 template <class Kernel>
 int64_t blocks_that_fit(const Context& context, Kernel kernel, Grid grid) {
   if (grid.blocks <= context.device.multiprocessors) return grid.blocks;
+  allow_shared_memory(context, reinterpret_cast<const void*>(kernel), grid.shared_bytes);
   int resident = 0;
   check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, kernel, grid.threads,
                                                       grid.shared_bytes));

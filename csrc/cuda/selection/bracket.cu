@@ -84,21 +84,6 @@ __global__ void __launch_bounds__(max_seated_threads(sizeof(Key)))
 }  // namespace
 
 template <class Key>
-Sampling sampling_for(const Context& context, const SelectTask<Key>& task, bool keeps_smaller) {
-  const SlicePlan& plan = task.input.plan;
-  // A sample of a row costs four times its bytes, as memory is fetched in runs of 64. A bound for
-  // topk needs fewer samples than a bracket around the middle does.
-  int64_t length = plan.length / (plan.stride == 1 ? 32 : 16);
-  if (keeps_smaller) length = lesser(length / 2, greater<int64_t>(1024, 16 * int64_t{task.rank}));
-  const int64_t most = lesser<int64_t>(dynamic_shared_limit(context) * 3 / 4 / sizeof(Key), 1 << 14);
-  // A power of two fills the seats.
-  length = ceil_pow2(lesser(greater<int64_t>(length, 64), most) + 1) / 2;
-  // Where one slice in many misses, they all wait for it.
-  return {static_cast<uint32_t>(length), 3.2F + 0.1F * static_cast<float>(ceil_log2(plan.slices)),
-          static_cast<uint32_t>(5 + (plan.stride == 1 ? kPerPack<Key> : 0))};
-}
-
-template <class Key>
 void find_brackets(Context& context, const SelectTask<Key>& task, const Searches<Key>& searches,
                    Sampling sampling, uint32_t* zeroed, int64_t count) {
   const SeatShape shape = shape_of_seats(context, task.input, sampling.length, 0);
@@ -111,7 +96,6 @@ void find_brackets(Context& context, const SelectTask<Key>& task, const Searches
 }
 
 #define THOPS_INSTANTIATE(Key)                                                                  \
-  template Sampling sampling_for(const Context&, const SelectTask<Key>&, bool);                 \
   template void find_brackets(Context&, const SelectTask<Key>&, const Searches<Key>&, Sampling, \
                               uint32_t*, int64_t);
 THOPS_FOR_EACH_KEY_TYPE(THOPS_INSTANTIATE)

@@ -1,61 +1,16 @@
 #include "cuda/primitives/sort/by_merging.cuh"
 #include "cuda/primitives/sort/on_device.h"
 #include "cuda/runtime/launch.cuh"
+#include "cuda/selection/bisection.cuh"
 #include "cuda/selection/search.h"
 #include "cuda/selection/strategies.h"
 
 namespace thops::cuda {
 namespace {
 
-constexpr int kSurvivorsPerLane = 7;
-constexpr int kSpareSurvivors = kSurvivorsPerLane * kWarpSize;
+// More would cost the last step more than another round of bins costs the one before.
+constexpr int kSpareSurvivors = 224;
 constexpr int kThreads = 128;
-
-// A warp halves the span of the survivors' keys, and shrinks it to the keys on the side of the rank.
-template <class Key>
-__device__ Found<Key> survivor_at(const Team& warp, const FarPlacedKey<Key>* survivors, uint32_t count,
-                                  uint32_t rank) {
-  using Wide = WideKey<Key>;
-  using Offset = std::make_unsigned_t<Wide>;
-  FarPlacedKey<Key> own[kSurvivorsPerLane];
-  Wide low = kMaxKey<Wide>;
-  Wide high = kMinKey<Wide>;
-#pragma unroll
-  for (int i = 0; i < kSurvivorsPerLane; ++i) {
-    const uint32_t slot = warp.rank + i * kWarpSize;
-    own[i] = slot < count ? survivors[slot] : FarPlacedKey<Key>::last();
-    low = lesser(low, own[i].key());
-    if (slot < count) high = greater(high, own[i].key());
-  }
-  low = warp.min(low);
-  high = warp.max(high);
-  while (low < high) {
-    const auto middle = static_cast<Wide>(Offset(low) + (Offset(high) - Offset(low)) / 2);
-    uint32_t through = 0;
-    Wide last_through = low;
-    Wide first_after = high;
-#pragma unroll
-    for (const auto item : own) {
-      through += item.key() <= middle;
-      if (item.key() <= middle) {
-        last_through = greater(last_through, item.key());
-      } else {
-        first_after = lesser(first_after, item.key());
-      }
-    }
-    if (rank < warp.sum(through)) {
-      high = warp.max(last_through);
-    } else {
-      low = warp.min(first_after);
-    }
-  }
-  uint32_t first = UINT32_MAX;
-#pragma unroll
-  for (const auto item : own) {
-    if (item.key() == low) first = lesser(first, item.position());
-  }
-  return {static_cast<Key>(low), warp.min(first)};
-}
 
 template <class Key>
 __global__ void __launch_bounds__(kThreads)
@@ -71,7 +26,10 @@ __global__ void __launch_bounds__(kThreads)
     const int which = rank >= search.findings[0].through;
     const Finding<Key>& finding = search.findings[which];
     if (finding.gathered == 0) return Found<Key>{static_cast<Key>(finding.key), finding.first_position};
-    return survivor_at<Key>(warp, searches.survivors_of(id, which), finding.gathered, rank - finding.before);
+    const FarPlacedKey<Key>* survivors = searches.survivors_of(id, which);
+    return find_by_bisection<Key>(
+        warp, finding.gathered, rank - finding.before, [&](int64_t i) { return survivors[i].key(); },
+        [&](int64_t i) { return survivors[i].position(); });
   };
   const Target target = task.target(searches.first_target + number, search.nans);
   const Found<Key> found = found_at(target.rank);

@@ -1,18 +1,15 @@
 #pragma once
 
+#include "cuda/primitives/levels.h"
 #include "cuda/primitives/slices/panels.cuh"
 
 namespace thops::cuda {
 
-// Compares batches of elements with bounds, in about half the instructions that their keys would
-// take. An element's level rises with its value from 0 at the lowest. NaNs are left unequal and true
-// bools too, and a reversed order is left to the bounds.
+// Compares batches of elements with bounds on their keys, by way of their levels.
 template <class Key>
 class KeyTest {
-  using Level = typename Batch<Key>::Word;
+  using Level = typename Levels<Key>::Level;
   using Wide = WideKey<Key>;
-  static constexpr int kShift = Batch<Key>::kTopShift;
-  static constexpr Level kTopBit = Level{1} << (8 * sizeof(Level) - 1);
 
  public:
   // Passes the levels below `level`, or if `inverted` is all ones, the others.
@@ -21,22 +18,18 @@ class KeyTest {
     uint32_t inverted;
   };
 
+  // Levels always rise, and a reversed order is left to the bounds.
   explicit KeyTest(const KeyCodec<Key>& codec)
-      : is_reversed_(codec.is_reversed()), is_bool_(codec.truth_bits != 0) {
-    const bool is_float = codec.float_sign != 0;
-    const bool is_unsigned = (codec.flip < 0) != is_reversed_;
-    // A float that stands for its magnitude loses its sign, and any other negative is negated.
-    tested_bit_ = is_float || codec.negating_sign != 0 ? kTopBit : 0;
-    factor_ = codec.negating_sign != 0 ? ~Level{0} : 1;
-    addend_ = is_float ? kTopBit : 0;
-    lowest_key_ = is_float ? -codec.infinity : kMinKey<Key>;
-    highest_key_ = is_float ? codec.infinity + 1 : is_bool_ ? kMinKey<Key> + 1 : kMaxKey<Key>;
-    bias_ = is_unsigned ? 0 : -(static_cast<Level>(lowest_key_) << kShift);
-  }
+      : levels_(codec, /*falls=*/false),
+        is_reversed_(codec.is_reversed()),
+        is_bool_(codec.truth_bits != 0),
+        lowest_key_(codec.float_sign != 0 ? -codec.infinity : kMinKey<Key>),
+        highest_key_(codec.float_sign != 0 ? codec.infinity + 1
+                     : is_bool_            ? kMinKey<Key> + 1
+                                           : kMaxKey<Key>) {}
 
   __device__ __forceinline__ Level level(const Batch<Key>& batch, int i) const {
-    const Level bits = batch.at_top(i);
-    return ((bits & tested_bit_) != 0 ? bits * factor_ + addend_ : bits) + bias_;
+    return levels_.rough(batch.at_top(i));
   }
 
   // The lowest level of a NaN.
@@ -50,7 +43,7 @@ class KeyTest {
 
   __device__ Level level_of(Wide key) const {
     const Wide clamped = lesser(greater(key, lowest_key_), highest_key_);
-    return (static_cast<Level>(clamped) - static_cast<Level>(lowest_key_)) << kShift;
+    return (static_cast<Level>(clamped) - static_cast<Level>(lowest_key_)) << Levels<Key>::kShift;
   }
 
   __device__ Bound below(Wide key) const {
@@ -61,12 +54,9 @@ class KeyTest {
     return key == kMaxKey<Key> ? Bound{0, ~0U} : below(key + 1);
   }
 
+  Levels<Key> levels_;
   bool is_reversed_;
   bool is_bool_;
-  Level tested_bit_;
-  Level factor_;
-  Level addend_;
-  Level bias_;
   Wide lowest_key_;
   Wide highest_key_;  // that has a level of its own
 };

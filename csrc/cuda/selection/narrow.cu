@@ -2,20 +2,22 @@
 #include "cuda/runtime/launch.cuh"
 #include "cuda/selection/interval.cuh"
 #include "cuda/selection/search.h"
+#include "cuda/selection/tunable.h"
 
 namespace thops::cuda {
 namespace {
 
-constexpr int kBlocksPerMultiprocessor = 4;
 constexpr int kWarps = kPanelThreads / kWarpSize;
 constexpr int kBinsPerThread = 8;
-constexpr int kBlockBins = kPanelThreads * kBinsPerThread;
+constexpr int kBinBytes = kPanelThreads * kBinsPerThread * sizeof(uint32_t);
 
 // A group of blocks shares each panel, and goes on to further panels in turn.
 struct Sharing {
   uint32_t blocks_per_group;
   uint32_t groups;
   int log_team_size;  // of the threads that have a column's bins
+  int list_bytes;     // for each warp, after the bins
+  int list_capacity;
   uint32_t* tallies;
 
   THOPS_INLINE uint32_t bins() const { return kBinsPerThread << log_team_size; }
@@ -31,6 +33,26 @@ struct Column {
   uint32_t first_position;
 };
 
+// What a block is working on. This is in shared memory, and so is read anew after each barrier.
+// Otherwise the compiler would hold all that follows from it in registers that the sieve needs, and
+// spills are slow while loads stream through L1.
+struct Job {
+  int64_t first_search;
+  int columns;
+  uint32_t target;
+  int finding;
+  uint32_t rounds;  // that the group has tallied, in all its jobs
+  uint32_t group;
+  uint32_t block;  // within the group
+};
+
+// The same for what follows from a thread's number.
+__device__ uint32_t fresh_thread_number() {
+  uint32_t number = threadIdx.x;
+  make_opaque(number);
+  return number;
+}
+
 // The searches of one panel, for one target.
 template <class Key, bool KeepsSmaller>
 class PanelSearch {
@@ -39,29 +61,30 @@ class PanelSearch {
 
  public:
   __device__ PanelSearch(const SelectTask<Key>& task, const Searches<Key>& searches,
-                         const Sharing& sharing, const Panel& panel, uint32_t number)
-      : task_(task), searches_(searches), sharing_(sharing), panel_(panel), number_(number) {}
+                         const PanelShape& shape, const Sharing& sharing, Job& job)
+      : task_(task), searches_(searches), shape_(shape), sharing_(sharing), job_(job) {}
 
-  __device__ __forceinline__ void run(Sieve<Key, KeepsSmaller>& sieve, GroupTally& tally) {
-    if (threadIdx.x < kMaxPanelColumns) {
-      columns()[threadIdx.x].nans = 0;
-      restart(threadIdx.x, threadIdx.x < panel_.columns);
+  __device__ __forceinline__ void run(Sieve<Key, KeepsSmaller>& sieve) {
+    if (const int column = fresh_thread_number(); column < kMaxPanelColumns) {
+      columns()[column].nans = 0;
+      restart(column, column < job_.columns);
     }
     // The loop has the only call of the sieve, whose code is long.
     for (bool is_first = true, is_counting = true;; is_first = false) {
-      auto* own_bins = reinterpret_cast<uint4*>(bins()) + 2 * threadIdx.x;
+      auto* own_bins = reinterpret_cast<uint4*>(bins()) + 2 * fresh_thread_number();
       own_bins[0] = own_bins[1] = {};
       __syncthreads();
       const bool counts_nans = !KeepsSmaller && is_first && task_.counts_nans();
       pass_through(sieve, is_counting, counts_nans);
       __syncthreads();
       if (is_counting) {
-        is_counting = __syncthreads_or(conclude_round(tally, counts_nans));
+        is_counting = __syncthreads_or(conclude_round(counts_nans));
         continue;
       }
-      is_counting = __syncthreads_or(threadIdx.x < panel_.columns && conclude_finding(threadIdx.x));
+      const int column = fresh_thread_number();
+      is_counting = __syncthreads_or(column < job_.columns && conclude_finding(column));
       if (!is_counting) return;
-      finding_ = 1;
+      if (threadIdx.x == 0) job_.finding = 1;
     }
   }
 
@@ -72,19 +95,19 @@ class PanelSearch {
   }
 
   __device__ static uint32_t* bins() {
-    return reinterpret_cast<uint32_t*>(SharedArena().take<char>(0) + kWarps * KeptList<Key>::kBytes);
+    return SharedArena().take<uint32_t>(0);
   }
 
-  __device__ bool is_first_block() const { return blockIdx.x % sharing_.blocks_per_group == 0; }
+  __device__ bool is_first_block() const { return job_.block == 0; }
 
   __device__ int64_t search_number(int column) const {
-    return number_ * task_.input.plan.slices + panel_.first_slice + column;
+    return job_.first_search + column;
   }
 
   __device__ Search<Key>& search(int column) const { return searches_.all[search_number(column)]; }
 
   __device__ Target target(uint32_t nans) const {
-    return KeepsSmaller ? Target{task_.rank} : task_.target(searches_.first_target + number_, nans);
+    return KeepsSmaller ? Target{task_.rank} : task_.target(searches_.first_target + job_.target, nans);
   }
 
   __device__ void restart(int number, bool is_needed) const {
@@ -117,7 +140,7 @@ class PanelSearch {
         } else if (interval.stage == Stage::Gather &&
                    (key < interval.high || position <= interval.last_position)) {
           const uint32_t slot = atomicAdd(&column.next_survivor, 1);
-          searches_.survivors_of(search_number(number), finding_)[slot] = {key, position};
+          searches_.survivors_of(search_number(number), job_.finding)[slot] = {key, position};
         }
       }
     };
@@ -129,8 +152,9 @@ class PanelSearch {
   }
 
   // Narrows each open interval to the bin of its rank. Returns whether one is still open.
-  __device__ __forceinline__ bool conclude_round(GroupTally& tally, bool counts_nans) const {
-    const Team team(sharing_.log_team_size);
+  __device__ __forceinline__ bool conclude_round(bool counts_nans) const {
+    const uint32_t thread = fresh_thread_number();
+    const Team team(1 << sharing_.log_team_size, thread >> sharing_.log_team_size);
     Column<Key>& column = columns()[team.number];
     const bool is_open = column.interval.is_open();
     if (counts_nans && is_open && team.rank == 0 && column.nans != 0)
@@ -139,21 +163,25 @@ class PanelSearch {
     uint32_t own[kBinsPerThread];
     uint32_t totals[kBinsPerThread];
 #pragma unroll
-    for (int i = 0; i < kBinsPerThread; ++i) totals[i] = own[i] = bins()[kBinsPerThread * threadIdx.x + i];
+    for (int i = 0; i < kBinsPerThread; ++i) totals[i] = own[i] = bins()[kBinsPerThread * thread + i];
     uint32_t nans = column.nans;
     if (sharing_.blocks_per_group > 1) {
-      const auto* merged = reinterpret_cast<const uint4*>(tally.add(bins(), is_first_block()));
+      const int counters = shape_.columns.value() * sharing_.bins();
+      const GroupTally tally(sharing_.tallies + job_.group * GroupTally::words_for(counters),
+                             counters, sharing_.blocks_per_group);
+      const auto* merged = reinterpret_cast<const uint4*>(tally.add(bins(), job_.rounds, is_first_block()));
       if (is_open) {
-        const uint4 packs[] = {__ldcg(merged + 2 * threadIdx.x), __ldcg(merged + 2 * threadIdx.x + 1)};
+        const uint4 packs[] = {__ldcg(merged + 2 * thread), __ldcg(merged + 2 * thread + 1)};
         memcpy(totals, packs, sizeof totals);
         if (counts_nans) nans = __ldcg(&search(team.number).nans);
       }
     }
     const Target wanted = target(nans);
-    const uint32_t rank = finding_ == 0 ? wanted.rank : wanted.next_rank();
+    const uint32_t rank = job_.finding == 0 ? wanted.rank : wanted.next_rank();
     find_hits(team, column, totals, {rank, wanted.next_rank()});
     __syncthreads();
 
+    if (thread == 0) ++job_.rounds;
     const BinHit first = column.hits[0];
     const uint32_t left_out = KeepsSmaller ? 0 : first.before;
     const auto fits = [&](BinHit last) {
@@ -184,14 +212,14 @@ class PanelSearch {
     } else if (fits(last)) {
       interval.stage = Stage::Gather;
       if (own_survivors != 0)
-        column.next_survivor = atomicAdd(&search(team.number).findings[finding_].gathered, own_survivors);
+        column.next_survivor = atomicAdd(&search(team.number).findings[job_.finding].gathered, own_survivors);
     } else {
       if (is_one_key) interval.turn_to_positions(rank, length);
       interval.fit(sharing_.bins());
     }
     column.interval = interval;
     if (!interval.is_open() && is_first_block()) {
-      Finding<Key>& finding = search(team.number).findings[finding_];
+      Finding<Key>& finding = search(team.number).findings[job_.finding];
       finding.before = interval.before;
       finding.through = interval.through;
       finding.key = interval.low;
@@ -224,93 +252,87 @@ class PanelSearch {
     if (KeepsSmaller) return false;
     const Column<Key>& column = columns()[number];
     if (column.first_position != UINT32_MAX)
-      atomicMin(&search(number).findings[finding_].first_position, column.first_position);
-    const bool needs_more = finding_ == 0 && target(column.nans).next_rank() >= column.interval.through;
+      atomicMin(&search(number).findings[job_.finding].first_position, column.first_position);
+    const bool needs_more = job_.finding == 0 && target(column.nans).next_rank() >= column.interval.through;
     restart(number, needs_more);
     return needs_more;
   }
 
   const SelectTask<Key>& task_;
   const Searches<Key>& searches_;
+  const PanelShape& shape_;
   const Sharing& sharing_;
-  Panel panel_;
-  uint32_t number_;
-  int finding_ = 0;
+  Job& job_;
 };
 
-template <class Key, bool KeepsSmaller>
+template <class Key, bool KeepsSmaller, int kBlocksPerMultiprocessor>
 __global__ void __launch_bounds__(kPanelThreads, kBlocksPerMultiprocessor)
     narrow_panels(const __grid_constant__ SelectTask<Key> task, const __grid_constant__ KeyTest<Key> test,
                   const __grid_constant__ Searches<Key> searches,
                   const __grid_constant__ PanelShape shape, const __grid_constant__ Sharing sharing) {
+  __shared__ Job job;
   const uint32_t group = blockIdx.x / sharing.blocks_per_group;
-  const int counters = shape.columns.value() * sharing.bins();
-  GroupTally tally(sharing.tallies + group * GroupTally::words_for(counters), counters,
-                   sharing.blocks_per_group);
-  // A panel's targets are neighbours, so that they share its tiles through L2.
+  if (threadIdx.x == 0) {
+    job.rounds = 0;
+    job.group = group;
+    job.block = blockIdx.x - group * sharing.blocks_per_group;
+  }
   const auto targets = static_cast<uint32_t>(searches.targets);
-  for (uint32_t job = group; job < shape.panels * targets; job += sharing.groups) {
-    const Panel panel(task.input.plan, shape, job / targets);
-    Sieve<Key, KeepsSmaller> sieve(task.input, test, shape, panel,
-                                   blockIdx.x % sharing.blocks_per_group, sharing.blocks_per_group);
-    PanelSearch<Key, KeepsSmaller>(task, searches, sharing, panel, job % targets).run(sieve, tally);
+  for (uint32_t number = group; number < shape.panels * targets; number += sharing.groups) {
+    // A panel's targets are neighbours, so that they share its tiles through L2.
+    const Panel panel(task.input.plan, shape, number / targets);
+    if (threadIdx.x == 0) {
+      job.target = number % targets;
+      job.first_search = job.target * task.input.plan.slices + panel.first_slice;
+      job.columns = panel.columns;
+      job.finding = 0;
+    }
+    __syncthreads();
+    const KeptList<Key> list(
+        SharedArena().take<char>(0) + kBinBytes + threadIdx.x / kWarpSize * sharing.list_bytes,
+        sharing.list_capacity);
+    Sieve<Key, KeepsSmaller> sieve(task.input, test, shape, panel, list, job.block,
+                                   sharing.blocks_per_group);
+    PanelSearch<Key, KeepsSmaller>(task, searches, shape, sharing, job).run(sieve);
   }
-}
-
-// The most tiles whose share of a bracket a warp can probably keep.
-template <class Key>
-int64_t tiles_that_fit(const SelectTask<Key>& task, bool keeps_smaller, Sampling sampling) {
-  const float share = task.rule == RankRule::Kth ? static_cast<float>(task.rank) / task.input.plan.length
-                                                 : 0.5F;
-  const float margin = sampling.margin(share) / sampling.length;
-  const float kept = margin + (keeps_smaller ? share : lesser(margin, share));
-  const float tiles = 0.8F * KeptList<Key>::kCapacity / (kept * kWarpSize * Batch<Key>::kLength);
-  return static_cast<int64_t>(lesser<float>(tiles, KeptList<Key>::kMaxBatches));
-}
-
-// More blocks for each panel keep the GPU full and their lists short, but they wait for each other.
-int64_t blocks_per_group(int64_t jobs, int64_t tiles, int64_t tiles_that_fit, int64_t resident) {
-  // In the time of one tile, while all blocks are loading.
-  const auto cost = [&](int64_t blocks) {
-    const int64_t groups = lesser(resident / blocks, jobs);
-    const int64_t own_tiles = ceil_div(tiles, blocks);
-    const double crowding = greater(static_cast<double>(groups * blocks) / resident, 0.5);
-    const double waves = blocks == 1 ? greater(static_cast<double>(jobs) / groups + 0.3, 1.0)
-                                     : static_cast<double>(ceil_div(jobs, groups));
-    return waves * (own_tiles * crowding * (own_tiles <= tiles_that_fit ? 1 : 2.2) + (blocks == 1 ? 1 : 2));
-  };
-  int64_t best = 1;
-  const int64_t least_waves = ceil_div(2 * jobs, resident);
-  for (int64_t waves = least_waves; waves <= lesser(jobs, 16 * least_waves); waves += 1 + waves / 8) {
-    const int64_t blocks = lesser(resident / ceil_div(jobs, waves), tiles);
-    if (blocks > 1 && cost(blocks) < cost(best)) best = blocks;
-  }
-  return best;
 }
 
 }  // namespace
 
 template <class Key>
 void narrow_down(Context& context, const SelectTask<Key>& task, const Searches<Key>& searches) {
-  const auto kernel = searches.keeps_smaller ? narrow_panels<Key, true> : narrow_panels<Key, false>;
-  const PanelShape shape(task.input);
-  const Sampling sampling = sampling_for(context, task, searches.keeps_smaller);
+  const int variant = tunable("BLOCKS", 3);
+  const auto kernel = variant == 3 ? (searches.keeps_smaller ? narrow_panels<Key, true, 3> : narrow_panels<Key, false, 3>)
+  : variant == 2 ? (searches.keeps_smaller ? narrow_panels<Key, true, 2> : narrow_panels<Key, false, 2>)
+  : (searches.keeps_smaller ? narrow_panels<Key, true, 4> : narrow_panels<Key, false, 4>);
+  const PanelShape shape(task.input, tunable("COLS", 32));
   const int64_t jobs = shape.panels * searches.targets;
   check_countable(jobs <= INT32_MAX);
-  Grid grid{INT32_MAX, kPanelThreads, kWarps * KeptList<Key>::kBytes + kBlockBins * sizeof(uint32_t)};
+  const int list_bytes = lesser(tunable("LIST", variant == 3 ? 6656 : variant == 2 ? 10752 : 4608), (dynamic_shared_limit(context) - kBinBytes) / kWarps / 16 * 16);
+  Grid grid{INT32_MAX, kPanelThreads, kWarps * list_bytes + kBinBytes};
   const int64_t resident = blocks_that_fit(context, kernel, grid);
-  const int64_t blocks = blocks_per_group(jobs, shape.tiles,
-                                          tiles_that_fit(task, searches.keeps_smaller, sampling), resident);
+  const int capacity = KeptList<Key>::capacity_of(list_bytes);
+  const SearchPlan planned = plan_search(
+      context, {.plan = task.input.plan,
+                .width = sizeof(Key),
+                .share = task.rule == RankRule::Kth ? (task.rank + 0.5F) / task.input.length() : 0.5F,
+                .keeps_smaller = searches.keeps_smaller,
+                .jobs = jobs,
+                .tiles = shape.tiles,
+                .resident_blocks = resident,
+                .batches_per_list = static_cast<float>(capacity) / (kWarpSize * Batch<Key>::kLength),
+                .max_tiles_per_list = KeptList<Key>::kMaxBatches});
+  const int64_t blocks = planned.blocks_per_group;
 
   // A single column takes only half of the bins, which halves its group's scratch memory.
   const int log_columns = greater(ceil_log2(shape.columns.value()), 1);
   Sharing sharing{static_cast<uint32_t>(blocks),
                   static_cast<uint32_t>(blocks == 1 ? jobs : lesser(resident / blocks, jobs)),
-                  ceil_log2(kPanelThreads) - log_columns, nullptr};
+                  ceil_log2(kPanelThreads) - log_columns, list_bytes, capacity, nullptr};
   const int64_t tally_words =
       blocks == 1 ? 0 : sharing.groups * GroupTally::words_for(shape.columns.value() * sharing.bins());
   if (blocks > 1) sharing.tallies = context.scratch<uint32_t>(tally_words);
-  find_brackets(context, task, searches, sampling, sharing.tallies, tally_words);
+  find_brackets(context, task, searches, planned.sampling, sharing.tallies, tally_words);
   grid.blocks = sharing.groups * blocks;
   grid.is_cooperative = blocks > 1;
   launch(context, kernel, grid, task, KeyTest<Key>(task.input.codec), searches, shape, sharing);

@@ -12,7 +12,7 @@ class PlaneSelector {
   using Planes = BitPlanes<Key>;
 
  public:
-  static constexpr int kWords = Seats<Key>::kMaxPacks / Planes::kPacks;
+  static constexpr int kWords = Seats<Key>::kMaxWords;
 
   // A bit for each element of this thread's seat.
   struct Subset {
@@ -38,11 +38,9 @@ class PlaneSelector {
       : team_(seats.team), first_place_(seats.first_place()), length_(length) {
 #pragma unroll
     for (int w = 0; w < kWords; ++w) {
-      all_.words[w] = 0;
+      all_.words[w] = seats.present(w, length);
       planes_[w] = {};
-      if (w > 0 && w * kKeysPerPlane >= seats.seat_length()) continue;
-      const int before = seats.lead - first_place_ - w * kKeysPerPlane;
-      all_.words[w] = lowest_bits(before + static_cast<int>(length)) & ~lowest_bits(before);
+      if (!seats.has_word(w)) continue;
       nans_ += __popc(planes_[w].load(seats.seat() + w * Planes::kPacks, codec) & all_.words[w]);
     }
   }

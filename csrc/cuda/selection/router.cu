@@ -1,4 +1,5 @@
 #include "core/tuning/routing.h"
+#include "cuda/primitives/slices/rows.cuh"
 #include "cuda/primitives/slices/seats.cuh"
 #include "cuda/primitives/slices/thread_slice.cuh"
 #include "cuda/runtime/kernels.h"
@@ -11,6 +12,8 @@ namespace {
 
 // Past this, a sorting network costs more than bit planes that are partly empty.
 constexpr int64_t kMaxLengthForNetworks = 16;
+// Past this, buckets cost less than a sort.
+constexpr int64_t kMaxLengthToSortFirst = 8192;
 
 template <class Key>
 void upload_segments(Context& context, KeyedSlices<Key>& input) {
@@ -22,7 +25,7 @@ template <class Key>
 bool sorting_wins(const SelectTask<Key>& task, bool is_seated) {
   const int64_t length = task.input.plan.length;
   if (is_seated) return task.targets() > 2 * ceil_log2(length) / greater<int>(sizeof(Key) / 2, 1);
-  return task.targets() > 24;
+  return task.targets() > 6;
 }
 
 template <class Key>
@@ -36,6 +39,11 @@ void route_select(Context& context, SelectTask<Key> task) {
   const SeatShape seats = shape_of_seats(context, task.input, plan.length, 0);
   const bool is_seated = is_in_one_piece && seats.team_bytes != 0;
   const bool is_long = plan.length >= kMinBracketedLength;
+  const auto in_rows = [&] {
+    SelectTask<Key> moved = task;
+    moved.input = as_rows(context, task.input, nullptr);
+    return moved;
+  };
   const bool sorts = sorting_wins(task, is_seated);
   route({
       Strategy{.name = "cuda/select/thread",
@@ -44,12 +52,20 @@ void route_select(Context& context, SelectTask<Key> task) {
                .run = [&] { select_by_thread(context, task); }},
       Strategy{.name = "cuda/select/planes",
                .fits = is_seated,
-               .pays = !sorts && (!is_long || reads_whole_sectors(seats, plan, sizeof(Key))),
+               .pays = !sorts && (plan.length < 8192 || reads_whole_sectors(seats, plan, sizeof(Key))),
                .run = [&] { select_by_planes(context, task, seats); }},
+      Strategy{.name = "cuda/select/counting",
+               .fits = sizeof(Key) == 1 && is_long,
+               .pays = task.indices == nullptr || !sorts,
+               .run = [&] { if constexpr (sizeof(Key) == 1) select_by_counting(context, task); }},
       Strategy{.name = "cuda/select/bracket",
                .fits = is_long,
                .pays = !sorts,
                .run = [&] { select_by_bracket(context, task); }},
+      Strategy{.name = "cuda/select/buckets",
+               .fits = sizeof(Key) > 1 && is_long,
+               .pays = plan.length > 32 * task.targets() && plan.length > kMaxLengthToSortFirst,
+               .run = [&] { if constexpr (sizeof(Key) > 1) select_by_buckets(context, in_rows()); }},
       Strategy{.name = "cuda/select/sorting",
                .fits = true,
                .pays = true,

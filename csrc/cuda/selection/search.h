@@ -3,6 +3,7 @@
 #include "core/selection/select.h"
 #include "cuda/primitives/sort/placed_key.h"
 #include "cuda/runtime/context.h"
+#include "cuda/selection/search_plan.h"
 
 // A slice too long for one block is searched in three steps, each a kernel:
 //
@@ -51,22 +52,8 @@ struct Searches {
   }
 };
 
-// How a bracket is drawn.
-struct Sampling {
-  uint32_t length;
-  float deviations;  // of the rank in the sample, to each side
-  uint32_t slack;    // in ranks of the sample, for the elements that a pack has in common
-
-  THOPS_INLINE float margin(float share) const {
-    return deviations * sqrtf(static_cast<float>(length) * share * (1 - share)) + slack;
-  }
-};
-
 // A sample needs whole packs.
 inline constexpr int64_t kMinBracketedLength = 1024;
-
-template <class Key>
-Sampling sampling_for(const Context& context, const SelectTask<Key>& task, bool keeps_smaller);
 
 // Starts the searches, and also zeroes `count` words for the next step.
 template <class Key>

@@ -25,14 +25,18 @@ class KeptList {
   using Word = typename Batch<Key>::Word;
 
  public:
-  static constexpr int kBytes = 4608;
-  static constexpr int kCapacity = kBytes / (sizeof(Word) + (kIsNarrow ? 0 : sizeof(uint16_t)));
-  static_assert(kCapacity >= kWarpSize * Batch<Key>::kLength);
   // Tags have 16 bits.
   static constexpr int kMaxBatches = (1 << 16) / (kWarpSize * Batch<Key>::kLength);
 
-  __device__ KeptList()
-      : words_(reinterpret_cast<Word*>(SharedArena().take<char>(0) + threadIdx.x / kWarpSize * kBytes)) {}
+  // It must be enough for a batch from each lane.
+  static int capacity_of(int bytes) {
+    return bytes / static_cast<int>(sizeof(Word) + (kIsNarrow ? 0 : sizeof(uint16_t)));
+  }
+
+  const uint32_t capacity;
+
+  __device__ KeptList(void* memory, int capacity)
+      : capacity(capacity), words_(static_cast<Word*>(memory)) {}
 
   // Puts the chosen elements from `slot` on. The first of the batch has `tag`.
   template <int Group>
@@ -63,7 +67,7 @@ class KeptList {
   __device__ uint32_t tag(int slot) const { return kIsNarrow ? words_[slot] & 0xffff : tags()[slot]; }
 
  private:
-  __device__ uint16_t* tags() const { return reinterpret_cast<uint16_t*>(words_ + kCapacity); }
+  __device__ uint16_t* tags() const { return reinterpret_cast<uint16_t*>(words_ + capacity); }
 
   Word* words_;
 };
@@ -87,8 +91,9 @@ class Sieve {
 
   // The block has every `tile_step`th tile from the first.
   __device__ Sieve(const KeyedSlices<Key>& input, const Test& test, const PanelShape& shape,
-                   const Panel& panel, uint32_t first_tile, uint32_t tile_step)
+                   const Panel& panel, KeptList<Key> list, const uint32_t& first_tile, uint32_t tile_step)
       : reader_(input, shape, panel),
+        list_(list),
         codec_(input.codec),
         test_(test),
         shape_(shape),
@@ -119,7 +124,6 @@ class Sieve {
  private:
   // Returns the first tile that did not fit.
   __device__ __forceinline__ uint32_t refill(uint32_t tile, bool is_asking, Errand errand) {
-    const KeptList<Key> list;
     const Team warp(kWarpSize, threadIdx.x / kWarpSize);
     const typename Test::Bound low = test_.before(kept_range_.low);
     typename Test::Bound high = test_.through(kept_range_.high);
@@ -147,7 +151,7 @@ class Sieve {
       if constexpr (!KeepsSmaller) under_low = (under_low ^ low.inverted) & present;
       const uint32_t inside = (under_high ^ high.inverted) & present & ~under_low;
       const uint32_t added = warp.sum<uint32_t>(__popc(inside));
-      if (count_ + added > list.kCapacity || tag > UINT16_MAX) {
+      if (count_ + added > list_.capacity || tag > UINT16_MAX) {
         has_all_ = false;
         break;
       }
@@ -156,14 +160,14 @@ class Sieve {
       if (added == 0) continue;
       // topk keeps so few that a warp can skip most groups.
       constexpr int kGroup = KeepsSmaller ? 4 : kLength;
-      list.template put<kGroup>(count_ + warp.sum_before(__popc(inside)), batch, inside, tag);
+      list_.template put<kGroup>(count_ + warp.sum_before(__popc(inside)), batch, inside, tag);
       count_ += added;
       if (!KeepsSmaller && errand == Errand::FindFirst) {
         has_all_ = false;
         return tile + tile_step_;
       }
       // Where the list fills quickly, the next batch would probably be loaded in vain.
-      if (!has_all_ && count_ + added > list.kCapacity) return tile + tile_step_;
+      if (!has_all_ && count_ + added > list_.capacity) return tile + tile_step_;
     }
     return tile;
   }
@@ -178,28 +182,28 @@ class Sieve {
 
   template <class Visit>
   __device__ __forceinline__ void visit_kept(Visit visit) const {
-    const KeptList<Key> list;
     __syncwarp();
 #pragma unroll 1
     for (uint32_t first = 0; first < count_; first += kWarpSize) {
       const uint32_t slot = first + threadIdx.x % kWarpSize;
-      const uint32_t tag = slot < count_ ? list.tag(slot) : 0;
+      const uint32_t tag = slot < count_ ? list_.tag(slot) : 0;
       const int lane = tag / kLength % kWarpSize;
       const int column = __shfl_sync(kAllLanes, reader_.column, lane);
       const int origin = __shfl_sync(kAllLanes, reader_.origin, lane);
       if (slot >= count_) continue;
       const uint32_t tile = kept_from_tile_ + tag / (kLength * kWarpSize) * tile_step_;
-      visit(column, WideKey<Key>{codec_.encode(list.bits(slot))},
+      visit(column, WideKey<Key>{codec_.encode(list_.bits(slot))},
             reader_.position(origin, tile, tag % kLength));
     }
     __syncwarp();
   }
 
   PanelReader<Key> reader_;
+  KeptList<Key> list_;
   const KeyCodec<Key>& codec_;
   const Test& test_;
   const PanelShape& shape_;
-  uint32_t first_tile_;
+  const uint32_t& first_tile_;
   uint32_t tile_step_;
 
   KeyRange<Key> kept_range_{};

@@ -25,6 +25,13 @@ void select_by_bracket(Context& context, const SelectTask<Key>& task);
 template <class Key>
 void select_by_bracket(Context& context, const TopKTask<Key>& task);
 
+// Blocks count the bytes of a long slice in one read, which serves any number of targets.
+void select_by_counting(Context& context, const SelectTask<int8_t>& task);
+
+// Two reads of long rows serve any number of targets. Not for bytes.
+template <class Key>
+void select_by_buckets(Context& context, const SelectTask<Key>& task);
+
 // One sort serves any number of targets.
 template <class Key>
 void select_by_sorting(Context& context, const SelectTask<Key>& task);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/tuning/routing.h"
-#include "cuda/primitives/fold/by_columns.cuh"
+#include "cuda/primitives/fold/by_packs.cuh"
 #include "cuda/primitives/fold/by_teams.cuh"
 
 namespace thops::cuda {
@@ -26,23 +26,13 @@ void fold_by_teams(Context& context, const Fold& fold) {
 }
 
 template <class Fold>
-bool try_columns(Context& context, const Fold& fold) {
-  if constexpr (Fold::kIsStrided) {
-    if (has_aligned_columns(fold.source)) {
-      fold_columns(context, fold);
-      return true;
-    }
-  }
-  return false;
-}
-
-template <class Fold>
 void run_fold(Context& context, const Fold& fold) {
+  const std::optional<PackShape> packs = shape_of_packs(context, fold);
   route({
-      Strategy{.name = "cuda/fold/columns",
-               .fits = true,
+      Strategy{.name = "cuda/fold/packs",
+               .fits = packs.has_value(),
                .pays = true,
-               .run = [&] { return try_columns(context, fold); }},
+               .run = [&] { fold_by_packs(context, fold, *packs); }},
       Strategy{.name = "cuda/fold/teams",
                .fits = true,
                .pays = true,

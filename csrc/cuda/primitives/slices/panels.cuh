@@ -34,11 +34,6 @@ struct Batch {
 #pragma unroll
     for (Word& word : words) make_opaque(word);
   }
-
-  __device__ __forceinline__ void add(int i, Key bits) {
-    words[i / kPerWord] |= Word{static_cast<std::make_unsigned_t<Key>>(bits)}
-                           << (i % kPerWord * 8 * sizeof(Key));
-  }
 };
 
 // The slices of a panel.
@@ -62,21 +57,22 @@ class PanelReader {
 
  public:
   int column;
-  bool is_idle;  // it has no column, and loads nothing
-  int origin;    // the position of its first element, which may lie before the slice
+  int origin;  // the position of its first element, which may lie before the slice
 
   __device__ PanelReader(const KeyedSlices<Key>& input, const PanelShape& shape, const Panel& panel)
       : input_(input), shape_(shape) {
     uint32_t row = threadIdx.x;
     column = shape.columns.split(row);
-    is_idle = column >= panel.columns || (!by_packs() && row >= shape.rows_per_load);
     offset_ = input.plan.locate(panel.first_slice + lesser(column, panel.columns - 1)).input;
-    origin = row;
-    if (by_packs()) {
+    origin = column < panel.columns && row < shape.rows_per_load.value() ? row : kIdle;
+    if (shape.is_in_packs) {
       const int lead = reinterpret_cast<uintptr_t>(input.data + offset_) % 16 / sizeof(Key);
       origin = row / kWarpSize * kWarpSize * kLength + row % kWarpSize * kPerPack<Key> - lead;
     }
   }
+
+  // An idle thread has no column, and loads nothing.
+  __device__ bool is_idle() const { return origin == kIdle; }
 
   // Of element i of a batch, for the thread that has that origin.
   __device__ __forceinline__ uint32_t position(int thread_origin, uint32_t tile, uint32_t i) const {
@@ -88,84 +84,73 @@ class PanelReader {
     return int64_t{tile} * shape_.tile_length + origin;
   }
 
-  __device__ __forceinline__ Batch<Key> load(uint32_t tile) {
+  // Elements that are not present are zero.
+  __device__ __forceinline__ Batch<Key> load(uint32_t tile) const {
+    const int64_t first = earliest(tile);
+    const int64_t end = first + offset_of(kLength - 1) + 1;
+    if (shape_.is_in_packs && first >= 0 && end <= input_.plan.length)
+      return load_packs(input_.data + offset_ + first);
+
     Batch<Key> batch;
-    if (tile - first_whole_ >= whole_tiles_ && !find_whole_tiles(tile)) return load_in_parts(tile);
-    batch.present = lowest_bits(kLength);
-    load_whole(batch, whole_source_ + (tile - first_whole_) * (shape_.tile_length * input_.plan.stride));
+    batch.present = 0;
+    Unsigned elements[kLength] = {};
+    const int64_t stop = is_idle() ? 0 : lesser(end, input_.plan.length);
+#pragma unroll 1
+    for (int64_t next = greater<int64_t>(first, 0); next < stop;) {
+      const Segment<Key> segment = input_.segment_at({offset_, 0}, next);
+      const uint32_t wanted = before(static_cast<uint32_t>(lesser(segment.end, stop) - first)) &
+                              ~before(static_cast<uint32_t>(next - first));
+      load_elements(elements, segment.first + (first - segment.begin) * input_.plan.stride, wanted);
+      batch.present |= wanted;
+      next = segment.end;
+    }
+    memcpy(batch.words, elements, sizeof elements);
     return batch;
   }
 
  private:
-  __device__ bool by_packs() const { return shape_.rows_per_load == 0; }
+  using Unsigned = std::make_unsigned_t<Key>;
+  static constexpr int kIdle = INT32_MAX;
 
   __device__ __forceinline__ uint32_t offset_of(uint32_t i) const {
-    return by_packs() ? i / kPerPack<Key> * kPackJump + i % kPerPack<Key> : i * shape_.rows_per_load;
+    return shape_.is_in_packs ? i / kPerPack<Key> * kPackJump + i % kPerPack<Key>
+                              : i * shape_.rows_per_load.value();
   }
 
-  // Notes the tiles from this one on whose batches lie wholly in one segment, if there are any.
-  __device__ __forceinline__ bool find_whole_tiles(uint32_t tile) {
-    const int64_t first = earliest(tile);
-    const Segment<Key> segment = input_.segment_at({offset_, 0}, first);
-    const int64_t spare = segment.end - first - offset_of(kLength - 1) - 1;
-    if (is_idle || first < segment.begin || spare < 0) return false;
-    first_whole_ = tile;
-    whole_tiles_ = static_cast<uint32_t>(spare) / shape_.tile_length + 1;
-    whole_source_ = segment.first + (first - segment.begin) * input_.plan.stride;
-    return true;
+  // The elements of a batch whose offsets are below this one.
+  __device__ __forceinline__ uint32_t before(uint32_t offset) const {
+    return lowest_bits(
+        shape_.is_in_packs
+            ? offset / kPackJump * kPerPack<Key> + lesser<uint32_t>(offset % kPackJump, kPerPack<Key>)
+            : shape_.rows_per_load.divide(offset + shape_.rows_per_load.value() - 1));
   }
 
-  __device__ __forceinline__ Batch<Key> load_in_parts(uint32_t tile) const {
-    Batch<Key> batch{};
-    const int64_t first = earliest(tile);
-    const int64_t end = lesser(first + offset_of(kLength - 1) + 1, input_.plan.length);
-    for (int64_t next = greater<int64_t>(first, 0); next < end && !is_idle;) {
-      const Segment<Key> segment = input_.segment_at({offset_, 0}, next);
-      load_part(batch, segment, first);
-      next = segment.end;
+  __device__ __forceinline__ static Batch<Key> load_packs(const Key* source) {
+    Batch<Key> batch;
+    batch.present = lowest_bits(kLength);
+#pragma unroll
+    for (int i = 0; i < kLength / kPerPack<Key>; ++i) {
+      const uint4 pack = __ldg(reinterpret_cast<const uint4*>(source + i * kPackJump));
+      memcpy(reinterpret_cast<char*>(batch.words) + i * sizeof pack, &pack, sizeof pack);
     }
     return batch;
   }
 
-  __device__ __forceinline__ void load_whole(Batch<Key>& batch, const Key* source) const {
-    if (by_packs()) {
-#pragma unroll
-      for (int i = 0; i < kLength / kPerPack<Key>; ++i) {
-        const uint4 pack = __ldg(reinterpret_cast<const uint4*>(source + i * kPackJump));
-        memcpy(reinterpret_cast<char*>(batch.words) + i * sizeof pack, &pack, sizeof pack);
-      }
-      return;
-    }
-    const int64_t step = input_.plan.stride * shape_.rows_per_load;
-    using Unsigned = std::make_unsigned_t<Key>;
-    Unsigned elements[kLength];
-#pragma unroll
-    for (int i = 0; i < kLength; ++i, source += step)
-      elements[i] = __ldg(reinterpret_cast<const Unsigned*>(source));
-    memcpy(batch.words, elements, sizeof elements);
-  }
-
-  __device__ __forceinline__ void load_part(Batch<Key>& batch, const Segment<Key>& segment,
-                                            int64_t first) const {
-    // Unsigned, so that a position before the segment is past it.
-    const auto start = static_cast<uint32_t>(first - segment.begin);
-    const auto size = static_cast<uint32_t>(lesser(segment.end, first + INT32_MAX) - segment.begin);
-    const uint32_t lowest = first < segment.begin ? 0 : start;
+  __device__ __forceinline__ void load_elements(Unsigned (&elements)[kLength], const Key* first,
+                                                uint32_t wanted) const {
+    auto address = reinterpret_cast<uint64_t>(first);
 #pragma unroll
     for (int i = 0; i < kLength; ++i) {
-      const uint32_t within = start + offset_of(i);
-      const bool is_present = within - lowest < size - lowest;
-      batch.add(i, is_present ? __ldg(segment.first + within * input_.plan.stride) : Key{0});
-      batch.present |= uint32_t{is_present} << i;
+      if ((wanted >> i & 1) != 0) elements[i] = __ldg(reinterpret_cast<const Unsigned*>(address));
+      address += (i + 1) % kPerPack<Key> == 0 ? shape_.bytes_after_pack : shape_.bytes_in_pack;
+      // Or all the addresses would be made first, in more registers than there are.
+      make_opaque(address);
     }
   }
 
   const KeyedSlices<Key>& input_;
   const PanelShape& shape_;
   int64_t offset_;
-  const Key* whole_source_ = nullptr;
-  uint32_t first_whole_ = 0;
-  uint32_t whole_tiles_ = 0;
 };
 
 }  // namespace thops::cuda

@@ -21,7 +21,11 @@ struct PanelShape {
   int64_t panels;
   uint32_t tiles;
   uint32_t tile_length;
-  uint32_t rows_per_load;  // that the block's threads span; 0 where a row is loaded in packs
+  bool is_in_packs;       // whether a thread loads 16 bytes at a time, or one element
+  Divisor rows_per_load;  // that the threads of a block span with one element each
+  // From an element of a batch to the next, where a pack would end and where it would not.
+  int64_t bytes_after_pack;
+  int64_t bytes_in_pack;
 
   template <class Input>
   explicit PanelShape(const Input& input, int max_columns = kMaxPanelColumns)

@@ -1,4 +1,5 @@
 #include "cuda/primitives/slices/rows.cuh"
+#include "cuda/runtime/gate.cuh"
 
 namespace thops::cuda {
 namespace {
@@ -12,14 +13,15 @@ constexpr int kMaxLogTileSlices = 5;
 // interleaved slices fill a block as well as a thousand do.
 template <class Key>
 __global__ void __launch_bounds__(kThreads)
-    pack_rows(const __grid_constant__ KeyedSlices<Key> input, Key* rows, int log_slices,
+    pack_rows(Gate gate, const __grid_constant__ KeyedSlices<Key> input, Key* rows, int log_slices,
               uint32_t slice_tiles) {
+  gate.for_each_block([&](uint32_t block_number) {
   __shared__ Key tile[(1 << kLogTileElements) + 2 * kWarpSize];
   const SlicePlan& plan = input.plan;
   const int log_positions = kLogTileElements - log_slices;
   const int pitch = (1 << log_positions) + (kWarpSize >> log_slices);
-  const int64_t first_slice = int64_t{blockIdx.x % slice_tiles} << log_slices;
-  const int64_t first_position = int64_t{blockIdx.x / slice_tiles} << log_positions;
+  const int64_t first_slice = int64_t{block_number % slice_tiles} << log_slices;
+  const int64_t first_position = int64_t{block_number / slice_tiles} << log_positions;
 
   const int row = threadIdx.x & ((1 << log_slices) - 1);
   if (first_slice + row < plan.slices) {
@@ -42,12 +44,13 @@ __global__ void __launch_bounds__(kThreads)
           tile[out_row * pitch + column];
     }
   }
+  });
 }
 
 }  // namespace
 
 template <class Key>
-KeyedSlices<Key> as_rows(Context& context, const KeyedSlices<Key>& input) {
+KeyedSlices<Key> as_rows(Context& context, const KeyedSlices<Key>& input, const uint32_t* flag) {
   const SlicePlan& plan = input.plan;
   if (plan.stride == 1) return input;
 
@@ -55,7 +58,7 @@ KeyedSlices<Key> as_rows(Context& context, const KeyedSlices<Key>& input) {
   const int log_slices = plan.interleaved() ? lesser(ceil_log2(plan.slices), kMaxLogTileSlices) : 0;
   const int64_t slice_tiles = ceil_div(plan.slices, 1 << log_slices);
   const int64_t position_tiles = ceil_div(plan.length, 1 << (kLogTileElements - log_slices));
-  launch(context, pack_rows<Key>, {slice_tiles * position_tiles, kThreads}, input, rows, log_slices,
+  launch_if(context, flag, pack_rows<Key>, {slice_tiles * position_tiles, kThreads}, input, rows, log_slices,
          static_cast<uint32_t>(slice_tiles));
 
   KeyedSlices<Key> packed = input;
@@ -69,7 +72,7 @@ KeyedSlices<Key> as_rows(Context& context, const KeyedSlices<Key>& input) {
   return packed;
 }
 
-#define THOPS_INSTANTIATE(Key) template KeyedSlices<Key> as_rows(Context&, const KeyedSlices<Key>&);
+#define THOPS_INSTANTIATE(Key) template KeyedSlices<Key> as_rows(Context&, const KeyedSlices<Key>&, const uint32_t*);
 THOPS_FOR_EACH_KEY_TYPE(THOPS_INSTANTIATE)
 
 }  // namespace thops::cuda

@@ -9,9 +9,10 @@
 namespace thops::cuda {
 
 // Returns the input with unit stride along its slices, copying it to scratch memory if need be.
-// Kernels that make several passes over long slices pay for the transposition once this way.
+// Kernels that make several passes over long slices pay for the transposition once this way. `flag`
+// is that of a Gate.
 template <class Key>
-KeyedSlices<Key> as_rows(Context& context, const KeyedSlices<Key>& input);
+KeyedSlices<Key> as_rows(Context& context, const KeyedSlices<Key>& input, const uint32_t* flag);
 
 // Splits every row between `per_row` blocks.
 struct RowChunks {

@@ -1,28 +1,13 @@
 #include "cuda/primitives/slices/seats.h"
 
 #include "cuda/primitives/block.h"
+#include "cuda/primitives/slices/alignment.h"
 
 namespace thops::cuda {
 namespace {
 
-constexpr int kPackBytes = 16;
 constexpr int kSectorBytes = 32;
 constexpr int kMinThreads = 128;
-
-// The most elements that lie between the start of a row and the start of its first pack.
-int64_t longest_lead(const SeatRequest& request) {
-  auto steps = reinterpret_cast<uintptr_t>(request.data) | kPackBytes;
-  for (int dim = 0; dim < request.plan.batch_dims; ++dim)
-    steps |= request.plan.batch[dim].input_stride * request.width;
-  return static_cast<int64_t>(kPackBytes - (steps & -steps)) / request.width;
-}
-
-const void* end_of_memory(const SeatRequest& request) {
-  int64_t extent = request.plan.length;
-  for (int dim = 0; dim < request.plan.batch_dims; ++dim)
-    extent += (request.plan.batch[dim].size - 1) * request.plan.batch[dim].input_stride;
-  return static_cast<const char*>(request.data) + extent * request.width;
-}
 
 }  // namespace
 
@@ -32,8 +17,11 @@ SeatShape shape_of_seats(const Context& context, const SeatRequest& request) {
   SeatShape shape{};
   shape.is_across = plan.interleaved();
   const bool is_whole_row = plan.stride == 1 && request.length == plan.length;
-  if (is_whole_row) shape.memory_end = end_of_memory(request);
-  const int64_t length = request.length + (is_whole_row ? longest_lead(request) : 0);
+  int64_t length = request.length;
+  if (is_whole_row) {
+    shape.memory_end = static_cast<const char*>(request.data) + (batch_extent(plan) + length) * width;
+    length += longest_lead(request.data, batch_strides(plan), width);
+  }
 
   const auto team_size = [&](int log_seat_length) {
     const int64_t seats = ceil_div(length, int64_t{1} << log_seat_length);
@@ -42,6 +30,7 @@ SeatShape shape_of_seats(const Context& context, const SeatRequest& request) {
   constexpr int kLogShortestSeat = 5;
   shape.log_seat_length =
       greater(lesser(ceil_log2(length), ceil_log2(SeatShape::kSeatBytes / width)), kLogShortestSeat);
+  shape.log_seat_length = lesser(shape.log_seat_length, request.log_longest_seat);
   // With too few slices to fill the GPU, latency is all that counts, so seats are shorter.
   while (shape.log_seat_length > kLogShortestSeat && team_size(shape.log_seat_length) <= 128 &&
          plan.slices * team_size(shape.log_seat_length) < resident_threads(context) / 8) {
@@ -50,7 +39,7 @@ SeatShape shape_of_seats(const Context& context, const SeatRequest& request) {
   const int64_t size = team_size(shape.log_seat_length);
   const int64_t seat_bytes = size * ((width << shape.log_seat_length) + SeatShape::kGapBytes);
   const int64_t room_bytes = round_up(request.room_bytes, kPackBytes);
-  const int64_t room_offset = greater(seat_bytes, room_bytes);
+  const int64_t room_offset = greater(seat_bytes, round_up(request.overlay_bytes, kPackBytes));
   const int64_t team_bytes = (room_offset + room_bytes) | kPackBytes;
   const auto fits = [&](int log_teams) {
     return size << log_teams <= max_seated_threads(width) &&

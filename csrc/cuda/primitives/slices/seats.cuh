@@ -8,10 +8,11 @@
 
 namespace thops::cuda {
 
+// With two buffers of `sort_bytes`, as room and overlay.
 template <class Key>
 SeatShape shape_of_seats(const Context& context, const KeyedSlices<Key>& input, int64_t length,
-                         int64_t room_bytes) {
-  return shape_of_seats(context, {input.plan, input.data, sizeof(Key), length, room_bytes});
+                         int64_t sort_bytes) {
+  return shape_of_seats(context, {input.plan, input.data, sizeof(Key), length, sort_bytes, sort_bytes});
 }
 
 inline Grid grid_of(const SeatShape& shape, const SlicePlan& plan) {
@@ -39,6 +40,7 @@ template <class Key>
 class Seats {
  public:
   static constexpr int kMaxPacks = greater<int>(SeatShape::kSeatBytes / 16, BitPlanes<Key>::kPacks);
+  static constexpr int kMaxWords = kMaxPacks / BitPlanes<Key>::kPacks;  // of kKeysPerPlane
 
   const Team team;
   SliceOffsets at;
@@ -83,10 +85,17 @@ class Seats {
 
   __device__ int seat_length() const { return 1 << shape_.log_seat_length; }
   __device__ int first_place() const { return team.rank << shape_.log_seat_length; }
-  __device__ const uint4* seat() const { return address<const uint4>(team.number, first_place()); }
+  __device__ uint4* seat() const { return address<uint4>(team.number, first_place()); }
   __device__ Key bits_at(int place) const { return *address<Key>(team.number, place); }
 
-  // The room that the shape was asked for, and as much again that overlays the seats.
+  __device__ bool has_word(int word) const { return word == 0 || word * kKeysPerPlane < seat_length(); }
+
+  // Which places of a word of this thread's seat hold elements.
+  __device__ uint32_t present(int word, uint32_t length) const {
+    const int before = lead - first_place() - word * kKeysPerPlane;
+    return has_word(word) ? lowest_bits(before + static_cast<int>(length)) & ~lowest_bits(before) : 0;
+  }
+
   template <class T>
   __device__ T* room(int team_number) const {
     return reinterpret_cast<T*>(memory_of(team_number) + shape_.room_offset);

@@ -39,7 +39,9 @@ struct SeatRequest {
   const void* data;
   int width;
   int64_t length;      // the elements to hold, which may be a sample of a slice
-  int64_t room_bytes;  // for each team, which may also use that much of its seats once it is done
+  int64_t room_bytes = 0;     // for each team
+  int64_t overlay_bytes = 0;  // that a team takes in place of its seats once it is done with them
+  int log_longest_seat = 7;
 };
 
 // Sets team_bytes to 0 if a slice does not fit.

@@ -23,15 +23,6 @@ struct TileShape {
   }
 };
 
-// With a pitch of 5 modulo 8, a warp that spans 4, 8 or 32 rows has at most two lanes in a bank.
-inline int padded_pitch(int64_t length) {
-  return static_cast<int>(round_up(length + 3, 8) - 3);
-}
-
-// The fewest interleaved slices, as a power of two, that fill a 32-byte sector.
-template <class Key>
-inline constexpr int kLogSlicesPerSector = ceil_log2(32 / sizeof(Key));
-
 template <class Key>
 class Tile {
  public:

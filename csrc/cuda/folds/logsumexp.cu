@@ -4,8 +4,8 @@
 
 namespace thops::cuda {
 
-void fold_peaks(Context& context, const FoldProblem& problem) {
-  with_peak_fold(problem, [&](const auto& fold) { run_fold(context, fold); });
+void fold_logsumexp(Context& context, const FoldProblem& problem) {
+  with_logsumexp_fold(problem, [&](const auto& fold) { run_fold(context, fold); });
 }
 
 }  // namespace thops::cuda

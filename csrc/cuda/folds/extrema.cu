@@ -1,0 +1,93 @@
+#include "core/folds/assemble.h"
+#include "cuda/folds/strategies.h"
+#include "cuda/primitives/fold/engine.cuh"
+#include "cuda/primitives/levels.h"
+
+namespace thops::cuda {
+namespace {
+
+template <class Key>
+inline constexpr bool kSharesWord = sizeof(Key) <= 2;
+
+// Gives what Extremum does, in one step instead of two: a term is a level with its position, and
+// adding keeps the better. A narrow level has the position, inverted, in its low bits.
+template <class Key>
+struct FirstHighest : RuleBase<typename Levels<Key>::Level, kSharesWord<Key> ? 1 : 2> {
+  using Level = typename Levels<Key>::Level;
+  using Best = Terms<Level, kSharesWord<Key> ? 1 : 2>;
+  static constexpr uint32_t kLast = kLeafLength - 1;
+
+  struct State {
+    Level level;
+    int64_t index;
+  };
+
+  Levels<Key> levels;
+
+  FirstHighest(DType dtype, bool is_minimum) : levels(KeyCodec<Key>(dtype), is_minimum) {}
+
+  THOPS_INLINE Level prepare(Level bits, AnchorOf<Level>) const {
+    return levels.exact(bits << Levels<Key>::kShift);
+  }
+
+  THOPS_INLINE static Best term(Level level, Level, Level position) {
+    if constexpr (kSharesWord<Key>) {
+      return {{level + (kLast - position)}};
+    } else {
+      return {{level, kLast - position}};
+    }
+  }
+
+  THOPS_INLINE static Best add(Best a, Best b) {
+    if constexpr (kSharesWord<Key>) {
+      return {{greater(a.part[0], b.part[0])}};
+    } else if constexpr (sizeof(Key) == 4) {
+      const auto whole = [](Best best) { return uint64_t{best.part[0]} << 32 | best.part[1]; };
+      return whole(a) < whole(b) ? b : a;
+    } else {
+      const bool is_later = inverted_position(a) < inverted_position(b);
+      return (a.part[0] < b.part[0]) | ((a.part[0] == b.part[0]) & is_later) ? b : a;
+    }
+  }
+
+  THOPS_INLINE static Best place(Best best, int first, int log_step) {
+    return term(level_of(best), 0, first + ((kLast - inverted_position(best)) << log_step));
+  }
+
+  THOPS_INLINE static State state(Best best, Level, int64_t start) {
+    return {level_of(best), start + (kLast - inverted_position(best))};
+  }
+
+  THOPS_INLINE static State merge(State earlier, State later) {
+    return later.level > earlier.level ? later : earlier;
+  }
+
+  template <class Put>
+  THOPS_INLINE void conclude(State best, int64_t, AnchorOf<Level>, Put put) const {
+    put(best.index);
+  }
+
+ private:
+  THOPS_INLINE static Level level_of(Best best) {
+    return kSharesWord<Key> ? best.part[0] & ~kLast : best.part[0];
+  }
+
+  THOPS_INLINE static uint32_t inverted_position(Best best) {
+    if constexpr (kSharesWord<Key>) {
+      return best.part[0] & kLast;
+    } else {
+      return static_cast<uint32_t>(best.part[1]);
+    }
+  }
+};
+
+}  // namespace
+
+void fold_extrema(Context& context, const FoldProblem& problem) {
+  with_key_type(problem.input.dtype, [&]<class Key>(Key) {
+    const FirstHighest<Key> rule(problem.input.dtype, problem.kind == FoldKind::Min);
+    run_fold(context, fold_of<Key>(problem, rule, element_sink<Key>(problem)));
+  });
+}
+
+}  // namespace thops::cuda
