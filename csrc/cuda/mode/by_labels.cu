@@ -139,10 +139,10 @@ class LabelPlanes {
 
 template <class Key>
 __global__ void __launch_bounds__(max_seated_threads(sizeof(Key)))
-    mode_of_labels(const __grid_constant__ ModeTask<Key> task, Labeler<Key> labeler,
+    mode_of_labels(Gate gate, const __grid_constant__ ModeTask<Key> task, Labeler<Key> labeler,
                    const __grid_constant__ SeatShape shape, uint32_t* gave_up) {
-  if (is_raised(gave_up)) return;
-  Seats<Key> seats(task.input.plan, shape, blockIdx.x);
+  gate.for_each_block([&](uint32_t block) {
+  Seats<Key> seats(task.input.plan, shape, block);
   seats.load(task.input);
   const LabelPlanes<Key> planes(seats, task.input, labeler);
   const uint32_t score = planes.best_score();
@@ -154,15 +154,33 @@ __global__ void __launch_bounds__(max_seated_threads(sizeof(Key)))
     const Key key = task.input.codec.encode(seats.bits_at(place));
     task.write(seats.at, {score / kLabels, key}, place - seats.lead);
   }
+  });
+}
+
+// Gives up from the start if a sample of some slices looks hopeless.
+template <class Key>
+__global__ void __launch_bounds__(kLabels)
+    judge_sample(const __grid_constant__ KeyedSlices<Key> input, Labeler<Key> labeler, uint32_t* gave_up) {
+  const SliceOffsets at = input.plan.locate(input.plan.slices * (threadIdx.x / kWarpSize) / (kLabels / kWarpSize));
+  const Key bits = input.data[at.input + sample_position(threadIdx.x, input.plan.length) * input.plan.stride];
+  uint32_t label = 0;
+  labeler.with_function([&](auto label_of) { label = label_of(bits); });
+  const Team warp(kWarpSize, threadIdx.x / kWarpSize);
+  const uint32_t groups = warp.reduce(1U << (label >> kLogGroupSize), [](uint32_t a, uint32_t b) { return a | b; });
+  const bool has_strays = warp.sum<uint32_t>(labeler.kHasStrays && label == labeler.kStray) > kWarpSize / 2;
+  const bool is_hopeless = __syncthreads_or(has_strays || __popc(groups) > kMaxGroups<Key>);
+  if (threadIdx.x == 0) *gave_up = is_hopeless;
 }
 
 }  // namespace
 
 template <class Key>
 const uint32_t* mode_by_labels(Context& context, const ModeTask<Key>& task, const SeatShape& shape) {
-  auto* gave_up = zeroed_scratch<uint32_t>(context, 1);
-  launch(context, mode_of_labels<Key>, grid_of(shape, task.input.plan), task,
-         Labeler<Key>(task.input.codec), shape, gave_up);
+  auto* gave_up = context.scratch<uint32_t>(1);
+  const Labeler<Key> labeler(task.input.codec);
+  launch(context, judge_sample<Key>, {1, kLabels}, task.input, labeler, gave_up);
+  launch_if</*OpensIfRaised=*/false>(context, gave_up, mode_of_labels<Key>, grid_of(shape, task.input.plan), task,
+                                     labeler, shape, gave_up);
   return gave_up;
 }
 

@@ -246,7 +246,7 @@ void mode_by_partition(Context& context, const ModeTask<Key>& task, const uint32
   const int64_t max_buckets = ceil_pow2(dynamic_shared_limit(context)) / 32;
   const KeySplit split{
       static_cast<uint32_t>(lesser(ceil_div(plan.length, bucket_keys), max_buckets)),
-      static_cast<uint32_t>(lesser(ceil_pow2(plan.length / 128), kMaxHotSlots))};
+      static_cast<uint32_t>(lesser(ceil_pow2(plan.length / 256), kMaxHotSlots))};
   const Partition<Key> part{split,
                             context.scratch<Key>(plan.slices * split.hot_slots),
                             context.scratch<uint32_t>(plan.slices * split.bins()),

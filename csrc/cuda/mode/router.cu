@@ -47,7 +47,7 @@ void route_mode(Context& context, const ModeTask<Key>& task) {
   const bool has_table = shape_of_tables(context, task.input).team_bytes != 0;
   const bool tries_labels = plan.slices * plan.length >= kMinElementsToTryLabels || !has_table;
   // A table counts any bytes as fast.
-  const bool is_table_enough = kIsByte && has_table && plan.length >= 1024;
+  const bool is_table_enough = kIsByte && has_table && plan.length >= 2048;
   const bool is_seated_well = seats.team_bytes != 0 && reads_whole_sectors(seats, plan, sizeof(Key));
   const auto or_else = [&](const uint32_t* flag) {
     if (flag != nullptr) route_any_data(context, task, flag);

@@ -55,6 +55,14 @@ __device__ __forceinline__ void add_if_below(uint32_t& sum, uint32_t amount, uin
       : "+r"(sum) : "r"(amount), "l"(a), "l"(b));
 }
 
+// a * b + c in one instruction. For constant b, the compiler would add a to c again and again, in two.
+__device__ __forceinline__ uint64_t multiply_add_wide(uint32_t a, uint32_t b, uint64_t c) {
+  uint64_t result;
+  asm("mad.wide.u32 %0, %1, %2, %3;" : "=l"(result) : "r"(a), "r"(b), "l"(c));
+  return result;
+}
+
+// The compiler no longer knows what the word holds.
 __device__ __forceinline__ void make_opaque(uint32_t& word) {
   asm volatile("" : "+r"(word));
 }

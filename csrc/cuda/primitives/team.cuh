@@ -56,7 +56,7 @@ struct Team {
     return size <= kWarpSize ? __any_sync(kAllLanes, condition) : __syncthreads_or(condition);
   }
 
-  // Every member gets the result. `combine` must choose one of its arguments, in any order alike.
+  // Every member gets the result. `combine` must not depend on order, nor on repeats.
   template <class T, class Combine>
   __device__ T reduce(T value, Combine combine) const {
     value = reduce_lanes(value, size, combine);

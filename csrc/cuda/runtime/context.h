@@ -40,7 +40,7 @@ inline int64_t resident_threads(const Context& context) {
 }
 
 // Set aside for a kernel's __shared__ variables, which count against the same limit.
-inline constexpr int kStaticSharedBytes = 3072;
+inline constexpr int kStaticSharedBytes = 4096;
 
 inline int dynamic_shared_limit(const Context& context) {
   return context.device.shared_bytes_per_block - kStaticSharedBytes;

@@ -22,48 +22,76 @@ __global__ void __launch_bounds__(kThreads)
   const int64_t number = quotient(id, plan.slices);
   if (number >= searches.targets) return;
   const Search<Key>& search = searches.all[id];
-  const auto found_at = [&](uint32_t rank) {
+  const auto found_at = [&](uint32_t rank, uint32_t& end) {
     const int which = rank >= search.findings[0].through;
     const Finding<Key>& finding = search.findings[which];
-    if (finding.gathered == 0) return Found<Key>{static_cast<Key>(finding.key), finding.first_position};
+    end = finding.through;
+    const Found<Key> only{static_cast<Key>(finding.key), finding.first_position};
+    if (finding.gathered == 0) return Neighbours<Key>{only, only};
     const FarPlacedKey<Key>* survivors = searches.survivors_of(id, which);
     return find_by_bisection<Key>(
         warp, finding.gathered, rank - finding.before, [&](int64_t i) { return survivors[i].key(); },
         [&](int64_t i) { return survivors[i].position(); });
   };
   const Target target = task.target(searches.first_target + number, search.nans);
-  const Found<Key> found = found_at(target.rank);
-  const Found<Key> next = target.weight > 0 ? found_at(target.rank + 1) : found;
+  const auto [found, next] = find_both<Key>(target, found_at);
   if (warp.rank == 0)
     task.write(plan.locate(id - number * plan.slices), searches.first_target + number, target, found, next);
 }
 
+// Writes the results, or leaves them sorted in place of the survivors.
 template <class Key>
 __global__ void __launch_bounds__(kMaxBlockThreads)
     sort_survivors(const __grid_constant__ TopKTask<Key> task,
-                   const __grid_constant__ Searches<Key> searches) {
-  const FarPlacedKey<Key>* survivors = searches.survivors_of(blockIdx.x, 0);
+                   const __grid_constant__ Searches<Key> searches, bool writes_results) {
+  FarPlacedKey<Key>* survivors = searches.survivors_of(blockIdx.x, 0);
   const uint32_t count = searches.all[blockIdx.x].findings[0].gathered;
   auto* items = SharedArena().take<FarPlacedKey<Key>>(0);
-  // These loads need not wait for the count.
 #pragma unroll 3
-  for (uint32_t i = threadIdx.x; i < searches.room; i += blockDim.x) items[i] = survivors[i];
+  for (uint32_t i = threadIdx.x; i < count; i += blockDim.x) items[i] = survivors[i];
   const auto* sorted = merge_sort(Team::whole_block(), items, items + searches.room, count);
   const SliceOffsets at = task.input.plan.locate(blockIdx.x);
-  for (uint32_t rank = threadIdx.x; rank < task.k; rank += blockDim.x)
-    task.write(at, rank, static_cast<Key>(sorted[rank].key()), sorted[rank].position());
+  for (uint32_t rank = threadIdx.x; rank < task.k; rank += blockDim.x) {
+    if (writes_results) {
+      task.write(at, rank, static_cast<Key>(sorted[rank].key()), sorted[rank].position());
+    } else {
+      survivors[rank] = sorted[rank];
+    }
+  }
 }
 
+constexpr int kResultsPerThread = 4;
+
+// A block has 2^log_slices slices, which neighbouring threads take, as the results run.
 template <class Key>
 __global__ void __launch_bounds__(kThreads)
     write_sorted(const __grid_constant__ TopKTask<Key> task, const FarPlacedKey<Key>* sorted,
-                 uint32_t room) {
-  const int64_t result = int64_t{blockIdx.x} * kThreads + threadIdx.x;
-  const int64_t slice = quotient(result, task.k);
+                 uint32_t room, int log_slices, uint32_t slice_tiles) {
+  const int64_t slice = (int64_t{blockIdx.x % slice_tiles} << log_slices) + threadIdx.x % (1 << log_slices);
   if (slice >= task.input.plan.slices) return;
-  const int64_t rank = result - slice * task.k;
-  const FarPlacedKey<Key> item = sorted[slice * room + rank];
-  task.write(task.input.plan.locate(slice), rank, static_cast<Key>(item.key()), item.position());
+  const SliceOffsets at = task.input.plan.locate(slice);
+  const int threads_per_slice = kThreads >> log_slices;
+  const int64_t first = int64_t{blockIdx.x / slice_tiles} * threads_per_slice * kResultsPerThread +
+                        (threadIdx.x >> log_slices);
+  FarPlacedKey<Key> items[kResultsPerThread];
+#pragma unroll
+  for (int i = 0; i < kResultsPerThread; ++i)
+    items[i] = sorted[slice * room + lesser<int64_t>(first + i * threads_per_slice, task.k - 1)];
+#pragma unroll
+  for (int i = 0; i < kResultsPerThread; ++i) {
+    const int64_t rank = first + i * threads_per_slice;
+    if (rank < task.k) task.write(at, rank, static_cast<Key>(items[i].key()), items[i].position());
+  }
+}
+
+template <class Key>
+void write_from_rows(Context& context, const TopKTask<Key>& task, const FarPlacedKey<Key>* sorted, int64_t room) {
+  const SlicePlan& plan = task.input.plan;
+  const int log_slices = plan.output_step == 1 ? 0 : lesser(ceil_log2(plan.slices), ceil_log2(kWarpSize));
+  const int64_t slice_tiles = ceil_div(plan.slices, 1 << log_slices);
+  launch(context, write_sorted<Key>,
+         {slice_tiles * ceil_div(task.k, (kThreads >> log_slices) * kResultsPerThread), kThreads}, task, sorted,
+         static_cast<uint32_t>(room), log_slices, static_cast<uint32_t>(slice_tiles));
 }
 
 template <class Key>
@@ -101,8 +129,14 @@ void select_by_bracket(Context& context, const TopKTask<Key>& task) {
   const int64_t shared_bytes = shared_bytes_for<Item>(2 * room);
   if (room <= kMostInOneBlock && shared_bytes <= dynamic_shared_limit(context)) {
     narrow_down(context, last_result, searches);
-    const auto threads = static_cast<int>(round_up(ceil_div(room, kMergeShare), kWarpSize));
-    return launch(context, sort_survivors<Key>, {plan.slices, threads, shared_bytes}, task, searches);
+    // A few slices have a thread for each survivor, as only their latency counts.
+    const int64_t busy = plan.slices <= 4 * context.device.multiprocessors ? lesser<int64_t>(room, 512) : 0;
+    const auto threads = static_cast<int>(round_up(greater(ceil_div(room, kMergeShare), busy), kWarpSize));
+    // Results that lie apart would each take a sector.
+    const bool writes_results = plan.output_step == 1 || plan.slices * task.k < 1 << 17;
+    launch(context, sort_survivors<Key>, {plan.slices, threads, shared_bytes}, task, searches, writes_results);
+    if (!writes_results) write_from_rows(context, task, searches.survivors, room);
+    return;
   }
   const int64_t count = plan.slices * room;
   // Slots that stay empty sort last.
@@ -110,8 +144,7 @@ void select_by_bracket(Context& context, const TopKTask<Key>& task) {
   narrow_down(context, last_result, searches);
   const Item* sorted =
       sort_on_device(context, searches.survivors, context.scratch<Item>(count), plan.slices, room);
-  launch(context, write_sorted<Key>, {ceil_div(plan.slices * task.k, kThreads), kThreads}, task, sorted,
-         searches.room);
+  write_from_rows(context, task, sorted, room);
 }
 
 #define THOPS_INSTANTIATE(Key)                                       \

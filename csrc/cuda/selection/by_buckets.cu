@@ -83,13 +83,28 @@ __global__ void __launch_bounds__(kThreads)
   all.needs[item] = Need::Nothing;
 }
 
+constexpr int kSearchesAtOnce = 8;
+
+template <class Wide>
+__device__ __forceinline__ void search_tree(const Wide* tree, int levels, const Wide (&keys)[kSearchesAtOnce],
+                                            uint32_t (&buckets)[kSearchesAtOnce]) {
+#pragma unroll
+  for (uint32_t& node : buckets) node = 1;
+#pragma unroll 2
+  for (int level = 0; level < levels; ++level) {
+#pragma unroll
+    for (int i = 0; i < kSearchesAtOnce; ++i) buckets[i] = 2 * buckets[i] + (keys[i] >= tree[buckets[i]]);
+  }
+#pragma unroll
+  for (uint32_t& node : buckets) node -= 1U << levels;
+}
+
 // Counts the buckets, or if `Lists`, gathers what is needed of them.
 template <class Key, bool Lists>
-__global__ void __launch_bounds__(kPanelThreads)
+__global__ void __launch_bounds__(kMaxBlockThreads)
     read_into_buckets(const __grid_constant__ KeyedSlices<Key> rows,
                       const __grid_constant__ PanelShape shape, Buckets<Key> all, uint32_t blocks_per_row) {
   using Wide = WideKey<Key>;
-  constexpr int kLength = Batch<Key>::kLength;
   const uint32_t slice = blockIdx.x / blocks_per_row;
   const Buckets<Key> buckets = all.of(slice);
   SharedArena arena;
@@ -97,8 +112,8 @@ __global__ void __launch_bounds__(kPanelThreads)
   Wide* tree = arena.take<Wide>(buckets.count());
   uint32_t* words = arena.take<uint32_t>(buckets.count());  // counts, or first positions
   Need* needs = arena.take<Need>(buckets.count());
-#pragma unroll 8
-  for (uint32_t bucket = threadIdx.x; bucket < buckets.count(); bucket += kPanelThreads) {
+#pragma unroll 4
+  for (uint32_t bucket = threadIdx.x; bucket < buckets.count(); bucket += blockDim.x) {
     tree[bucket == 0 ? 0 : (buckets.count() + bucket) >> __ffs(bucket)] = buckets.lowest_key(bucket);
     words[bucket] = Lists ? UINT32_MAX : 0;
     if (Lists) needs[bucket] = buckets.needs[bucket];
@@ -106,64 +121,61 @@ __global__ void __launch_bounds__(kPanelThreads)
   __syncthreads();
 
   const PanelReader<Key> reader(rows, shape, Panel(rows.plan, shape, slice));
-  for (uint32_t tile = blockIdx.x - slice * blocks_per_row; tile < shape.tiles; tile += blocks_per_row) {
+  const uint32_t readers = blockDim.x / kPanelThreads;
+  for (uint32_t tile = (blockIdx.x - slice * blocks_per_row) * readers + threadIdx.x / kPanelThreads;
+       tile < shape.tiles; tile += blocks_per_row * readers) {
     const Batch<Key> batch = reader.load(tile);
-    Wide keys[kLength];
-    uint32_t nodes[kLength];
 #pragma unroll
-    for (int i = 0; i < kLength; ++i) {
-      keys[i] = rows.codec.encode(batch[i]);
-      nodes[i] = 1;
-    }
-#pragma unroll 1
-    for (int level = 0; level < buckets.log_count; ++level) {
+    for (int first = 0; first < Batch<Key>::kLength; first += kSearchesAtOnce) {
+      Wide keys[kSearchesAtOnce];
+      uint32_t found[kSearchesAtOnce];
 #pragma unroll
-      for (int i = 0; i < kLength; ++i) nodes[i] = 2 * nodes[i] + (keys[i] >= tree[nodes[i]]);
-    }
-    // All slots are reserved before any is used, so that the round trips overlap.
-    uint32_t listed = 0;
+      for (int i = 0; i < kSearchesAtOnce; ++i) keys[i] = rows.codec.encode(batch[first + i]);
+      search_tree(tree, buckets.log_count, keys, found);
+      // All slots are reserved before any is used, so that the round trips overlap.
+      uint32_t listed = 0;
 #pragma unroll
-    for (int i = 0; i < kLength; ++i) {
-      if ((batch.present >> i & 1) == 0) continue;
-      const uint32_t bucket = nodes[i] - buckets.count();
-      if constexpr (!Lists) {
-        atomicAdd(words + bucket, 1);
-      } else if (needs[bucket] == Need::List) {
-        listed |= 1U << i;
-        nodes[i] = atomicAdd(buckets.cursors + bucket, 1);
-      } else if (needs[bucket] == Need::FirstPosition) {
-        const uint32_t position = reader.position(reader.origin, tile, i);
-        atomicMin(words + bucket, position);
+      for (int i = 0; i < kSearchesAtOnce; ++i) {
+        if ((batch.present >> (first + i) & 1) == 0) continue;
+        if constexpr (!Lists) {
+          atomicAdd(words + found[i], 1);
+        } else if (needs[found[i]] == Need::List) {
+          listed |= 1U << i;
+          found[i] = atomicAdd(buckets.cursors + found[i], 1);
+        } else if (needs[found[i]] == Need::FirstPosition) {
+          atomicMin(words + found[i], reader.position(tile, first + i));
+        }
       }
-    }
 #pragma unroll
-    for (int i = 0; i < kLength; ++i) {
-      if ((listed >> i & 1) == 0) continue;
-      buckets.listed_keys[nodes[i]] = static_cast<Key>(keys[i]);
-      if (buckets.listed_positions != nullptr)
-        buckets.listed_positions[nodes[i]] = reader.position(reader.origin, tile, i);
+      for (int i = 0; i < kSearchesAtOnce; ++i) {
+        if ((listed >> i & 1) == 0) continue;
+        buckets.listed_keys[found[i]] = static_cast<Key>(keys[i]);
+        if (buckets.listed_positions != nullptr)
+          buckets.listed_positions[found[i]] = reader.position(tile, first + i);
+      }
     }
   }
   __syncthreads();
-  for (uint32_t bucket = threadIdx.x; bucket < buckets.count(); bucket += kPanelThreads) {
+  for (uint32_t bucket = threadIdx.x; bucket < buckets.count(); bucket += blockDim.x) {
     if (Lists && words[bucket] != UINT32_MAX) atomicMin(buckets.cursors + bucket, words[bucket]);
     if (!Lists && words[bucket] != 0) atomicAdd(buckets.before + bucket, words[bucket]);
   }
 }
 
-// Calls visit(bucket, the sum of size_of() over the buckets before it, its own).
+// Calls visit(bucket, the sum of size_of() over the buckets before it, its own). Each warp takes a
+// stretch of them, 32 at a time.
 template <class SizeOf, class Visit>
 __device__ __forceinline__ void scan_buckets(uint32_t count, SizeOf size_of, Visit visit) {
-  constexpr int kMaxShare = 16;
-  const uint32_t share = count / blockDim.x;
-  uint32_t sizes[kMaxShare];
+  const Team warp(kWarpSize, threadIdx.x / kWarpSize);
+  const uint32_t steps = count / blockDim.x;
+  const uint32_t first = warp.number * steps * kWarpSize + warp.rank;
   uint32_t total = 0;
-#pragma unroll
-  for (uint32_t i = 0; i < kMaxShare; ++i) total += sizes[i] = i < share ? size_of(threadIdx.x * share + i) : 0;
-  uint32_t before = Team::whole_block().sum_before(total);
-#pragma unroll
-  for (uint32_t i = 0; i < kMaxShare; before += sizes[i++]) {
-    if (i < share) visit(threadIdx.x * share + i, before, sizes[i]);
+  for (uint32_t i = 0; i < steps; ++i) total += size_of(first + i * kWarpSize);
+  uint32_t before = __shfl_sync(kAllLanes, Team::whole_block().sum_before(total), 0);
+  for (uint32_t i = 0; i < steps; ++i) {
+    const uint32_t size = size_of(first + i * kWarpSize);
+    visit(first + i * kWarpSize, before + warp.sum_before(size), size);
+    before += warp.sum(size);
   }
   __syncthreads();
 }
@@ -171,19 +183,29 @@ __device__ __forceinline__ void scan_buckets(uint32_t count, SizeOf size_of, Vis
 template <class Key>
 __global__ void __launch_bounds__(kMaxBlockThreads)
     choose_buckets(const __grid_constant__ SelectTask<Key> task, Buckets<Key> all) {
-  const Buckets<Key> buckets = all.of(blockIdx.x);
+  const Buckets<Key> stored = all.of(blockIdx.x);
+  Buckets<Key> buckets = stored;
+  SharedArena arena;
+  buckets.before = arena.take<uint32_t>(buckets.count());
+  buckets.needs = arena.take<Need>(buckets.count());
+#pragma unroll 8
+  for (uint32_t bucket = threadIdx.x; bucket < buckets.count(); bucket += blockDim.x)
+    buckets.before[bucket] = __ldcg(stored.before + bucket);
+  __syncthreads();
   scan_buckets(
       buckets.count(), [&](uint32_t bucket) { return buckets.before[bucket]; },
-      [&](uint32_t bucket, uint32_t before, uint32_t) {
-        buckets.before[bucket] = before;
-        buckets.cursors[bucket] = UINT32_MAX;
-      });
+      [&](uint32_t bucket, uint32_t before, uint32_t) { stored.before[bucket] = buckets.before[bucket] = before; });
   for (int64_t i = threadIdx.x; i < 2 * task.targets(); i += blockDim.x) {
     const Target target = buckets.target(task, i / 2);
     const uint32_t bucket = buckets.holding(i % 2 == 0 ? target.rank : target.next_rank());
     const Need of_one_key = task.indices ? Need::FirstPosition : Need::Nothing;
-    buckets.needs[bucket] = buckets.has_one_key(bucket) ? of_one_key : Need::List;
+    // Through global memory, where threads may write the same value together.
+    stored.needs[bucket] = buckets.has_one_key(bucket) ? of_one_key : Need::List;
   }
+  __syncthreads();
+#pragma unroll 8
+  for (uint32_t bucket = threadIdx.x; bucket < buckets.count(); bucket += blockDim.x)
+    buckets.needs[bucket] = stored.needs[bucket];
   __syncthreads();
   scan_buckets(
       buckets.count(),
@@ -191,10 +213,9 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
         return buckets.needs[bucket] == Need::List ? buckets.size(bucket, task.input.length()) : 0;
       },
       [&](uint32_t bucket, uint32_t before, uint32_t size) {
-        if (size == 0) return;
-        buckets.cursors[bucket] = before;
+        stored.cursors[bucket] = size == 0 ? UINT32_MAX : before;
         // The sample is random, so no data makes this likely.
-        if (before + size > buckets.list_room) buckets.needs[bucket] = Need::WholeSlice;
+        if (size != 0 && before + size > buckets.list_room) stored.needs[bucket] = Need::WholeSlice;
       });
 }
 
@@ -207,29 +228,25 @@ __global__ void __launch_bounds__(kThreads)
   const Buckets<Key> buckets = all.of(slice);
   const SliceOffsets at = task.input.plan.locate(slice);
   const Team block = Team::whole_block();
-  const auto found_at = [&](uint32_t rank) {
+  const auto found_at = [&](uint32_t rank, uint32_t& end) {
     const uint32_t bucket = buckets.holding(rank);
+    const uint32_t size = buckets.size(bucket, task.input.length());
+    end = buckets.before[bucket] + size;
     if (buckets.needs[bucket] == Need::WholeSlice) {
       return find_by_bisection<Key>(
           block, task.input.length(), rank, [&](int64_t i) { return key_at(task.input, at, i); },
           [](int64_t i) { return i; });
     }
-    if (buckets.needs[bucket] != Need::List)
-      return Found<Key>{static_cast<Key>(buckets.lowest_key(bucket)), buckets.cursors[bucket]};
-    const uint32_t size = buckets.size(bucket, task.input.length());
+    const Found<Key> only{static_cast<Key>(buckets.lowest_key(bucket)), buckets.cursors[bucket]};
+    if (buckets.needs[bucket] != Need::List) return Neighbours<Key>{only, only};
     const uint32_t first = buckets.cursors[bucket] - size;
     return find_by_bisection<Key>(
         block, size, rank - buckets.before[bucket], [&](int64_t i) { return buckets.listed_keys[first + i]; },
         [&](int64_t i) { return buckets.listed_positions ? buckets.listed_positions[first + i] : 0; });
   };
   const Target target = buckets.target(task, number);
-  Found<Key> found[2];
-#pragma unroll 1
-  for (uint32_t rank = target.rank; rank <= target.next_rank(); ++rank) {
-    found[1] = found_at(rank);
-    if (rank == target.rank) found[0] = found[1];
-  }
-  if (threadIdx.x == 0) task.write(at, number, target, found[0], found[1]);
+  const auto [found, next] = find_both<Key>(target, found_at);
+  if (threadIdx.x == 0) task.write(at, number, target, found, next);
 }
 
 }  // namespace
@@ -260,13 +277,14 @@ void select_by_buckets(Context& context, const SelectTask<Key>& task) {
   all.sample = sort_on_device(context, sample, sample + total, plan.slices, count);
 
   const PanelShape shape(task.input);
-  Grid grid{INT32_MAX, kPanelThreads, count * kBytesPerBucket};
+  // Large tables leave room for few blocks, which then need more threads.
+  Grid grid{INT32_MAX, count >= 4096 ? kMaxBlockThreads : kPanelThreads, count * kBytesPerBucket};
   const int64_t resident = blocks_that_fit(context, read_into_buckets<Key, true>, grid);
   const auto blocks_per_row =
       static_cast<uint32_t>(greater<int64_t>(lesser(resident / plan.slices, plan.length / (4 * count)), 1));
   grid.blocks = plan.slices * blocks_per_row;
   launch(context, read_into_buckets<Key, false>, grid, task.input, shape, all, blocks_per_row);
-  launch(context, choose_buckets<Key>, {plan.slices, static_cast<int>(lesser<int64_t>(count, kMaxBlockThreads))}, task, all);
+  launch(context, choose_buckets<Key>, {plan.slices, static_cast<int>(lesser<int64_t>(count, kMaxBlockThreads)), count * int64_t{sizeof(uint32_t) + sizeof(Need)}}, task, all);
   launch(context, read_into_buckets<Key, true>, grid, task.input, shape, all, blocks_per_row);
   const int threads = plan.length / count >= 512 ? kThreads : kWarpSize;
   launch(context, select_in_buckets<Key>, {plan.slices * task.targets(), threads}, task, all);

@@ -17,7 +17,7 @@ struct BinHit {
 // a bin to itself, because a key that is very frequent will be at an end. Bin number `bins` stands
 // for all that comes after.
 template <class Key>
-struct Interval {
+struct alignas(16) Interval {
   using Wide = WideKey<Key>;
   using Offset = std::make_unsigned_t<Wide>;
 
@@ -31,17 +31,24 @@ struct Interval {
 
   Wide low;
   Wide high;
+  Stage stage;
+  int shift;
   uint32_t first_position;
   uint32_t last_position;
   uint32_t before;
   uint32_t through;
-  Stage stage;
-  int shift;
 
   __device__ bool is_open() const { return stage <= Stage::ByPosition; }
 
   __device__ void start(Wide low_key, Wide high_key, uint32_t length, uint32_t bins) {
-    *this = {low_key, high_key, 0, UINT32_MAX, 0, length, Stage::ByKey, 0};
+    *this = {low_key, high_key, Stage::ByKey, 0, 0, UINT32_MAX, 0, length};
+    fit(bins);
+  }
+
+  // The smallest keys of a slice are far below the smallest of its sample.
+  __device__ void extend_down(uint32_t bins) {
+    const Offset room = Offset(low) - Offset(kMinKey<Key>);
+    low = static_cast<Wide>(Offset(low) - (width() > room / 3 ? room : 3 * width()));
     fit(bins);
   }
 
@@ -50,17 +57,21 @@ struct Interval {
     shift += (width() >> shift) > bins - 4;
   }
 
-  __device__ __forceinline__ uint32_t bin_of(Wide key, uint32_t position, uint32_t bins) const {
-    if (key < low) return 0;
-    if (key > high) return bins;
+  // `position` is a function, or null in a search that never turns to positions.
+  template <class Position>
+  __device__ __forceinline__ uint32_t bin_of(Wide key, Position position, uint32_t bins) const {
     Offset offset = Offset(key) - Offset(low);
-    if (stage == Stage::ByPosition) {
-      if (position < first_position) return 0;
-      if (position > last_position) return bins;
-      offset = position - first_position;
+    Offset span = Offset(high) - Offset(low);
+    bool is_before = key < low;
+    if constexpr (!std::is_null_pointer_v<Position>) {
+      if (stage == Stage::ByPosition && offset == 0) {
+        offset = position() - first_position;
+        span = last_position - first_position;
+        is_before = position() < first_position;
+      }
     }
-    if (offset == 0) return 1;
-    return offset == width() ? bins - 1 : static_cast<uint32_t>((offset - 1) >> shift) + 2;
+    const uint32_t inner = offset == 0 ? 1 : static_cast<uint32_t>((offset - 1) >> shift) + 2;
+    return is_before ? 0 : offset > span ? bins : offset == span && offset != 0 ? bins - 1 : inner;
   }
 
   __device__ void narrow(BinHit first, BinHit last, uint32_t length, uint32_t bins) {

@@ -2,11 +2,16 @@
 #include "cuda/runtime/launch.cuh"
 #include "cuda/selection/interval.cuh"
 #include "cuda/selection/search.h"
-#include "cuda/selection/tunable.h"
 
 namespace thops::cuda {
 namespace {
 
+// Selection by rank needs more registers than four blocks would have. The lists then take what
+// shared memory can spare, while L1 keeps room for the loads in flight.
+template <bool KeepsSmaller>
+constexpr int kBlocksPerMultiprocessor = KeepsSmaller ? 4 : 3;
+template <bool KeepsSmaller>
+constexpr int kListBytes = KeepsSmaller ? 4608 : 6656;
 constexpr int kWarps = kPanelThreads / kWarpSize;
 constexpr int kBinsPerThread = 8;
 constexpr int kBinBytes = kPanelThreads * kBinsPerThread * sizeof(uint32_t);
@@ -117,6 +122,7 @@ class PanelSearch {
     if (is_needed) {
       column.interval.start(search(number).low, search(number).high, task_.input.length(),
                             sharing_.bins());
+      if (KeepsSmaller) column.interval.extend_down(sharing_.bins());
     }
   }
 
@@ -128,19 +134,19 @@ class PanelSearch {
     Errand errand = counts_nans ? Errand::CountNans : Errand::None;
     if (!KeepsSmaller && !is_counting && __all_sync(kAllLanes, wanted.stage >= Stage::FindFirst))
       errand = Errand::FindFirst;
-    const auto visit = [&](int number, Wide key, uint32_t position) {
+    const auto visit = [&](int number, Wide key, auto position) {
       Column<Key>& column = columns()[number];
       const Interval<Key>& interval = column.interval;
       if (is_counting) {
-        const uint32_t bin = interval.bin_of(key, position, bin_count);
+        const uint32_t bin = KeepsSmaller ? interval.bin_of(key, position, bin_count) : interval.bin_of(key, nullptr, bin_count);
         if (bin < bin_count) atomicAdd(bins() + number * bin_count + bin, 1);
       } else if (key <= interval.high && (KeepsSmaller || key >= interval.low)) {
         if (interval.stage == Stage::FindFirst) {
-          atomicMin(&column.first_position, position);
+          atomicMin(&column.first_position, position());
         } else if (interval.stage == Stage::Gather &&
-                   (key < interval.high || position <= interval.last_position)) {
+                   (key < interval.high || position() <= interval.last_position)) {
           const uint32_t slot = atomicAdd(&column.next_survivor, 1);
-          searches_.survivors_of(search_number(number), job_.finding)[slot] = {key, position};
+          searches_.survivors_of(search_number(number), job_.finding)[slot] = {key, position()};
         }
       }
     };
@@ -265,8 +271,8 @@ class PanelSearch {
   Job& job_;
 };
 
-template <class Key, bool KeepsSmaller, int kBlocksPerMultiprocessor>
-__global__ void __launch_bounds__(kPanelThreads, kBlocksPerMultiprocessor)
+template <class Key, bool KeepsSmaller>
+__global__ void __launch_bounds__(kPanelThreads, kBlocksPerMultiprocessor<KeepsSmaller>)
     narrow_panels(const __grid_constant__ SelectTask<Key> task, const __grid_constant__ KeyTest<Key> test,
                   const __grid_constant__ Searches<Key> searches,
                   const __grid_constant__ PanelShape shape, const __grid_constant__ Sharing sharing) {
@@ -301,14 +307,11 @@ __global__ void __launch_bounds__(kPanelThreads, kBlocksPerMultiprocessor)
 
 template <class Key>
 void narrow_down(Context& context, const SelectTask<Key>& task, const Searches<Key>& searches) {
-  const int variant = tunable("BLOCKS", 3);
-  const auto kernel = variant == 3 ? (searches.keeps_smaller ? narrow_panels<Key, true, 3> : narrow_panels<Key, false, 3>)
-  : variant == 2 ? (searches.keeps_smaller ? narrow_panels<Key, true, 2> : narrow_panels<Key, false, 2>)
-  : (searches.keeps_smaller ? narrow_panels<Key, true, 4> : narrow_panels<Key, false, 4>);
-  const PanelShape shape(task.input, tunable("COLS", 32));
+  const auto kernel = searches.keeps_smaller ? narrow_panels<Key, true> : narrow_panels<Key, false>;
+  const PanelShape shape(task.input);
   const int64_t jobs = shape.panels * searches.targets;
   check_countable(jobs <= INT32_MAX);
-  const int list_bytes = lesser(tunable("LIST", variant == 3 ? 6656 : variant == 2 ? 10752 : 4608), (dynamic_shared_limit(context) - kBinBytes) / kWarps / 16 * 16);
+  const int list_bytes = lesser(searches.keeps_smaller ? kListBytes<true> : kListBytes<false>, (dynamic_shared_limit(context) - kBinBytes) / kWarps / 16 * 16);
   Grid grid{INT32_MAX, kPanelThreads, kWarps * list_bytes + kBinBytes};
   const int64_t resident = blocks_that_fit(context, kernel, grid);
   const int capacity = KeptList<Key>::capacity_of(list_bytes);

@@ -21,6 +21,17 @@ void upload_segments(Context& context, KeyedSlices<Key>& input) {
     input.segments = upload(context, std::span(input.segments, input.segment_count));
 }
 
+// Planes lose their lead as a block fills a multiprocessor, so that its loads no longer overlap the
+// work of another, and as it holds too few interleaved slices to use whole sectors. A bracket takes
+// over later for narrow keys, since its work goes by the element and not by the byte.
+template <class Key>
+bool planes_win(const SeatShape& seats, const SlicePlan& plan, bool is_topk) {
+  constexpr int kWidth = ceil_log2(sizeof(Key));
+  constexpr int64_t kLongestRow[2][4] = {{1 << 16, 1 << 16, 1 << 15, 1 << 14}, {1 << 17, 1 << 16, 14'000, 8192}};
+  constexpr int64_t kLongestColumn[2][4] = {{1 << 14, 1 << 13, 1 << 13, 3072}, {1 << 14, 6144, 3072, 2048}};
+  return plan.length <= (seats.is_across ? kLongestColumn : kLongestRow)[is_topk][kWidth];
+}
+
 template <class Key>
 bool sorting_wins(const SelectTask<Key>& task, bool is_seated) {
   const int64_t length = task.input.plan.length;
@@ -52,7 +63,7 @@ void route_select(Context& context, SelectTask<Key> task) {
                .run = [&] { select_by_thread(context, task); }},
       Strategy{.name = "cuda/select/planes",
                .fits = is_seated,
-               .pays = !sorts && (plan.length < 8192 || reads_whole_sectors(seats, plan, sizeof(Key))),
+               .pays = !sorts && planes_win<Key>(seats, plan, false),
                .run = [&] { select_by_planes(context, task, seats); }},
       Strategy{.name = "cuda/select/counting",
                .fits = sizeof(Key) == 1 && is_long,
@@ -87,7 +98,7 @@ void route_topk(Context& context, TopKTask<Key> task) {
                .run = [&] { select_by_thread(context, task); }},
       Strategy{.name = "cuda/topk/planes",
                .fits = is_in_one_piece && seats.team_bytes != 0,
-               .pays = !is_long || reads_whole_sectors(seats, plan, sizeof(Key)),
+               .pays = planes_win<Key>(seats, plan, true),
                .run = [&] { select_by_planes(context, task, seats); }},
       Strategy{.name = "cuda/topk/bracket",
                .fits = is_long,

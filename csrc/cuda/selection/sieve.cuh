@@ -102,7 +102,7 @@ class Sieve {
 
   __device__ int column() const { return reader_.column; }
 
-  // Calls visit(column, key, position) on at least the elements in each thread's range, if that
+  // Calls visit(column, key, a function that gives the position) on at least the elements in each thread's range, if that
   // thread `is_asking`. It may leave out what comes after *last_wanted, which a visit may lower.
   template <class Visit>
   __device__ __forceinline__ void for_each(const KeyRange<Key>& range, bool is_asking, Errand errand,
@@ -183,17 +183,14 @@ class Sieve {
   template <class Visit>
   __device__ __forceinline__ void visit_kept(Visit visit) const {
     __syncwarp();
-#pragma unroll 1
-    for (uint32_t first = 0; first < count_; first += kWarpSize) {
-      const uint32_t slot = first + threadIdx.x % kWarpSize;
-      const uint32_t tag = slot < count_ ? list_.tag(slot) : 0;
-      const int lane = tag / kLength % kWarpSize;
-      const int column = __shfl_sync(kAllLanes, reader_.column, lane);
-      const int origin = __shfl_sync(kAllLanes, reader_.origin, lane);
-      if (slot >= count_) continue;
-      const uint32_t tile = kept_from_tile_ + tag / (kLength * kWarpSize) * tile_step_;
-      visit(column, WideKey<Key>{codec_.encode(list_.bits(slot))},
-            reader_.position(origin, tile, tag % kLength));
+#pragma unroll 2
+    for (uint32_t slot = threadIdx.x % kWarpSize; slot < count_; slot += kWarpSize) {
+      const uint32_t tag = list_.tag(slot);
+      const uint32_t lane = tag / kLength % kWarpSize;
+      visit(reader_.column_of(lane), WideKey<Key>{codec_.encode(list_.bits(slot))}, [&] {
+        const uint32_t tile = kept_from_tile_ + tag / (kLength * kWarpSize) * tile_step_;
+        return reader_.position_of(lane, tile, tag % kLength);
+      });
     }
     __syncwarp();
   }

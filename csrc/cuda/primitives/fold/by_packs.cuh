@@ -3,6 +3,7 @@
 #include "cuda/primitives/bits.cuh"
 #include "cuda/primitives/fold/pack_shape.h"
 #include "cuda/primitives/fold/parts.cuh"
+#include "cuda/primitives/fold/share.cuh"
 
 // Folds rows, and columns of matrices of any width, with 16-byte loads at any alignment. Each thread
 // adds its packs lane by lane, and leaves those shares in shared memory. The block then adds the
@@ -29,8 +30,7 @@ class PackTile {
   static constexpr int kLanes = kPerPack<Element>;
 
  public:
-  // A State where the order is free, else a sum of terms.
-  using Share = std::conditional_t<Fold::kUsesPeak, State, Terms<Value, Fold::kTerms>>;
+  using Share = cuda::Share<Fold>;
 
   // The gaps put the shares that neighbouring threads store in different banks.
   THOPS_INLINE static uint32_t spread(uint32_t share) { return share + share / greater(kLanes, 8); }
@@ -78,12 +78,7 @@ class PackTile {
       const uint32_t first =
           is_real ? ((slab * shape_.tile_leaves.value() + leaf) * columns << shape_.log_period) + column : 0;
       const Share sum = join_last(shares, first);
-      State state;
-      if constexpr (Fold::kUsesPeak) {
-        state = sum;
-      } else {
-        state = Fold::state(sum, {}, (first_leaf + leaf) * kLeafLength);
-      }
+      State state = state_of<Fold>(sum, (first_leaf + leaf) * kLeafLength);
       if constexpr (Fold::kMayOverflow) {
         if (is_real && !isfinite(sum.part[0])) {
           is_lost = shrunk == nullptr;
@@ -110,20 +105,10 @@ class PackTile {
   static constexpr int kLogFanIn = 3;
   static constexpr int kFanIn = 1 << kLogFanIn;
 
-  struct Joiner {
-    __device__ __forceinline__ static Share add(Share a, Share b) {
-      if constexpr (Fold::kUsesPeak) {
-        return Fold::merge(a, b);
-      } else {
-        return Fold::add(a, b);
-      }
-    }
-  };
-
   template <int Count>
   __device__ __forceinline__ static Share join_in_halves(const Share* shares, uint32_t first,
                                                          uint32_t step) {
-    return add_in_halves<Joiner, Count>([&](int i) { return shares[spread(first + i * step)]; });
+    return add_in_halves<ShareJoiner<Fold>, Count>([&](int i) { return shares[spread(first + i * step)]; });
   }
 
   __device__ __forceinline__ Share join_last(const Share* shares, uint32_t first) const {
@@ -227,14 +212,7 @@ class PackTile {
         const Value prepared = fold_.prepare(convert<Value>(element_of<Element>(packs[i], lane)), anchor);
         values[i] = IsFull || i < count ? shrunk_if<Fold, Shrinks>(prepared) : Fold::kPadding;
       }
-      const Value peak = peak_of<Fold>(values);
-      const auto sum = add_terms<Fold>(values, peak, lanes.position + position, shape_.log_period);
-      Share share;
-      if constexpr (Fold::kUsesPeak) {
-        share = Fold::state(sum, peak, 0);
-      } else {
-        share = sum;
-      }
+      const Share share = share_of<Fold>(values, lanes.position + position, shape_.log_period);
       if (is_inside) shares[spread(lanes.first_share + index)] = share;
     }
   }

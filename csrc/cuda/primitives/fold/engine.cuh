@@ -2,6 +2,7 @@
 
 #include "core/tuning/routing.h"
 #include "cuda/primitives/fold/by_packs.cuh"
+#include "cuda/primitives/fold/by_thread.cuh"
 #include "cuda/primitives/fold/by_teams.cuh"
 
 namespace thops::cuda {
@@ -28,10 +29,17 @@ void fold_by_teams(Context& context, const Fold& fold) {
 template <class Fold>
 void run_fold(Context& context, const Fold& fold) {
   const std::optional<PackShape> packs = shape_of_packs(context, fold);
+  const std::optional<SlabShape> slabs = shape_of_slabs(fold.plan(), fold.source.positions, sizeof(typename Fold::Element));
+  // Each share costs an exponential, which is too much in float64, or for a few elements.
+  const bool are_shares_dear = Fold::kUsesPeak && packs && (sizeof(typename Fold::Value) == 8 || packs->periods <= 4);
   route({
+      Strategy{.name = "cuda/fold/thread",
+               .fits = slabs.has_value(),
+               .pays = slabs && slabs->pays,
+               .run = [&] { fold_by_thread(context, fold, *slabs); }},
       Strategy{.name = "cuda/fold/packs",
                .fits = packs.has_value(),
-               .pays = true,
+               .pays = !are_shares_dear,
                .run = [&] { fold_by_packs(context, fold, *packs); }},
       Strategy{.name = "cuda/fold/teams",
                .fits = true,

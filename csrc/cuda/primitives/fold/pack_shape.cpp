@@ -2,7 +2,6 @@
 
 #include "cuda/primitives/block.h"
 #include "cuda/primitives/slices/alignment.h"
-#include "cuda/selection/tunable.h"
 
 namespace thops::cuda {
 namespace {
@@ -49,7 +48,7 @@ std::optional<PackShape> shape_of_packs(const PackRequest& request) {
   shape.memory_end = static_cast<const char*>(request.data) + extent * request.width;
 
   const int64_t most_threads = lesser<int64_t>(request.most_shares / per_pack, kMaxPackThreads);
-  const int64_t usual_threads = lesser<int64_t>(most_threads, tunable("THREADS", 288));
+  const int64_t usual_threads = lesser<int64_t>(most_threads, 288);
   const int64_t slab_strides = batch_strides(plan, is_across);
   int64_t lead = longest_lead(request.data, slab_strides, request.width);
   shape.is_dense =
@@ -58,7 +57,7 @@ std::optional<PackShape> shape_of_packs(const PackRequest& request) {
   if (!shape.is_dense) {
     lead = longest_lead(request.data, slab_strides | plan.stride, request.width);
     // A run of less than a line wastes sectors at its ends, unless it is aligned.
-    const int64_t packs = lesser(greater<int64_t>(256 / period, lead == 0 ? tunable("ALIGNED", 4) : tunable("ODD", 8)), most_threads / period);
+    const int64_t packs = lesser(greater<int64_t>(256 / period, lead == 0 ? 4 : 8), most_threads / period);
     const int64_t most_columns = (packs - (lead != 0)) * per_pack;
     columns = round_up(ceil_div(columns, ceil_div(columns, most_columns)), per_pack);
   }
@@ -71,9 +70,12 @@ std::optional<PackShape> shape_of_packs(const PackRequest& request) {
   const int64_t threads_per_leaf = shape.packs_per_run.value() * (shape.is_dense ? 1 : period);
   const int64_t room = greater<int64_t>(usual_threads / threads_per_leaf, 1);
   const int64_t all_leaves = leaves_of(plan.length);
-  const int64_t leaves = all_leaves <= lesser<int64_t>(room, kWarpSize)
-                             ? all_leaves
-                             : lesser<int64_t>(ceil_pow2(room + 1) / 2, kWarpSize);
+  int64_t leaves = all_leaves;
+  if (all_leaves > lesser<int64_t>(room, kWarpSize)) {
+    leaves = lesser<int64_t>(ceil_pow2(room + 1) / 2, kWarpSize);
+    // The last tile of a slice should not leave many threads idle.
+    while (leaves > 4 && 8 * round_up(all_leaves, leaves) > 9 * all_leaves) leaves /= 2;
+  }
   shape.tile_leaves = Divisor(leaves);
   shape.log_tile_leaves = ceil_log2(leaves);
   shape.parts = Divisor(ceil_div(all_leaves, leaves));

@@ -50,7 +50,7 @@ struct LabelSearch {
       for (; tile < all.shape.tiles && reader.earliest(tile) < *first; ++tile) {
         const uint32_t found = matches(reader.load(tile), input.codec, labeler, wanted);
         if (found != 0)
-          atomicMin(first_positions + reader.column, reader.position(reader.origin, tile, __ffs(found) - 1));
+          atomicMin(first_positions + reader.column, reader.position(tile, __ffs(found) - 1));
       }
     }
     __syncthreads();

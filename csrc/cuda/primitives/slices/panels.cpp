@@ -4,11 +4,11 @@
 
 namespace thops::cuda {
 
-PanelShape::PanelShape(const SlicePlan& plan, int width, bool has_segments, int max_columns) {
+PanelShape::PanelShape(const SlicePlan& plan, int width, bool has_segments) {
   const int64_t run = plan.interleaved() ? plan.batch[0].size : 1;
-  const int64_t per_run = ceil_div(run, max_columns);
+  const int64_t per_run = ceil_div(run, kMaxPanelColumns);
   // Many panels start on whole sectors, and a few are made even instead.
-  const int64_t count = per_run >= 8 ? max_columns : ceil_div(run, per_run);
+  const int64_t count = per_run >= 8 ? kMaxPanelColumns : ceil_div(run, per_run);
   columns = Divisor(count);
   panels_per_run = Divisor(per_run);
   panels = plan.slices / run * per_run;

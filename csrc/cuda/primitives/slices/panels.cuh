@@ -29,6 +29,11 @@ struct Batch {
     return static_cast<Key>(words[i / kPerWord] >> (i % kPerWord * 8 * sizeof(Key)));
   }
 
+  // Sets an element that was zero.
+  __device__ __forceinline__ void add(int i, Word bits) {
+    words[i / kPerWord] += bits << i % kPerWord * 8 * sizeof(Key);
+  }
+
   // Keeps the compiler from holding what it derived from the words in registers for a later use.
   __device__ __forceinline__ void forget_derived() {
 #pragma unroll
@@ -61,7 +66,7 @@ class PanelReader {
 
   __device__ PanelReader(const KeyedSlices<Key>& input, const PanelShape& shape, const Panel& panel)
       : input_(input), shape_(shape) {
-    uint32_t row = threadIdx.x;
+    uint32_t row = threadIdx.x % kPanelThreads;
     column = shape.columns.split(row);
     offset_ = input.plan.locate(panel.first_slice + lesser(column, panel.columns - 1)).input;
     origin = column < panel.columns && row < shape.rows_per_load.value() ? row : kIdle;
@@ -74,9 +79,22 @@ class PanelReader {
   // An idle thread has no column, and loads nothing.
   __device__ bool is_idle() const { return origin == kIdle; }
 
-  // Of element i of a batch, for the thread that has that origin.
-  __device__ __forceinline__ uint32_t position(int thread_origin, uint32_t tile, uint32_t i) const {
-    return tile * shape_.tile_length + thread_origin + offset_of(i);
+  // Of element i of a batch.
+  __device__ __forceinline__ uint32_t position(uint32_t tile, uint32_t i) const {
+    return tile * shape_.tile_length + origin + offset_of(i);
+  }
+
+  // The same two for another lane of this warp.
+  __device__ __forceinline__ int column_of(uint32_t lane) const {
+    uint32_t thread = threadIdx.x / kWarpSize * kWarpSize + lane;
+    return shape_.columns.split(thread);
+  }
+
+  __device__ __forceinline__ uint32_t position_of(uint32_t lane, uint32_t tile, uint32_t i) const {
+    const uint32_t own_lane = threadIdx.x % kWarpSize;
+    return tile * shape_.tile_length + offset_of(i) +
+           (shape_.is_in_packs ? origin + (lane - own_lane) * kPerPack<Key>
+                               : shape_.columns.divide(threadIdx.x - own_lane + lane));
   }
 
   // No element of this tile or a later one comes before this position.
@@ -91,20 +109,19 @@ class PanelReader {
     if (shape_.is_in_packs && first >= 0 && end <= input_.plan.length)
       return load_packs(input_.data + offset_ + first);
 
-    Batch<Key> batch;
-    batch.present = 0;
-    Unsigned elements[kLength] = {};
+    Segment<Key> segment = input_.segment_at({offset_, 0}, first);
+    if (!shape_.is_in_packs && shape_.bytes_in_pack <= UINT32_MAX && end <= segment.end && !is_idle())
+      return load_elements(segment.first + (first - segment.begin) * input_.plan.stride);
+
+    Batch<Key> batch{};
     const int64_t stop = is_idle() ? 0 : lesser(end, input_.plan.length);
 #pragma unroll 1
-    for (int64_t next = greater<int64_t>(first, 0); next < stop;) {
-      const Segment<Key> segment = input_.segment_at({offset_, 0}, next);
+    for (int64_t next = greater<int64_t>(first, 0); next < stop; next = segment.end) {
+      segment = input_.segment_at({offset_, 0}, next);
       const uint32_t wanted = before(static_cast<uint32_t>(lesser(segment.end, stop) - first)) &
                               ~before(static_cast<uint32_t>(next - first));
-      load_elements(elements, segment.first + (first - segment.begin) * input_.plan.stride, wanted);
-      batch.present |= wanted;
-      next = segment.end;
+      add_elements(batch, segment.first + (first - segment.begin) * input_.plan.stride, wanted);
     }
-    memcpy(batch.words, elements, sizeof elements);
     return batch;
   }
 
@@ -136,12 +153,23 @@ class PanelReader {
     return batch;
   }
 
-  __device__ __forceinline__ void load_elements(Unsigned (&elements)[kLength], const Key* first,
-                                                uint32_t wanted) const {
+  // An address takes one multiply-add, which leaves the integer pipe free.
+  __device__ __forceinline__ Batch<Key> load_elements(const Key* first) const {
+    const auto step = static_cast<uint32_t>(shape_.bytes_in_pack);
+    Batch<Key> batch{{}, lowest_bits(kLength)};
+#pragma unroll
+    for (uint32_t i = 0; i < kLength; ++i)
+      batch.add(i, __ldg(reinterpret_cast<const Unsigned*>(multiply_add_wide(step, i, reinterpret_cast<uint64_t>(first)))));
+    return batch;
+  }
+
+  // For the edges of a slice or a segment.
+  __device__ __forceinline__ void add_elements(Batch<Key>& batch, const Key* first, uint32_t wanted) const {
     auto address = reinterpret_cast<uint64_t>(first);
+    batch.present |= wanted;
 #pragma unroll
     for (int i = 0; i < kLength; ++i) {
-      if ((wanted >> i & 1) != 0) elements[i] = __ldg(reinterpret_cast<const Unsigned*>(address));
+      batch.add(i, (wanted >> i & 1) != 0 ? __ldg(reinterpret_cast<const Unsigned*>(address)) : 0);
       address += (i + 1) % kPerPack<Key> == 0 ? shape_.bytes_after_pack : shape_.bytes_in_pack;
       // Or all the addresses would be made first, in more registers than there are.
       make_opaque(address);

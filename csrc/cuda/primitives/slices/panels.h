@@ -28,10 +28,10 @@ struct PanelShape {
   int64_t bytes_in_pack;
 
   template <class Input>
-  explicit PanelShape(const Input& input, int max_columns = kMaxPanelColumns)
-      : PanelShape(input.plan, sizeof *input.data, input.segment_count != 0, max_columns) {}
+  explicit PanelShape(const Input& input)
+      : PanelShape(input.plan, sizeof *input.data, input.segment_count != 0) {}
 
-  PanelShape(const SlicePlan& plan, int width, bool has_segments, int max_columns);
+  PanelShape(const SlicePlan& plan, int width, bool has_segments);
 };
 
 }  // namespace thops::cuda

@@ -86,6 +86,7 @@ class Seats {
   __device__ int seat_length() const { return 1 << shape_.log_seat_length; }
   __device__ int first_place() const { return team.rank << shape_.log_seat_length; }
   __device__ uint4* seat() const { return address<uint4>(team.number, first_place()); }
+  __device__ uint4& pack(int number) const { return *address<uint4>(team.number, number * kPerPack<Key>); }
   __device__ Key bits_at(int place) const { return *address<Key>(team.number, place); }
 
   __device__ bool has_word(int word) const { return word == 0 || word * kKeysPerPlane < seat_length(); }

@@ -25,10 +25,11 @@ __device__ __forceinline__ int split_merge(const Item* first, int first_count, c
   return low;
 }
 
-// Writes one share, from target[start] on, of the merge of items [begin, middle) and [middle, end).
-template <class Item>
+// Calls put(i, item) on one share of the merge of items [begin, middle) and [middle, end): those that
+// come to lie from `start` on. Any past the end are Item::last().
+template <class Item, class Put>
 __device__ __forceinline__ void merge_share(const Item* items, int begin, int middle, int end,
-                                            int start, Item* target) {
+                                            int start, Put put) {
   int left =
       begin + split_merge(items + begin, middle - begin, items + middle, end - middle, start - begin);
   int right = middle + start - left;
@@ -37,7 +38,7 @@ __device__ __forceinline__ void merge_share(const Item* items, int begin, int mi
 #pragma unroll
   for (int i = 0; i < kMergeShare; ++i) {
     const bool takes_right = from_right < from_left;
-    if (start + i < end) target[start + i] = takes_right ? from_right : from_left;
+    put(i, takes_right ? from_right : from_left);
     const int next = takes_right ? ++right : ++left;
     const Item loaded = next < (takes_right ? end : middle) ? items[next] : Item::last();
     from_left = takes_right ? from_left : loaded;
@@ -45,12 +46,30 @@ __device__ __forceinline__ void merge_share(const Item* items, int begin, int mi
   }
 }
 
+template <class Item>
+__device__ __forceinline__ void rank_by_counting(const Team& team, const Item* items, Item* sorted, int count) {
+#pragma unroll 1
+  for (int own = team.rank; own < count; own += team.size) {
+    const Item item = items[own];
+    int rank = 0;
+#pragma unroll 4
+    for (int i = 0; i < count; ++i) rank += items[i] < item;
+    sorted[rank] = item;
+  }
+  team.sync();
+}
+
 // Returns `items` or `spare`, whichever has the result. Teams that synchronise together must have
 // the same count.
-template <class Item>
+template <bool AreDistinct = true, class Item>
 __device__ __forceinline__ Item* merge_sort(const Team& team, Item* items, Item* spare, int count) {
   team.sync();
   if (count == 1) return items;
+  // Merging keeps few threads busy, and each of its steps waits for the last.
+  if (AreDistinct && count <= 512 && count * (count + team.size / 2) <= 32 * team.size * bit_width(static_cast<uint32_t>(count))) {
+    rank_by_counting(team, items, spare, count);
+    return spare;
+  }
 #pragma unroll 1
   for (int start = team.rank * kMergeShare; start < count; start += team.size * kMergeShare) {
     Item share[kMergeShare];
@@ -70,7 +89,10 @@ __device__ __forceinline__ Item* merge_sort(const Team& team, Item* items, Item*
       const int begin = (share & -2 * shares) * kMergeShare;
       const int middle = lesser(begin + shares * kMergeShare, count);
       const int end = lesser(middle + shares * kMergeShare, count);
-      merge_share(items, begin, middle, end, share * kMergeShare, spare);
+      const int start = share * kMergeShare;
+      merge_share(items, begin, middle, end, start, [&](int i, Item item) {
+        if (start + i < end) spare[start + i] = item;
+      });
     }
     Item* merged = spare;
     spare = items;

@@ -41,7 +41,7 @@ __global__ void __launch_bounds__(kThreads)
   items += tile.row_start + tile.begin;
   Item* held = SharedArena().take<Item>(0);
   copy_tile(held, tile.count, [&](int i) { return items[i]; });
-  const Item* sorted = merge_sort(Team::whole_block(), held, held + kTileLength, tile.count);
+  const Item* sorted = merge_sort</*AreDistinct=*/false>(Team::whole_block(), held, held + kTileLength, tile.count);
   copy_tile(items, tile.count, [&](int i) { return sorted[i]; });
 }
 
@@ -85,13 +85,19 @@ __global__ void __launch_bounds__(kThreads) merge_tiles(const Item* items, Item*
   second += taken - splits[0] - middle;
 
   Item* held = SharedArena().take<Item>(0);
-  Item* sorted = held + kTileLength;
   copy_tile(held, tile.count, [&](int i) { return (i < middle ? first : second)[i]; });
   __syncthreads();
-  if (const int start = threadIdx.x * kMergeShare; start < tile.count)
-    merge_share(held, 0, middle, tile.count, start, sorted);
+  // The results wait in registers, so that one buffer is enough and more blocks run at once.
+  Item share[kMergeShare];
+  const int start = threadIdx.x * kMergeShare;
+  if (start < tile.count) merge_share(held, 0, middle, tile.count, start, [&](int i, Item item) { share[i] = item; });
   __syncthreads();
-  copy_tile(merged + tile.row_start + tile.begin, tile.count, [&](int i) { return sorted[i]; });
+#pragma unroll
+  for (int i = 0; i < kMergeShare; ++i) {
+    if (start < tile.count) held[start + i] = share[i];
+  }
+  __syncthreads();
+  copy_tile(merged + tile.row_start + tile.begin, tile.count, [&](int i) { return held[i]; });
 }
 
 }  // namespace
@@ -99,8 +105,9 @@ __global__ void __launch_bounds__(kThreads) merge_tiles(const Item* items, Item*
 template <class Item>
 const Item* sort_on_device(Context& context, Item* items, Item* spare, int64_t rows, int64_t length) {
   const auto tiles_per_row = static_cast<uint32_t>(ceil_div(length, kTileLength));
-  const Grid grid{rows * tiles_per_row, kThreads, shared_bytes_for<Item>(2 * kTileLength)};
+  Grid grid{rows * tiles_per_row, kThreads, shared_bytes_for<Item>(2 * kTileLength)};
   launch(context, sort_tiles<Item>, grid, items, length, tiles_per_row);
+  grid.shared_bytes /= 2;
   for (uint32_t tiles_per_run = 1; tiles_per_run < tiles_per_row; tiles_per_run *= 2) {
     launch(context, merge_tiles<Item>, grid, items, spare, length, tiles_per_row, tiles_per_run);
     std::swap(items, spare);
