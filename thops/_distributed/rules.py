@@ -125,6 +125,22 @@ def _quantile(call: Call) -> Any:
     return tuple(map(slices.result, parts))
 
 
+_PLAIN_FORMS = {
+    _ops._median_of.default: _ops.median.dim,
+    _ops._nanmedian_of.default: _ops.nanmedian.dim,
+    _ops._kthvalue_of.default: _ops.kthvalue.default,
+    _ops._topk_of.default: _ops.topk.default,
+    _ops._quantile_of.default: _ops._quantile.default,
+}
+
+
+@_handles(*_PLAIN_FORMS)
+def _select_from_pieces(call: Call) -> Any:
+    pieces = call.pieces
+    x = pieces[0] if len(pieces) == 1 else torch.cat([each.reshape(-1) for each in pieces])
+    return _PLAIN_FORMS[call.op](x.abs() if call.magnitude and x.is_signed() else x, *call.args[2:])
+
+
 @_handles(_ops.permute.default)
 def _permute(call: Call) -> Any:
     return call.locally([_labels(call.x, [])], [_reduced_dims(call.x, call.dims)])

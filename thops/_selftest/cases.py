@@ -78,7 +78,11 @@ def _fingerprint(x: Tensor) -> Tensor:
     return torch.tensor(list(bytes.fromhex(thops.fingerprint({"all": x, "turned": [x.mT, 1.5]}))))
 
 
-_WRAPPED: dict[str, Callable[..., Any]] = {"fuse": _fuse, "fingerprint": _fingerprint}
+def _topk_of_pieces(x: Tensor, k: int, magnitude: bool) -> Any:
+    return thops.topk(x.view(-1).tensor_split([1, 1000, 4001]), k, magnitude=magnitude)
+
+
+_WRAPPED: dict[str, Callable[..., Any]] = {"fuse": _fuse, "fingerprint": _fingerprint, "topk of pieces": _topk_of_pieces}
 
 
 def _case(
@@ -128,6 +132,17 @@ def _mode_and_selection() -> Iterator[Case]:
         yield _case("quantile", (50, 100), torch.float32, 0.5, 1, interpolation=how)
     yield _case("median", (50, 100), torch.float32, 1, kind="few", is_backward=True)
     yield _case("quantile", (50, 100), torch.float32, [0.3, 0.31], 1, is_backward=True)
+    hundredths = [i / 100 for i in range(101)]
+    for dtype in _FLOATS:
+        yield _case("quantile", (50, 30), dtype, hundredths, 1, is_backward=True)
+    for dtype in _ONE_PER_WIDTH:
+        for shape, dim in [((7, 1200), 0), ((3500, 301), 1), ((17_000, 63), 0)]:
+            yield _case("mode_counts", shape, dtype, dim, kind="labels")
+        yield _case("quantile", (2, 70_001), dtype, hundredths[::5], 1)
+    for dtype in _DTYPES:
+        for shape in [(50, 100), (2, 70_001)]:
+            yield _case("kthvalue", shape, dtype, 70, kind="special", magnitude=True)
+            yield _case("topk of pieces", shape, dtype, 9, kind="special", magnitude=True)
 
 
 def _folds() -> Iterator[Case]:

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 # "few" has 16 distinct values, and "special" has NaNs, infinities and both zeros among its numbers.
-Kind = Literal["random", "few", "special"]
+# "labels" are the whole numbers from 0 to 20.
+Kind = Literal["random", "few", "special", "labels"]
 
 _MOST_ELEMENTS = 1 << 22
 _SIGNED = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
@@ -25,6 +26,8 @@ def _words() -> Tensor:
 
 def make_input(shape: Sequence[int], dtype: torch.dtype, kind: Kind = "random") -> Tensor:
     words = _words()[: math.prod(shape)]
+    if kind == "labels":
+        return (words % 21).to(dtype).view(*shape)
     if kind == "few":
         words = _words()[words & 15]
     if dtype == torch.bool:

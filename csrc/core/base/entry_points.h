@@ -7,6 +7,7 @@
   entry(mode, ModeProblem)                            \
   entry(select, SelectProblem)                        \
   entry(topk, TopKProblem)                            \
+  entry(add_in_order, AdditionProblem)                \
   entry(fold, FoldProblem)                            \
   entry(permute, PermuteProblem)                      \
   entry(gaussian_weights, GaussianProblem)            \

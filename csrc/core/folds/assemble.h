@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/base/float_types.h"
 #include "core/folds/problem.h"
 #include "core/primitives/fold/rules.h"
 #include "core/primitives/fold/sinks.h"
@@ -13,14 +14,6 @@ template <class Element, class Rule, class Sink>
 auto fold_of(const FoldProblem& problem, const Rule& rule, const Sink& sink) {
   const auto* data = static_cast<const Element*>(problem.input.data);
   return FoldOf(StridedSource<Element>{problem.input.plan, problem.positions, data}, rule, sink);
-}
-
-template <class Body>
-void with_float_types(DType dtype, Body body) {
-  if (dtype == DType::Float16) return body(Float16{}, float{});
-  if (dtype == DType::BFloat16) return body(BFloat16{}, float{});
-  if (dtype == DType::Float32) return body(float{}, float{});
-  body(double{}, double{});
 }
 
 template <class Body>

@@ -68,11 +68,15 @@ struct KeyedSlices {
     return {static_cast<const Key*>(segments[low].first), segments[low].begin, segments[low].end};
   }
 
+  THOPS_INLINE const Key* address_of(SliceOffsets at, int64_t position) const {
+    const Segment<Key> segment = segment_at(at, position);
+    return segment.first + (position - segment.begin) * plan.stride;
+  }
+
   // The original bits of element `index` of a slice, given its key.
   THOPS_INLINE Key bits_at(SliceOffsets at, int64_t index, Key key) const {
-    if (!codec.is_lossy(key)) return codec.decode(key);
-    const Segment<Key> segment = segment_at(at, index);
-    return codec.bits_of(key, segment.first + (index - segment.begin) * plan.stride);
+    return codec.is_lossy(key) ? Key(*address_of(at, index) & codec.result_bits)
+                               : codec.decode(key);
   }
 };
 

@@ -27,7 +27,8 @@ THOPS_INLINE Vector<Key> restore_bits(KeyCodec<Key> codec, Vector<Key> keys, int
   if (lossy == 0) return bits;
   alignas(64) Key lanes[kLanes<Key>];
   store(lanes, bits);
-  for_each_bit(lossy, [&](int lane) THOPS_INLINE_LAMBDA { lanes[lane] = element(lane) & codec.result_bits; });
+  for_each_bit(lossy, [&](int lane)
+                          THOPS_INLINE_LAMBDA { lanes[lane] = element(lane) & codec.result_bits; });
   return load(lanes);
 }
 

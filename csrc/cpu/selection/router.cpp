@@ -59,20 +59,22 @@ void select(const SelectProblem& problem) {
   with_key_type(problem.input.dtype, [&]<class Key>(Key) {
     const SelectTask<Key> task(problem);
     const SlicePlan& plan = task.input.plan;
+    const bool is_in_one_piece = task.input.segment_count == 0;
     constexpr bool kIsNarrow = sizeof(Key) <= 2;
     route({
         {.name = "cpu/select/lanes",
-         .fits = plan.length <= lesser(kMaxSortedLength, kMaxLaneLength<Key>),
+         .fits = is_in_one_piece && plan.length <= lesser(kMaxSortedLength, kMaxLaneLength<Key>),
          .pays = sorting_wins(task),
          .run = [&] { select_by_lanes(task); }},
         {.name = "cpu/select/counting",
-         .fits = kIsNarrow && task.indices == nullptr,
+         .fits = is_in_one_piece && kIsNarrow && task.indices == nullptr,
          .pays = counting_wins(task),
          .run =
              [&] {
                if constexpr (kIsNarrow) select_by_counting(task);
              }},
         {.name = "cpu/select/rows",
+         .fits = is_in_one_piece,
          .pays = !is_worth_a_bracket(task),
          .run = [&] { select_by_rows(task); }},
         {.name = "cpu/select/bracket", .run = [&] { select_by_bracket(task); }},
@@ -84,12 +86,14 @@ void topk(const TopKProblem& problem) {
   with_key_type(problem.input.dtype, [&]<class Key>(Key) {
     const TopKTask<Key> task(problem);
     const SlicePlan& plan = task.input.plan;
+    const bool is_in_one_piece = task.input.segment_count == 0;
     route({
         {.name = "cpu/topk/lanes",
-         .fits = plan.length <= kMaxLaneTopKLength,
+         .fits = is_in_one_piece && plan.length <= kMaxLaneTopKLength,
          .pays = lanes_win(task),
          .run = [&] { topk_by_lanes(task); }},
         {.name = "cpu/topk/rows",
+         .fits = is_in_one_piece,
          .pays = rows_fit_in_cache<Key>(plan) ||
                  plan.length < lesser<int64_t>(128 * int64_t{task.k}, 2 * kMinSplitRowLength),
          .run = [&] { topk_by_rows(task); }},

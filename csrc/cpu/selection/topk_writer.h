@@ -27,7 +27,7 @@ class TopKWriter {
   // Overwrites `keys`, which must have room for whole vectors.
   void write(SliceOffsets at, Key* keys, const uint32_t* positions) {
     const int64_t k = task_.k;
-    restore(task_.input.data + at.input, keys, positions);
+    restore(at, keys, positions);
     if (capacity_ > 0) {
       std::copy_n(keys, k, values_.data() + held_ * pitch_);
       std::copy_n(positions, k, positions_.data() + held_ * pitch_);
@@ -53,13 +53,12 @@ class TopKWriter {
   static constexpr int64_t kMostSlices = 32;
   static constexpr int64_t kMostResults = 40'000;
 
-  void restore(const Key* slice, Key* keys, const uint32_t* positions) const {
+  void restore(SliceOffsets at, Key* keys, const uint32_t* positions) const {
     const KeyCodec<Key> codec = task_.input.codec;
-    const int64_t stride = task_.input.plan.stride;
     const int64_t k = task_.k;
     for (int64_t i = 0; i < k; i += kLanes<Key>) {
       store(keys + i, restore_bits(codec, load(keys + i), k - i, [&](int lane) THOPS_INLINE_LAMBDA {
-              return slice[positions[i + lane] * stride];
+              return *task_.input.address_of(at, positions[i + lane]);
             }));
     }
   }

@@ -50,8 +50,9 @@ struct FirstHighest : RuleBase<typename Levels<Key>::Level, kSharesWord<Key> ? 1
     }
   }
 
-  THOPS_INLINE static Best place(Best best, int first, int log_step) {
-    return term(level_of(best), 0, first + ((kLast - inverted_position(best)) << log_step));
+  THOPS_INLINE static Best place(Best best, int first) {
+    best.part[kSharesWord<Key> ? 0 : 1] -= first;
+    return best;
   }
 
   THOPS_INLINE static State state(Best best, Level, int64_t start) {

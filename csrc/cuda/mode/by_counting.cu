@@ -46,20 +46,22 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
     __syncthreads();
     const uint32_t band_start = block % (1 << bands.log_count) * bands.keys();
     const RowChunk<Key> chunk(task.input, chunks, block >> bands.log_count);
-    // The count above the inverted counter. Each addition returns one, so none need be searched for.
+    // The count above the inverted counter. Each addition returns one, so none need be searched
+    // for.
     uint32_t best_score = 0;
     for (uint32_t done = 0; done < chunk.size; done += kStretchLength) {
-      for_each_element(chunk.bits + done, lesser(chunk.size - done, kStretchLength), [&](Key bits, uint32_t) {
-        const Key key = task.input.codec.encode(bits);
-        const uint32_t counter = key_ordinal(key) - band_start;
-        if (counter >= bands.keys() || task.ignores(key)) return;
-        const uint32_t shift = counter % 2 * 16;
-        const uint32_t count = (atomicAdd(pairs + counter / 2, 1U << shift) >> shift) + 1;
-        best_score = greater(best_score, count << 16 | (counter ^ UINT16_MAX));
-        if (count % kCarried != 0) return;
-        atomicAdd(pairs + counter / 2, -(kCarried << shift));
-        carriers[atomicAdd(&carries, 1)] = static_cast<uint16_t>(counter);
-      });
+      for_each_element(
+          chunk.bits + done, lesser(chunk.size - done, kStretchLength), [&](Key bits, uint32_t) {
+            const Key key = task.input.codec.encode(bits);
+            const uint32_t counter = key_ordinal(key) - band_start;
+            if (counter >= bands.keys() || task.ignores(key)) return;
+            const uint32_t shift = counter % 2 * 16;
+            const uint32_t count = (atomicAdd(pairs + counter / 2, 1U << shift) >> shift) + 1;
+            best_score = greater(best_score, count << 16 | (counter ^ UINT16_MAX));
+            if (count % kCarried != 0) return;
+            atomicAdd(pairs + counter / 2, -(kCarried << shift));
+            carriers[atomicAdd(&carries, 1)] = static_cast<uint16_t>(counter);
+          });
       __syncthreads();
     }
 
@@ -118,14 +120,16 @@ void mode_by_counting(Context& context, const ModeTask<Key>& task, const uint32_
   auto* candidates = context.scratch<Tally<Key>>(plan.slices * per_row);
   if (!is_whole) {
     bands.totals = context.scratch<uint32_t>(plan.slices * kKeys);
-    launch_if(context, flag, clear_totals, {plan.slices * kKeys / 4 / kMaxBlockThreads, kMaxBlockThreads},
-              bands.totals);
+    launch_if(context, flag, clear_totals,
+              {plan.slices * kKeys / 4 / kMaxBlockThreads, kMaxBlockThreads}, bands.totals);
   }
   launch_if(context, flag, count_keys,
-            {chunks.blocks(plan) << bands.log_count, kMaxBlockThreads, shared_bytes_for<uint16_t>(bands.keys())},
+            {chunks.blocks(plan) << bands.log_count, kMaxBlockThreads,
+             shared_bytes_for<uint16_t>(bands.keys())},
             task, chunks, bands, candidates);
   if (!is_whole)
-    launch_if(context, flag, best_of_totals, {plan.slices * per_row, kElectors}, task, bands.totals, candidates);
+    launch_if(context, flag, best_of_totals, {plan.slices * per_row, kElectors}, task, bands.totals,
+              candidates);
   finish_mode(context, task, candidates, per_row, flag);
 }
 

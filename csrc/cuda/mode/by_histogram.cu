@@ -25,10 +25,12 @@ __global__ void __launch_bounds__(kPanelThreads)
     most = warp.max(most);
     uint32_t label = kLabels;
 #pragma unroll
-    for (int i = kLabelsPerLane - 1; i >= 0; --i) label = counts[i] == most ? warp.rank * kLabelsPerLane + i : label;
+    for (int i = kLabelsPerLane - 1; i >= 0; --i)
+      label = counts[i] == most ? warp.rank * kLabelsPerLane + i : label;
     label = warp.min(label);
     // All the strays may be one value.
-    is_unsure |= labeler.kHasStrays && warp.rank == kWarpSize - 1 && counts[kLabelsPerLane - 1] == most;
+    is_unsure |=
+        labeler.kHasStrays && warp.rank == kWarpSize - 1 && counts[kLabelsPerLane - 1] == most;
     if (warp.rank != 0) continue;
     search.labels[column] = label;
     best_counts[column] = most;
@@ -56,7 +58,8 @@ const uint32_t* mode_by_histogram(Context& context, const ModeTask<Key>& task) {
   return Labeler<Key>::kHasStrays ? all.gave_up : nullptr;
 }
 
-#define THOPS_INSTANTIATE(Key) template const uint32_t* mode_by_histogram(Context&, const ModeTask<Key>&);
+#define THOPS_INSTANTIATE(Key) \
+  template const uint32_t* mode_by_histogram(Context&, const ModeTask<Key>&);
 THOPS_FOR_EACH_KEY_TYPE(THOPS_INSTANTIATE)
 
 }  // namespace thops::cuda

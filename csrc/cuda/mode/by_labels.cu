@@ -65,7 +65,8 @@ class LabelPlanes {
     int first = INT32_MAX / 2;
 #pragma unroll
     for (int w = kWords - 1; w >= 0; --w) {
-      if (const uint32_t found = all_[w] & matching(w, label, 0)) first = w * kKeysPerPlane + __ffs(found) - 1;
+      if (const uint32_t found = all_[w] & matching(w, label, 0))
+        first = w * kKeysPerPlane + __ffs(found) - 1;
     }
     return first;
   }
@@ -84,7 +85,8 @@ class LabelPlanes {
   }
 
   // The elements whose labels agree with this one in the bits from `first` to before `end`.
-  __device__ __forceinline__ uint32_t matching(int w, uint32_t label, int first, int end = kBits) const {
+  __device__ __forceinline__ uint32_t matching(int w, uint32_t label, int first,
+                                               int end = kBits) const {
     uint32_t found = ~0U;
 #pragma unroll
     for (int j = first; j < end; ++j) found &= planes_[w].plane[j] ^ ((label >> j & 1) - 1);
@@ -109,7 +111,8 @@ class LabelPlanes {
   }
 
   // Takes the group out of what is left. Two counts share each sum.
-  __device__ __forceinline__ uint32_t best_in_group(uint32_t lowest, uint32_t (&left)[kWords]) const {
+  __device__ __forceinline__ uint32_t best_in_group(uint32_t lowest,
+                                                    uint32_t (&left)[kWords]) const {
     uint32_t members[kWords];
 #pragma unroll
     for (int w = 0; w < kWords; ++w) {
@@ -142,32 +145,37 @@ __global__ void __launch_bounds__(max_seated_threads(sizeof(Key)))
     mode_of_labels(Gate gate, const __grid_constant__ ModeTask<Key> task, Labeler<Key> labeler,
                    const __grid_constant__ SeatShape shape, uint32_t* gave_up) {
   gate.for_each_block([&](uint32_t block) {
-  Seats<Key> seats(task.input.plan, shape, block);
-  seats.load(task.input);
-  const LabelPlanes<Key> planes(seats, task.input, labeler);
-  const uint32_t score = planes.best_score();
-  const int place = seats.team.min(seats.first_place() + planes.first_with(~score % kLabels));
-  if (seats.team.rank != 0 || !seats.is_real) return;
-  if (score == 0) {
-    *gave_up = 1;
-  } else {
-    const Key key = task.input.codec.encode(seats.bits_at(place));
-    task.write(seats.at, {score / kLabels, key}, place - seats.lead);
-  }
+    Seats<Key> seats(task.input.plan, shape, block);
+    seats.load(task.input);
+    const LabelPlanes<Key> planes(seats, task.input, labeler);
+    const uint32_t score = planes.best_score();
+    const int place = seats.team.min(seats.first_place() + planes.first_with(~score % kLabels));
+    if (seats.team.rank != 0 || !seats.is_real) return;
+    if (score == 0) {
+      *gave_up = 1;
+    } else {
+      const Key key = task.input.codec.encode(seats.bits_at(place));
+      task.write(seats.at, {score / kLabels, key}, place - seats.lead);
+    }
   });
 }
 
 // Gives up from the start if a sample of some slices looks hopeless.
 template <class Key>
 __global__ void __launch_bounds__(kLabels)
-    judge_sample(const __grid_constant__ KeyedSlices<Key> input, Labeler<Key> labeler, uint32_t* gave_up) {
-  const SliceOffsets at = input.plan.locate(input.plan.slices * (threadIdx.x / kWarpSize) / (kLabels / kWarpSize));
-  const Key bits = input.data[at.input + sample_position(threadIdx.x, input.plan.length) * input.plan.stride];
+    judge_sample(const __grid_constant__ KeyedSlices<Key> input, Labeler<Key> labeler,
+                 uint32_t* gave_up) {
+  const SliceOffsets at =
+      input.plan.locate(input.plan.slices * (threadIdx.x / kWarpSize) / (kLabels / kWarpSize));
+  const Key bits =
+      input.data[at.input + sample_position(threadIdx.x, input.plan.length) * input.plan.stride];
   uint32_t label = 0;
   labeler.with_function([&](auto label_of) { label = label_of(bits); });
   const Team warp(kWarpSize, threadIdx.x / kWarpSize);
-  const uint32_t groups = warp.reduce(1U << (label >> kLogGroupSize), [](uint32_t a, uint32_t b) { return a | b; });
-  const bool has_strays = warp.sum<uint32_t>(labeler.kHasStrays && label == labeler.kStray) > kWarpSize / 2;
+  const uint32_t groups =
+      warp.reduce(1U << (label >> kLogGroupSize), [](uint32_t a, uint32_t b) { return a | b; });
+  const bool has_strays =
+      warp.sum<uint32_t>(labeler.kHasStrays && label == labeler.kStray) > kWarpSize / 2;
   const bool is_hopeless = __syncthreads_or(has_strays || __popc(groups) > kMaxGroups<Key>);
   if (threadIdx.x == 0) *gave_up = is_hopeless;
 }
@@ -175,12 +183,14 @@ __global__ void __launch_bounds__(kLabels)
 }  // namespace
 
 template <class Key>
-const uint32_t* mode_by_labels(Context& context, const ModeTask<Key>& task, const SeatShape& shape) {
+const uint32_t* mode_by_labels(Context& context, const ModeTask<Key>& task,
+                               const SeatShape& shape) {
   auto* gave_up = context.scratch<uint32_t>(1);
   const Labeler<Key> labeler(task.input.codec);
   launch(context, judge_sample<Key>, {1, kLabels}, task.input, labeler, gave_up);
-  launch_if</*OpensIfRaised=*/false>(context, gave_up, mode_of_labels<Key>, grid_of(shape, task.input.plan), task,
-                                     labeler, shape, gave_up);
+  launch_if</*OpensIfRaised=*/false>(context, gave_up, mode_of_labels<Key>,
+                                     grid_of(shape, task.input.plan), task, labeler, shape,
+                                     gave_up);
   return gave_up;
 }
 

@@ -37,17 +37,17 @@ template <class Key>
 __global__ void __launch_bounds__(kThreads)
     sample_hot_keys(Gate gate, const __grid_constant__ KeyedSlices<Key> rows, Partition<Key> all) {
   gate.for_each_block([&](uint32_t block_number) {
-  const Partition<Key> part = all.row(block_number, rows.plan.length);
-  const Key* bits = rows.data + rows.plan.locate(block_number).input;
-  for (uint32_t i = threadIdx.x; i < part.split.bins(); i += kThreads) part.bin_counts[i] = 0;
-  for (uint32_t i = threadIdx.x; i < part.split.hot_slots; i += kThreads) part.hot_keys[i] = 0;
-  __syncthreads();
-  // Samples race for their slots. Any winner gives the same mode.
+    const Partition<Key> part = all.row(block_number, rows.plan.length);
+    const Key* bits = rows.data + rows.plan.locate(block_number).input;
+    for (uint32_t i = threadIdx.x; i < part.split.bins(); i += kThreads) part.bin_counts[i] = 0;
+    for (uint32_t i = threadIdx.x; i < part.split.hot_slots; i += kThreads) part.hot_keys[i] = 0;
+    __syncthreads();
+    // Samples race for their slots. Any winner gives the same mode.
 #pragma unroll 4
-  for (uint32_t i = threadIdx.x; i < part.split.samples(); i += kThreads) {
-    const Key key = rows.codec.encode(__ldg(bits + sample_position(i, rows.plan.length)));
-    part.hot_keys[part.split.hot_slot(key)] = key;
-  }
+    for (uint32_t i = threadIdx.x; i < part.split.samples(); i += kThreads) {
+      const Key key = rows.codec.encode(__ldg(bits + sample_position(i, rows.plan.length)));
+      part.hot_keys[part.split.hot_slot(key)] = key;
+    }
   });
 }
 
@@ -77,17 +77,17 @@ __global__ void __launch_bounds__(kThreads)
     count_bins(Gate gate, const __grid_constant__ KeyedSlices<Key> rows, RowChunks chunks,
                Partition<Key> all) {
   gate.for_each_block([&](uint32_t block_number) {
-  const RowChunk<Key> chunk(rows, chunks, block_number);
-  const Partition<Key> part = all.row(chunk.slice, rows.plan.length);
-  SharedArena arena;
-  const SharedBins<Key> bins(part, part.split.bins(), arena);
-  for_each_element(chunk.bits, chunk.size, [&](Key bits, uint32_t) {
-    atomicAdd(bins.counts + part.split.bin(rows.codec.encode(bits), bins.hot_keys), 1);
-  });
-  __syncthreads();
-  for (uint32_t i = threadIdx.x; i < part.split.bins(); i += kThreads) {
-    if (bins.counts[i] != 0) atomicAdd(part.bin_counts + i, bins.counts[i]);
-  }
+    const RowChunk<Key> chunk(rows, chunks, block_number);
+    const Partition<Key> part = all.row(chunk.slice, rows.plan.length);
+    SharedArena arena;
+    const SharedBins<Key> bins(part, part.split.bins(), arena);
+    for_each_element(chunk.bits, chunk.size, [&](Key bits, uint32_t) {
+      atomicAdd(bins.counts + part.split.bin(rows.codec.encode(bits), bins.hot_keys), 1);
+    });
+    __syncthreads();
+    for (uint32_t i = threadIdx.x; i < part.split.bins(); i += kThreads) {
+      if (bins.counts[i] != 0) atomicAdd(part.bin_counts + i, bins.counts[i]);
+    }
   });
 }
 
@@ -95,35 +95,35 @@ template <class Key>
 __global__ void __launch_bounds__(kThreads)
     lay_out_buckets(Gate gate, const __grid_constant__ ModeTask<Key> task, Partition<Key> all) {
   gate.for_each_block([&](uint32_t block_number) {
-  const Partition<Key> part = all.row(block_number, task.input.plan.length);
-  const uint32_t buckets = part.split.buckets;
-  const Team block = Team::whole_block();
+    const Partition<Key> part = all.row(block_number, task.input.plan.length);
+    const uint32_t buckets = part.split.buckets;
+    const Team block = Team::whole_block();
 
-  Tally<Key> hot;
-  for (uint32_t i = threadIdx.x; i < part.split.hot_slots; i += kThreads) {
-    task.consider(hot, part.hot_keys[i], part.bin_counts[buckets + i]);
-  }
-  hot = team_best(block, hot);
+    Tally<Key> hot;
+    for (uint32_t i = threadIdx.x; i < part.split.hot_slots; i += kThreads) {
+      task.consider(hot, part.hot_keys[i], part.bin_counts[buckets + i]);
+    }
+    hot = team_best(block, hot);
 
-  const uint32_t share = (buckets + kThreads - 1) / kThreads;
-  const uint32_t begin = threadIdx.x * share;
-  const uint32_t end = lesser(begin + share, buckets);
-  uint32_t total = 0;
-  bool is_decided = true;
-  for (uint32_t i = begin; i < end; ++i) {
-    total += part.bin_counts[i];
-    is_decided &= part.bin_counts[i] < hot.count;
-  }
-  uint32_t start = block.sum_before(total);
-  for (uint32_t i = begin; i < end; ++i) {
-    part.bucket_ends[i] = start;
-    start += part.bin_counts[i];
-  }
-  is_decided = __syncthreads_and(is_decided);
-  if (threadIdx.x == 0) {
-    part.candidates[buckets] = hot;
-    *part.is_decided = is_decided;
-  }
+    const uint32_t share = (buckets + kThreads - 1) / kThreads;
+    const uint32_t begin = threadIdx.x * share;
+    const uint32_t end = lesser(begin + share, buckets);
+    uint32_t total = 0;
+    bool is_decided = true;
+    for (uint32_t i = begin; i < end; ++i) {
+      total += part.bin_counts[i];
+      is_decided &= part.bin_counts[i] < hot.count;
+    }
+    uint32_t start = block.sum_before(total);
+    for (uint32_t i = begin; i < end; ++i) {
+      part.bucket_ends[i] = start;
+      start += part.bin_counts[i];
+    }
+    is_decided = __syncthreads_and(is_decided);
+    if (threadIdx.x == 0) {
+      part.candidates[buckets] = hot;
+      *part.is_decided = is_decided;
+    }
   });
 }
 
@@ -133,58 +133,58 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
     scatter_keys(Gate gate, const __grid_constant__ KeyedSlices<Key> rows, RowChunks chunks,
                  Partition<Key> all) {
   gate.for_each_block([&](uint32_t block_number) {
-  constexpr int kPerThread = kScatterKeysPerThread<Key>;
-  const RowChunk<Key> chunk(rows, chunks, block_number);
-  const Partition<Key> part = all.row(chunk.slice, rows.plan.length);
-  if (*part.is_decided) return;
-  const uint32_t buckets = part.split.buckets;
+    constexpr int kPerThread = kScatterKeysPerThread<Key>;
+    const RowChunk<Key> chunk(rows, chunks, block_number);
+    const Partition<Key> part = all.row(chunk.slice, rows.plan.length);
+    if (*part.is_decided) return;
+    const uint32_t buckets = part.split.buckets;
 
-  Key keys[kPerThread];
+    Key keys[kPerThread];
 #pragma unroll
-  for (int i = 0; i < kPerThread; ++i) {
-    const uint32_t position = threadIdx.x + i * blockDim.x;
-    keys[i] = position < chunk.size ? __ldg(chunk.bits + position) : 0;
-  }
-  SharedArena arena;
-  const SharedBins<Key> bins(part, buckets, arena);
-  uint32_t* shifts = arena.take<uint32_t>(buckets);  // from a place in `staged` to one in the row
-  Key* staged = arena.take<Key>(kPerThread * blockDim.x);
-  __shared__ uint32_t staged_count;
+    for (int i = 0; i < kPerThread; ++i) {
+      const uint32_t position = threadIdx.x + i * blockDim.x;
+      keys[i] = position < chunk.size ? __ldg(chunk.bits + position) : 0;
+    }
+    SharedArena arena;
+    const SharedBins<Key> bins(part, buckets, arena);
+    uint32_t* shifts = arena.take<uint32_t>(buckets);  // from a place in `staged` to one in the row
+    Key* staged = arena.take<Key>(kPerThread * blockDim.x);
+    __shared__ uint32_t staged_count;
 
-  // The bucket in the high half; in the low half, the key's turn among the chunk's keys for it.
-  constexpr uint32_t kNowhere = UINT32_MAX;
-  uint32_t places[kPerThread];
+    // The bucket in the high half; in the low half, the key's turn among the chunk's keys for it.
+    constexpr uint32_t kNowhere = UINT32_MAX;
+    uint32_t places[kPerThread];
 #pragma unroll
-  for (int i = 0; i < kPerThread; ++i) {
-    keys[i] = rows.codec.encode(keys[i]);
-    const uint32_t bin = part.split.bin(keys[i], bins.hot_keys);
-    const bool moves = bin < buckets && threadIdx.x + i * blockDim.x < chunk.size;
-    places[i] = moves ? bin << 16 | atomicAdd(bins.counts + bin, 1) : kNowhere;
-  }
-  __syncthreads();
+    for (int i = 0; i < kPerThread; ++i) {
+      keys[i] = rows.codec.encode(keys[i]);
+      const uint32_t bin = part.split.bin(keys[i], bins.hot_keys);
+      const bool moves = bin < buckets && threadIdx.x + i * blockDim.x < chunk.size;
+      places[i] = moves ? bin << 16 | atomicAdd(bins.counts + bin, 1) : kNowhere;
+    }
+    __syncthreads();
 
-  uint32_t total = 0;
-  for (uint32_t i = threadIdx.x; i < buckets; i += blockDim.x) total += bins.counts[i];
-  uint32_t start = Team::whole_block().sum_before(total);
-  for (uint32_t i = threadIdx.x; i < buckets; i += blockDim.x) {
-    const uint32_t count = bins.counts[i];
-    bins.counts[i] = start;
-    if (count != 0) shifts[i] = atomicAdd(part.bucket_ends + i, count) - start;
-    start += count;
-  }
-  if (threadIdx.x + 1 == blockDim.x) staged_count = start;
-  __syncthreads();
+    uint32_t total = 0;
+    for (uint32_t i = threadIdx.x; i < buckets; i += blockDim.x) total += bins.counts[i];
+    uint32_t start = Team::whole_block().sum_before(total);
+    for (uint32_t i = threadIdx.x; i < buckets; i += blockDim.x) {
+      const uint32_t count = bins.counts[i];
+      bins.counts[i] = start;
+      if (count != 0) shifts[i] = atomicAdd(part.bucket_ends + i, count) - start;
+      start += count;
+    }
+    if (threadIdx.x + 1 == blockDim.x) staged_count = start;
+    __syncthreads();
 
 #pragma unroll
-  for (int i = 0; i < kPerThread; ++i) {
-    if (places[i] != kNowhere)
-      staged[bins.counts[places[i] >> 16] + (places[i] & 0xffff)] = keys[i];
-  }
-  __syncthreads();
+    for (int i = 0; i < kPerThread; ++i) {
+      if (places[i] != kNowhere)
+        staged[bins.counts[places[i] >> 16] + (places[i] & 0xffff)] = keys[i];
+    }
+    __syncthreads();
 #pragma unroll 4
-  for (uint32_t i = threadIdx.x; i < staged_count; i += blockDim.x) {
-    part.scattered[shifts[part.split.bucket(staged[i])] + i] = staged[i];
-  }
+    for (uint32_t i = threadIdx.x; i < staged_count; i += blockDim.x) {
+      part.scattered[shifts[part.split.bucket(staged[i])] + i] = staged[i];
+    }
   });
 }
 
@@ -196,43 +196,44 @@ int64_t scatter_shared_bytes(KeySplit split, int threads) {
 
 template <class Key>
 __global__ void __launch_bounds__(kMaxBlockThreads)
-    count_buckets(Gate gate, const __grid_constant__ ModeTask<Key> task, Partition<Key> all, int slots) {
+    count_buckets(Gate gate, const __grid_constant__ ModeTask<Key> task, Partition<Key> all,
+                  int slots) {
   gate.for_each_block([&](uint32_t block_number) {
-  const uint32_t bucket = block_number % all.split.buckets;
-  const Partition<Key> part = all.row(block_number / all.split.buckets, task.input.plan.length);
-  const uint32_t size = part.bin_counts[bucket];
-  Tally<Key> best;
+    const uint32_t bucket = block_number % all.split.buckets;
+    const Partition<Key> part = all.row(block_number / all.split.buckets, task.input.plan.length);
+    const uint32_t size = part.bin_counts[bucket];
+    Tally<Key> best;
 
-  if (size >= part.candidates[part.split.buckets].count) {
-    Key* keys = part.scattered + (part.bucket_ends[bucket] - size);
-    BucketTable<Key> table(slots);
-    // A bucket with more distinct keys than the table holds is counted in several rounds, each of
-    // which takes a share of the keys. Only rows too long for more buckets are likely to.
-    for (uint32_t rounds = 1, round = 0; round < rounds;) {
-      table.clear();
-      bool fits = true;
-      for_each_element(keys, size, [&](Key key, uint32_t) {
-        if (fits && (rounds == 1 || scale_hash(hash_key(key, rounds), rounds) == round)) {
-          fits = table.add(key);
+    if (size >= part.candidates[part.split.buckets].count) {
+      Key* keys = part.scattered + (part.bucket_ends[bucket] - size);
+      BucketTable<Key> table(slots);
+      // A bucket with more distinct keys than the table holds is counted in several rounds, each of
+      // which takes a share of the keys. Only rows too long for more buckets are likely to.
+      for (uint32_t rounds = 1, round = 0; round < rounds;) {
+        table.clear();
+        bool fits = true;
+        for_each_element(keys, size, [&](Key key, uint32_t) {
+          if (fits && (rounds == 1 || scale_hash(hash_key(key, rounds), rounds) == round)) {
+            fits = table.add(key);
+          }
+        });
+        if (__syncthreads_and(fits)) {
+          best = better_tally(best, table.best(task.ignore_nan));
+          ++round;
+        } else if (size / rounds > slots * 3 / 4) {
+          rounds *= 2;
+          round = 0;
+        } else {  // The table had room, so the keys collide in the hash.
+          if (size <= slots) {
+            for (uint32_t i = threadIdx.x; i < size; i += blockDim.x) table.as_keys()[i] = keys[i];
+            keys = table.as_keys();
+          }
+          best = best_by_sorting(Team::whole_block(), keys, int64_t{size}, task.ignore_nan);
+          break;
         }
-      });
-      if (__syncthreads_and(fits)) {
-        best = better_tally(best, table.best(task.ignore_nan));
-        ++round;
-      } else if (size / rounds > slots * 3 / 4) {
-        rounds *= 2;
-        round = 0;
-      } else {  // The table had room, so the keys collide in the hash.
-        if (size <= slots) {
-          for (uint32_t i = threadIdx.x; i < size; i += blockDim.x) table.as_keys()[i] = keys[i];
-          keys = table.as_keys();
-        }
-        best = best_by_sorting(Team::whole_block(), keys, int64_t{size}, task.ignore_nan);
-        break;
       }
     }
-  }
-  if (threadIdx.x == 0) part.candidates[bucket] = best;
+    if (threadIdx.x == 0) part.candidates[bucket] = best;
   });
 }
 
@@ -259,8 +260,8 @@ void mode_by_partition(Context& context, const ModeTask<Key>& task, const uint32
 
   const RowChunks chunks = RowChunks::of(plan, 4 * context.device.multiprocessors, 1 << 13);
   launch_if(context, flag, count_bins<Key>,
-         {chunks.blocks(plan), kThreads, SharedBins<Key>::bytes(split, split.bins())}, task.input,
-         chunks, part);
+            {chunks.blocks(plan), kThreads, SharedBins<Key>::bytes(split, split.bins())},
+            task.input, chunks, part);
   launch_if(context, flag, lay_out_buckets<Key>, {plan.slices, kThreads}, task, part);
 
   // Every block reserves room in every bucket, so many buckets call for large blocks.
@@ -269,17 +270,18 @@ void mode_by_partition(Context& context, const ModeTask<Key>& task, const uint32
     scatter_threads /= 2;
   }
   const RowChunks tiles = RowChunks::of_length(plan, scatter_threads * kScatterKeysPerThread<Key>);
-  launch_if(context, flag, scatter_keys<Key>,
-         {tiles.blocks(plan), scatter_threads, scatter_shared_bytes<Key>(split, scatter_threads)},
-         task.input, tiles, part);
+  launch_if(
+      context, flag, scatter_keys<Key>,
+      {tiles.blocks(plan), scatter_threads, scatter_shared_bytes<Key>(split, scatter_threads)},
+      task.input, tiles, part);
 
   const int64_t room = dynamic_shared_limit(context) / BucketTable<Key>::kBytesPerSlot / 4 * 4;
   const int64_t slots = lesser(round_up(2 * plan.length / split.buckets, 4), room);
   const int count_threads =
       static_cast<int>(lesser<int64_t>(ceil_pow2(slots / 16), kMaxBlockThreads));
   launch_if(context, flag, count_buckets<Key>,
-         {plan.slices * split.buckets, count_threads, slots * BucketTable<Key>::kBytesPerSlot}, task,
-         part, static_cast<int>(slots));
+            {plan.slices * split.buckets, count_threads, slots * BucketTable<Key>::kBytesPerSlot},
+            task, part, static_cast<int>(slots));
   finish_mode(context, task, part.candidates, split.buckets + 1, flag);
 }
 

@@ -3,7 +3,6 @@
 #include "cuda/primitives/labels.cuh"
 #include "cuda/primitives/slices/seats.cuh"
 #include "cuda/runtime/gate.cuh"
-#include "cuda/selection/tunable.h"
 
 namespace thops::cuda {
 namespace {
@@ -17,7 +16,7 @@ THOPS_INLINE bool counts_directly(int64_t length) {
 // In a hash table that is half full at worst, a key takes 1.4 probes on average.
 template <class Key>
 THOPS_INLINE int64_t slots_for(int64_t length) {
-  return counts_directly<Key>(length) ? kLabels : round_up(2 * length, 4);
+  return counts_directly<Key>(length) ? kLabels : round_up(2 * length + 4, 4);
 }
 
 // A team's slice, whose packs the members take in turn.
@@ -39,12 +38,17 @@ struct SeatedSlice {
     }
   }
 
-  __device__ __forceinline__ void encode(const KeyCodec<Key>& codec) const {
-    for_each_pack([&](uint4& pack, int, uint32_t) {
+  // Puts keys in place of the elements, and calls visit(key, place) on each.
+  template <class Visit>
+  __device__ __forceinline__ void encode(const KeyCodec<Key>& codec, Visit visit) const {
+    for_each_pack([&](uint4& pack, int place, uint32_t present) {
       Key keys[kLanes];
       uint4 copy = pack;
 #pragma unroll
-      for (int i = 0; i < kLanes; ++i) keys[i] = codec.encode(element_of<Key>(copy, i));
+      for (int i = 0; i < kLanes; ++i) {
+        keys[i] = codec.encode(element_of<Key>(copy, i));
+        if ((present >> i & 1) != 0) visit(keys[i], place + i);
+      }
       memcpy(&copy, keys, sizeof copy);
       pack = copy;
     });
@@ -70,14 +74,16 @@ struct SeatedSlice {
     const auto wanted = static_cast<uint32_t>(static_cast<std::make_unsigned_t<Key>>(bits) * kOnes);
     uint32_t borrows = 0;
 #pragma unroll
-    for (const uint32_t word : {pack.x, pack.y, pack.z, pack.w}) borrows |= ((word ^ wanted) - kOnes) & ~(word ^ wanted);
+    for (const uint32_t word : {pack.x, pack.y, pack.z, pack.w})
+      borrows |= ((word ^ wanted) - kOnes) & ~(word ^ wanted);
     return (borrows & kOnes << (8 * sizeof(Key) - 1) % 32) != 0;
   }
 };
 
 // `flip` turns the bytes in the seats into keys.
 template <class Key>
-__device__ __forceinline__ Tally<Key> count_bytes(const SeatedSlice<Key>& slice, Key flip, uint32_t* counts) {
+__device__ __forceinline__ Tally<Key> count_bytes(const SeatedSlice<Key>& slice, Key flip,
+                                                  uint32_t* counts) {
   slice.for_each_pack([&](uint4 pack, int, uint32_t present) {
 #pragma unroll
     for (int i = 0; i < slice.kLanes; ++i) {
@@ -93,13 +99,18 @@ __device__ __forceinline__ Tally<Key> count_bytes(const SeatedSlice<Key>& slice,
   for (uint32_t first = 4 * team.rank; first < kLabels; first += 4 * team.size) {
     const uint4 four = *reinterpret_cast<const uint4*>(counts + first);
 #pragma unroll
-    for (int i = 0; i < 4; ++i) best = greater(best, element_of<uint32_t>(four, i) * kLabels + ((first + i) ^ inversion));
+    for (int i = 0; i < 4; ++i)
+      best = greater(best, element_of<uint32_t>(four, i) * kLabels + ((first + i) ^ inversion));
   }
   return {best / kLabels, static_cast<Key>(best ^ INT8_MAX)};
 }
 
-// A hash table over seated keys. A slot has a count below the place of its key, or below a narrow key
-// itself. Each addition returns the count so far, so the table need not be searched for the best.
+// A hash table over seated keys. A slot has a count below the place of its key, or below a narrow
+// key itself. Each addition returns the count so far, so the table need not be searched for the
+// best.
+//
+// At first all keys are stored in their slots, over each other, and those that then find themselves
+// there are counted. That settles four fifths with no loop. The others probe an empty table.
 template <class Key>
 class SeatTable {
   static constexpr int kLanes = kPerPack<Key>;
@@ -108,64 +119,131 @@ class SeatTable {
  public:
   Tally<Key> best;  // that this thread has seen
 
-  __device__ SeatTable(const SeatedSlice<Key>& slice, uint32_t* slots, int size, bool ignores_largest)
+  __device__ SeatTable(const SeatedSlice<Key>& slice, uint32_t* slots, int size,
+                       bool ignores_largest)
       : slice_(slice), slots_(slots), size_(size), ignores_largest_(ignores_largest) {}
 
-  // Returns false if the keys collide in the hash so often that it gave up.
-  __device__ __forceinline__ bool count() {
-    // Most keys are settled by their first probe, and those of a pack wait for shared memory together.
+  // Encodes the slice. Returns false if the keys collide in the hash so often that it gave up.
+  __device__ __forceinline__ bool count(const KeyCodec<Key>& codec) {
+    const Team& team = slice_.seats.team;
+    slice_.encode(codec,
+                  [&](Key key, int place) { atomicExch(first_slot(key), name_of(key, place)); });
+    team.sync();
     uint32_t unsettled = 0;
+    uint32_t found = 0;
     int seen = 0;
     slice_.for_each_pack([&](uint4 pack, int place, uint32_t present) {
-      uint32_t* slots[kLanes];
-      uint32_t owners[kLanes];
-#pragma unroll
-      for (int i = 0; i < kLanes; ++i) {
-        const Key key = element_of<Key>(pack, i);
-        if (ignores_largest_ && key == kMaxKey<Key>) present &= ~(1U << i);
-        slots[i] = slots_ + scale_hash(hash_key(key, 0), size_);
-        owners[i] = (present >> i & 1) != 0 ? claim(slots[i], key, place + i) : 0;
-      }
-#pragma unroll
-      for (int i = 0; i < kLanes; ++i) {
-        if ((present >> i & 1) != 0 && !settle(slots[i], owners[i], element_of<Key>(pack, i)))
-          unsettled |= 1U << (seen + i);
-      }
+      const Outcome outcome = look_up(pack, place, present);
+      unsettled |= outcome.unsettled << seen;
+      found |= outcome.found << seen;
       seen += kLanes;
     });
+    team.sync();
+    count_found(found);
 
-    // A lane probes for whichever key it has reached, and so does not wait for the probes of another.
-    const Team& team = slice_.seats.team;
-    bool is_new = true;
-    uint32_t hash = 0;
-#pragma unroll 1
-    for (int probes_left = 160; unsettled != 0; --probes_left) {
-      if (probes_left == 0) return false;
-      const uint32_t number = __ffs(unsettled) - 1;
-      const int place = (team.rank + number / kLanes * team.size) * kLanes + number % kLanes;
-      const Key key = slice_.seats.bits_at(place);
-      hash = next_probe(is_new ? hash_key(key, 0) : hash);
-      uint32_t* slot = slots_ + scale_hash(hash, size_);
-      is_new = settle(slot, claim(slot, key, place), key);
-      unsettled &= unsettled - is_new;
-    }
-    return true;
+    // Some threads have many more left than others, so they share them out through a list.
+    const uint32_t total = team.sum<uint32_t>(__popc(unsettled));
+    uint32_t next = team.sum_before(__popc(unsettled));
+    team.sync();
+    size_ = lesser<int>(size_ - (total + 1) / 2, 8 * total) & ~3;
+    auto* list = reinterpret_cast<uint16_t*>(slots_ + size_);
+    for (; unsettled != 0; unsettled &= unsettled - 1) list[next++] = first_place_in(unsettled);
+    clear_table(team, slots_, size_);
+    team.sync();
+    return probe_for(list, total);
   }
 
  private:
-  // Returns what the slot held, which is 0 if it is now the key's.
-  __device__ __forceinline__ static uint32_t claim(uint32_t* slot, Key key, int place) {
-    return atomicCAS(slot, 0, static_cast<uint32_t>(kHoldsKey ? key : place) << 16 | 1);
+  __device__ __forceinline__ static uint32_t name_of(Key key, int place) {
+    return static_cast<uint32_t>(kHoldsKey ? key : place) << 16;
   }
 
-  // Counts the key, unless the slot is another's.
-  __device__ __forceinline__ bool settle(uint32_t* slot, uint32_t owner, Key key) {
-    const Key other = kHoldsKey ? static_cast<Key>(owner >> 16) : slice_.seats.bits_at(owner >> 16);
-    uint32_t count = 1;
-    if (owner != 0 && other == key) count = (atomicAdd(slot, 1) & 0xffff) + 1;
-    // A key that is not settled yet occurs once at least.
-    best = better_tally(best, {count, key});
-    return owner == 0 || other == key;
+  __device__ __forceinline__ Key key_in(uint32_t slot) const {
+    return kHoldsKey ? static_cast<Key>(slot >> 16) : slice_.seats.bits_at(slot >> 16);
+  }
+
+  // Narrow keys have no long runs of zeros that one multiplication would leave.
+  __device__ __forceinline__ uint32_t* first_slot(Key key) const {
+    const uint32_t hash = kHoldsKey ? static_cast<uint32_t>(key) * 0x9e3779b1U : hash_key(key, 0);
+    return slots_ + scale_hash(hash, size_);
+  }
+
+  // Of a set of this thread's elements, which has a bit for each in the order of its packs.
+  __device__ __forceinline__ int first_place_in(uint32_t set) const {
+    const Team& team = slice_.seats.team;
+    const uint32_t number = __ffs(set) - 1;
+    return (team.rank + number / kLanes * team.size) * kLanes + number % kLanes;
+  }
+
+  struct Outcome {
+    uint32_t unsettled;  // another key has their slot
+    uint32_t found;  // and must be counted; a wide key at the place that its slot names need not
+  };
+
+  __device__ __forceinline__ Outcome look_up(uint4 pack, int place, uint32_t present) {
+    if (ignores_largest_) {
+#pragma unroll
+      for (int i = 0; i < kLanes; ++i)
+        present &= ~(uint32_t{element_of<Key>(pack, i) == kMaxKey<Key>} << i);
+    }
+    uint32_t missed = 0;
+    uint32_t named = 0;
+#pragma unroll
+    for (int i = 0; i < kLanes; ++i) {
+      const Key key = element_of<Key>(pack, i);
+      const bool is_present = (present >> i & 1) != 0;
+      const uint32_t owner = kHoldsKey || is_present ? *first_slot(key) : 0;
+      missed |= uint32_t{key_in(owner) != key} << i;
+      if constexpr (!kHoldsKey) {
+        named |= uint32_t{owner == name_of(key, place + i)} << i;
+        best.key = is_present ? lesser(best.key, key) : best.key;
+      }
+    }
+    if (!kHoldsKey && present != 0) best.count = 1;
+    return {missed & present, ~missed & ~named & present};
+  }
+
+  // Narrow keys repeat too often for a branch, and wide ones too seldom for a pass.
+  __device__ __forceinline__ void count_found(uint32_t found) {
+    if constexpr (kHoldsKey) {
+      uint32_t best_score = 0;  // the count above the inverted ordinal
+      slice_.for_each_pack([&](uint4 pack, int, uint32_t) {
+#pragma unroll
+        for (int i = 0; i < kLanes; ++i) {
+          const uint32_t amount = found >> i & 1;
+          const uint32_t old = atomicAdd(first_slot(element_of<Key>(pack, i)), amount);
+          best_score =
+              greater(best_score, amount * ((__byte_perm(old, 0, 0x1032) ^ INT16_MAX) + (1 << 16)));
+        }
+        found >>= kLanes;
+      });
+      if (best_score != 0) best = {best_score >> 16, static_cast<Key>(best_score ^ INT16_MAX)};
+    } else {
+      for (; found != 0; found &= found - 1) {
+        const Key key = slice_.seats.bits_at(first_place_in(found));
+        best = better_tally(best, {(atomicAdd(first_slot(key), 1) & 0xffff) + 2, key});
+      }
+    }
+  }
+
+  // A lane probes for whichever key it has reached, and so does not wait for the probes of another.
+  __device__ __forceinline__ bool probe_for(const uint16_t* places, uint32_t count) {
+    const Team& team = slice_.seats.team;
+    bool is_new = true;
+    uint32_t hash = 0;
+    int probes_left = 192;
+#pragma unroll 1
+    for (uint32_t i = team.rank; i < count; i += is_new ? team.size : 0) {
+      if (--probes_left == 0) return false;
+      const Key key = slice_.seats.bits_at(places[i]);
+      hash = next_probe(is_new ? hash_key(key, 0) : hash);
+      uint32_t* slot = slots_ + scale_hash(hash, size_);
+      const uint32_t owner = atomicCAS(slot, 0, name_of(key, places[i]) | 1);
+      const bool repeats = owner != 0 && key_in(owner) == key;
+      best = better_tally(best, {repeats ? (atomicAdd(slot, 1) & 0xffff) + 1 : 1, key});
+      is_new = owner == 0 || repeats;
+    }
+    return true;
   }
 
   const SeatedSlice<Key>& slice_;
@@ -183,22 +261,19 @@ __global__ void __launch_bounds__(max_seated_threads(sizeof(Key)))
     const Team& team = seats.team;
     const auto length = static_cast<int>(task.input.length());
     auto* table = seats.template room<uint32_t>(team.number);
-    clear_table(team, table, slots);
+    if (counts_directly<Key>(length)) clear_table(team, table, slots);
     seats.load(task.input);
     const SeatedSlice<Key> slice{seats, length};
     const KeyCodec<Key>& codec = task.input.codec;
     const bool keeps_bits = counts_directly<Key>(length) && codec.truth_bits == 0;
     const Key flip = keeps_bits ? codec.flip : 0;
-    if (!keeps_bits) {
-      slice.encode(codec);
-      team.sync();
-    }
 
     SeatTable<Key> counter(slice, table, slots, task.ignore_nan);
     Tally<Key> best;
     if (counts_directly<Key>(length)) {
+      if (!keeps_bits) slice.encode(codec, [](Key, int) {});
       best = count_bytes(slice, flip, table);
-    } else if (team.any_neighbour(!counter.count())) {
+    } else if (team.any_neighbour(!counter.count(codec))) {
       auto* keys = reinterpret_cast<Key*>(table);
       team.sync();
       for (int i = team.rank; i < length; i += team.size) keys[i] = seats.bits_at(seats.lead + i);
@@ -218,13 +293,14 @@ template <class Key>
 SeatShape shape_of_tables(const Context& context, const KeyedSlices<Key>& input) {
   const int64_t length = input.plan.length;
   // A table is larger than the seats, so short ones keep more threads at work on it.
-  return shape_of_seats(context, {.plan = input.plan,
-                                  .data = input.data,
-                                  .width = sizeof(Key),
-                                  .length = length,
-                                  .room_bytes = slots_for<Key>(length) * int64_t{sizeof(uint32_t)},
-                                  .overlay_bytes = 0,
-                                  .log_longest_seat = counts_directly<Key>(length) && length > 256 ? 7 : tunable("SEAT", 5)});
+  return shape_of_seats(context,
+                        {.plan = input.plan,
+                         .data = input.data,
+                         .width = sizeof(Key),
+                         .length = length,
+                         .room_bytes = slots_for<Key>(length) * int64_t{sizeof(uint32_t)},
+                         .overlay_bytes = 0,
+                         .log_longest_seat = counts_directly<Key>(length) && length > 256 ? 7 : 5});
 }
 
 template <class Key>
@@ -235,7 +311,7 @@ void mode_by_table(Context& context, const ModeTask<Key>& task, const SeatShape&
             static_cast<int>(slots_for<Key>(plan.length)));
 }
 
-#define THOPS_INSTANTIATE(Key)                                                \
+#define THOPS_INSTANTIATE(Key)                                                 \
   template SeatShape shape_of_tables(const Context&, const KeyedSlices<Key>&); \
   template void mode_by_table(Context&, const ModeTask<Key>&, const SeatShape&, const uint32_t*);
 THOPS_FOR_EACH_KEY_TYPE(THOPS_INSTANTIATE)

@@ -16,10 +16,11 @@ __device__ __forceinline__ uint32_t nonzero_bytes(uint32_t word) {
   return (((word & 0x7f * kOnes) + 0x7f * kOnes | word) & 0x80 * kOnes) >> 7;
 }
 
-// A thread has four slices, a byte of each in every word, and compares all pairs of words. The first
-// of some equal elements has the most equal ones after it.
+// A thread has four slices, a byte of each in every word, and compares all pairs of words. The
+// first of some equal elements has the most equal ones after it.
 template <int Capacity>
-__global__ void __launch_bounds__(kThreads) mode_of_votes(const __grid_constant__ ModeTask<Key> task) {
+__global__ void __launch_bounds__(kThreads)
+    mode_of_votes(const __grid_constant__ ModeTask<Key> task) {
   const SlicePlan& plan = task.input.plan;
   const KeyCodec<Key>& codec = task.input.codec;
   const auto length = static_cast<int>(plan.length);
@@ -32,7 +33,8 @@ __global__ void __launch_bounds__(kThreads) mode_of_votes(const __grid_constant_
     words[i] = i < length ? __ldg(reinterpret_cast<const uint32_t*>(source)) : 0;
   const uint32_t to_ordinals = key_ordinal(codec.flip) * kOnes;
 #pragma unroll
-  for (uint32_t& word : words) word = (codec.truth_bits != 0 ? nonzero_bytes(word) : word) ^ to_ordinals;
+  for (uint32_t& word : words)
+    word = (codec.truth_bits != 0 ? nonzero_bytes(word) : word) ^ to_ordinals;
 
   // Three bytes, from the top down: the length less the count, the ordinal and the position.
   uint32_t scores[kPerWord] = {~0U, ~0U, ~0U, ~0U};
@@ -48,7 +50,8 @@ __global__ void __launch_bounds__(kThreads) mode_of_votes(const __grid_constant_
   for (int i = 0; i < Capacity; ++i) {
 #pragma unroll
     for (int s = 0; s < kPerWord; ++s)
-      scores[s] = lesser(scores[s], __byte_perm(words[i], others[i], 0x11 * s + 0x40) % (1 << 16) * 256 + i);
+      scores[s] = lesser(scores[s],
+                         __byte_perm(words[i], others[i], 0x11 * s + 0x40) % (1 << 16) * 256 + i);
   }
 
   // Neighbouring threads write neighbouring results.
@@ -79,7 +82,8 @@ bool fits_mode_by_votes(const KeyedSlices<Key>& input) {
 void mode_by_votes(Context& context, const ModeTask<Key>& task) {
   const SlicePlan& plan = task.input.plan;
   launch(context, plan.length <= 8 ? mode_of_votes<8> : mode_of_votes<16>,
-         {ceil_div(plan.slices, kThreads * kPerWord), kThreads, shared_bytes_for<uint4>(kThreads)}, task);
+         {ceil_div(plan.slices, kThreads * kPerWord), kThreads, shared_bytes_for<uint4>(kThreads)},
+         task);
 }
 
 }  // namespace thops::cuda

@@ -8,7 +8,8 @@ namespace thops::cuda {
 template <class Key>
 __device__ Tally<Key> team_best(const Team& team, Tally<Key> mine) {
   const uint32_t most = team.max(mine.count);
-  return {most, static_cast<Key>(team.min<WideKey<Key>>(mine.count == most ? mine.key : kMaxKey<Key>))};
+  return {most,
+          static_cast<Key>(team.min<WideKey<Key>>(mine.count == most ? mine.key : kMaxKey<Key>))};
 }
 
 // For keys that collide in the hash: sorts them where they are, and finds the longest run.

@@ -32,15 +32,14 @@ __global__ void __launch_bounds__(kThreads)
     elect(Gate gate, const __grid_constant__ KeyedSlices<Key> rows, const Tally<Key>* candidates,
           uint32_t per_row, Winner<Key>* winners) {
   gate.for_each_block([&](uint32_t block_number) {
-  const Tally<Key>* own = candidates + int64_t{block_number} * per_row;
-  Tally<Key> best;
+    const Tally<Key>* own = candidates + int64_t{block_number} * per_row;
+    Tally<Key> best;
 #pragma unroll 4
-  for (uint32_t i = threadIdx.x; i < per_row; i += kThreads)
-    best = better_tally(best, own[i]);
-  best = team_best(Team::whole_block(), best);
-  const uint32_t first = search(rows.codec, rows.data + rows.plan.locate(block_number).input,
-                                lesser(rows.plan.length, kHeadLength), best.key);
-  if (threadIdx.x == 0) winners[block_number] = {best, first, 0};
+    for (uint32_t i = threadIdx.x; i < per_row; i += kThreads) best = better_tally(best, own[i]);
+    best = team_best(Team::whole_block(), best);
+    const uint32_t first = search(rows.codec, rows.data + rows.plan.locate(block_number).input,
+                                  lesser(rows.plan.length, kHeadLength), best.key);
+    if (threadIdx.x == 0) winners[block_number] = {best, first, 0};
   });
 }
 
@@ -49,20 +48,21 @@ __global__ void __launch_bounds__(kThreads)
     locate_winners(Gate gate, const __grid_constant__ ModeTask<Key> task, RowChunks chunks,
                    Winner<Key>* winners) {
   gate.for_each_block([&](uint32_t block_number) {
-  const RowChunk<Key> chunk(task.input, chunks, block_number);
-  Winner<Key>& winner = winners[chunk.slice];
-  const Tally<Key> best = winner.tally;
-  // A vote, because another block may lower the index between two threads' reads of it.
-  const bool is_settled = __syncthreads_or(__ldcg(&winner.first_index) < chunk.begin + chunk.size);
-  const uint32_t found =
-      is_settled ? UINT32_MAX : search(task.input.codec, chunk.bits, chunk.size, best.key);
-  if (threadIdx.x != 0) return;
-  if (found != UINT32_MAX) atomicMin(&winner.first_index, chunk.begin + found);
-  __threadfence();
-  if (atomicAdd(&winner.chunks_searched, 1) + 1 == chunks.per_row) {
+    const RowChunk<Key> chunk(task.input, chunks, block_number);
+    Winner<Key>& winner = winners[chunk.slice];
+    const Tally<Key> best = winner.tally;
+    // A vote, because another block may lower the index between two threads' reads of it.
+    const bool is_settled =
+        __syncthreads_or(__ldcg(&winner.first_index) < chunk.begin + chunk.size);
+    const uint32_t found =
+        is_settled ? UINT32_MAX : search(task.input.codec, chunk.bits, chunk.size, best.key);
+    if (threadIdx.x != 0) return;
+    if (found != UINT32_MAX) atomicMin(&winner.first_index, chunk.begin + found);
     __threadfence();
-    task.write(task.input.plan.locate(chunk.slice), best, __ldcg(&winner.first_index));
-  }
+    if (atomicAdd(&winner.chunks_searched, 1) + 1 == chunks.per_row) {
+      __threadfence();
+      task.write(task.input.plan.locate(chunk.slice), best, __ldcg(&winner.first_index));
+    }
   });
 }
 
@@ -74,13 +74,17 @@ void finish_mode(Context& context, const ModeTask<Key>& task, const Tally<Key>* 
   const SlicePlan& plan = task.input.plan;
   auto* winners = context.scratch<Winner<Key>>(plan.slices);
   launch_if(context, flag, elect<Key>, {plan.slices, kThreads}, task.input, candidates,
-         static_cast<uint32_t>(per_row), winners);
+            static_cast<uint32_t>(per_row), winners);
   const RowChunks chunks = RowChunks::of(plan, 4 * context.device.multiprocessors, 1 << 12);
-  launch_if(context, flag, locate_winners<Key>, {chunks.blocks(plan), kThreads}, task, chunks, winners);
+  launch_if(context, flag, locate_winners<Key>, {chunks.blocks(plan), kThreads}, task, chunks,
+            winners);
 }
 
-template void finish_mode(Context&, const ModeTask<int16_t>&, const Tally<int16_t>*, int64_t, const uint32_t*);
-template void finish_mode(Context&, const ModeTask<int32_t>&, const Tally<int32_t>*, int64_t, const uint32_t*);
-template void finish_mode(Context&, const ModeTask<int64_t>&, const Tally<int64_t>*, int64_t, const uint32_t*);
+template void finish_mode(Context&, const ModeTask<int16_t>&, const Tally<int16_t>*, int64_t,
+                          const uint32_t*);
+template void finish_mode(Context&, const ModeTask<int32_t>&, const Tally<int32_t>*, int64_t,
+                          const uint32_t*);
+template void finish_mode(Context&, const ModeTask<int64_t>&, const Tally<int64_t>*, int64_t,
+                          const uint32_t*);
 
 }  // namespace thops::cuda

@@ -10,6 +10,8 @@ namespace {
 
 // Shorter slices would have more counters than elements, or a block with less than a warp.
 constexpr int64_t kMinLengthForManyBlocks = 512;
+// Up to this, a sorting network is as fast as counting labels.
+constexpr int64_t kMaxLengthToSortLabels = 16;
 // Trying labels first takes two more launches, which smaller inputs would notice.
 constexpr int64_t kMinElementsToTryLabels = 1 << 20;
 
@@ -24,6 +26,10 @@ void route_any_data(Context& context, const ModeTask<Key>& task, const uint32_t*
     return moved;
   };
   route({
+      Strategy{.name = "cuda/mode/thread",
+               .fits = length <= kMaxThreadSliceLength,
+               .pays = true,
+               .run = [&] { mode_by_thread(context, task, flag); }},
       Strategy{.name = "cuda/mode/table",
                .fits = tables.team_bytes != 0,
                .pays = true,
@@ -31,11 +37,17 @@ void route_any_data(Context& context, const ModeTask<Key>& task, const uint32_t*
       Strategy{.name = "cuda/mode/counting",
                .fits = sizeof(Key) == 2 && length >= kMinLengthForManyBlocks,
                .pays = true,
-               .run = [&] { if constexpr (sizeof(Key) == 2) mode_by_counting(context, in_rows(), flag); }},
+               .run =
+                   [&] {
+                     if constexpr (sizeof(Key) == 2) mode_by_counting(context, in_rows(), flag);
+                   }},
       Strategy{.name = "cuda/mode/partition",
                .fits = sizeof(Key) > 2 && length >= kMinLengthForManyBlocks,
                .pays = true,
-               .run = [&] { if constexpr (sizeof(Key) > 2) mode_by_partition(context, in_rows(), flag); }},
+               .run =
+                   [&] {
+                     if constexpr (sizeof(Key) > 2) mode_by_partition(context, in_rows(), flag);
+                   }},
   });
 }
 
@@ -45,10 +57,12 @@ void route_mode(Context& context, const ModeTask<Key>& task) {
   const SlicePlan& plan = task.input.plan;
   const SeatShape seats = shape_of_seats(context, task.input, plan.length, 0);
   const bool has_table = shape_of_tables(context, task.input).team_bytes != 0;
-  const bool tries_labels = plan.slices * plan.length >= kMinElementsToTryLabels || !has_table;
-  // A table counts any bytes as fast.
-  const bool is_table_enough = kIsByte && has_table && plan.length >= 2048;
-  const bool is_seated_well = seats.team_bytes != 0 && reads_whole_sectors(seats, plan, sizeof(Key));
+  const bool tries_labels = plan.length > kMaxLengthToSortLabels &&
+                            (plan.slices * plan.length >= kMinElementsToTryLabels || !has_table);
+  const bool repays_counters =
+      plan.interleaved()
+          ? plan.length * lesser<int64_t>(plan.batch[0].size, 8) >= (kIsByte ? 40'000 : 24'000)
+          : plan.length * sizeof(Key) >= (kIsByte ? 24 << 10 : 48 << 10);
   const auto or_else = [&](const uint32_t* flag) {
     if (flag != nullptr) route_any_data(context, task, flag);
   };
@@ -61,17 +75,14 @@ void route_mode(Context& context, const ModeTask<Key>& task) {
   };
   const char* taken = route({
       Strategy{.name = "cuda/mode/votes", .fits = kIsByte, .pays = true, .run = by_votes},
-      Strategy{.name = "cuda/mode/thread",
-               .fits = plan.length <= kMaxThreadSliceLength,
-               .pays = plan.length <= 16 || sizeof(Key) > 2 || !tries_labels,
-               .run = [&] { mode_by_thread(context, task); }},
       Strategy{.name = "cuda/mode/labels",
-               .fits = seats.team_bytes != 0 && plan.length <= kMaxLengthForLabelPlanes && (has_table || !kIsByte),
-               .pays = tries_labels && is_seated_well && !is_table_enough,
+               .fits = seats.team_bytes != 0 && plan.length <= kMaxLengthForLabelPlanes &&
+                       (has_table || !kIsByte),
+               .pays = tries_labels && (plan.length <= 4096 || !repays_counters),
                .run = [&] { or_else(mode_by_labels(context, task, seats)); }},
       Strategy{.name = "cuda/mode/histogram",
                .fits = plan.length >= kMinLengthForManyBlocks,
-               .pays = tries_labels && !(is_table_enough && is_seated_well),
+               .pays = tries_labels,
                .run = [&] { or_else(mode_by_histogram(context, task)); }},
   });
   if (taken == nullptr) route_any_data(context, task, nullptr);

@@ -9,10 +9,6 @@ namespace thops::cuda {
 bool fits_mode_by_votes(const KeyedSlices<int8_t>& input);
 void mode_by_votes(Context& context, const ModeTask<int8_t>& task);
 
-// One thread sorts one slice in registers.
-template <class Key>
-void mode_by_thread(Context& context, const ModeTask<Key>& task);
-
 // The next two are for small labels, and give up on other data. They return a flag on the device
 // that is then raised, or null if they cannot fail.
 
@@ -26,6 +22,10 @@ template <class Key>
 const uint32_t* mode_by_histogram(Context& context, const ModeTask<Key>& task);
 
 // The rest take any data. They run if `flag` is null or raised.
+
+// One thread sorts one slice in registers.
+template <class Key>
+void mode_by_thread(Context& context, const ModeTask<Key>& task, const uint32_t* flag);
 
 // A team of threads counts one slice in a hash table in shared memory.
 template <class Key>

@@ -100,7 +100,7 @@ struct BitPlanes {
         constexpr Key kFloat16Infinity = KeyCodec<Key>(DType::Float16).infinity;
         largest = codec.infinity == kFloat16Infinity ? find_nans<10>() : find_nans<7>();
       } else if constexpr (sizeof(Key) > 2) {
-        largest = find_nans<sizeof(Key) == 4 ? 23 : 52>();
+        largest = find_nans < sizeof(Key) == 4 ? 23 : 52 > ();
       }
       if (codec.negating_sign != 0) negative = plane[kTop] & any_of(0, kTop) & ~largest;
       plane[kTop] = ~negative ^ reversed;

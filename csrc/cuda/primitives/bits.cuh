@@ -25,6 +25,26 @@ __device__ __forceinline__ Element element_of(uint4 pack, int lane) {
   return elements[lane];
 }
 
+// The part of a pack that lies before `end`, and then zeros.
+__device__ __noinline__ inline uint4 load_cut_pack(const void* pack, const void* end) {
+  const auto* bytes = static_cast<const uint8_t*>(pack);
+  uint64_t halves[2] = {};
+#pragma unroll 1
+  for (int i = 0; bytes + i < end; ++i) {
+    const uint64_t shifted = uint64_t{bytes[i]} << i % 8 * 8;
+    halves[0] |= i < 8 ? shifted : 0;
+    halves[1] |= i < 8 ? 0 : shifted;
+  }
+  uint4 whole;
+  memcpy(&whole, halves, sizeof whole);
+  return whole;
+}
+
+__device__ __forceinline__ uint4 load_pack_before(const void* pack, const void* end) {
+  const auto* whole = static_cast<const uint4*>(pack);
+  return whole + 1 <= end ? __ldg(whole) : load_cut_pack(pack, end);
+}
+
 // Through the read-only cache, which lets the compiler move the load past stores.
 template <int Bytes>
 __device__ __forceinline__ Bits<Bytes> load_bits(const std::byte* address) {
@@ -45,17 +65,22 @@ __device__ __forceinline__ uint32_t choose_bits(uint32_t mask, uint32_t chosen, 
 }
 
 // Adds `amount` if a < b, in two instructions. The compiler would select it first, and take three.
-__device__ __forceinline__ void add_if_below(uint32_t& sum, uint32_t amount, uint32_t a, uint32_t b) {
+__device__ __forceinline__ void add_if_below(uint32_t& sum, uint32_t amount, uint32_t a,
+                                             uint32_t b) {
   asm("{ .reg .pred p; setp.lt.u32 p, %2, %3; @p add.u32 %0, %0, %1; }"
-      : "+r"(sum) : "r"(amount), "r"(a), "r"(b));
+      : "+r"(sum)
+      : "r"(amount), "r"(a), "r"(b));
 }
 
-__device__ __forceinline__ void add_if_below(uint32_t& sum, uint32_t amount, uint64_t a, uint64_t b) {
+__device__ __forceinline__ void add_if_below(uint32_t& sum, uint32_t amount, uint64_t a,
+                                             uint64_t b) {
   asm("{ .reg .pred p; setp.lt.u64 p, %2, %3; @p add.u32 %0, %0, %1; }"
-      : "+r"(sum) : "r"(amount), "l"(a), "l"(b));
+      : "+r"(sum)
+      : "r"(amount), "l"(a), "l"(b));
 }
 
-// a * b + c in one instruction. For constant b, the compiler would add a to c again and again, in two.
+// a * b + c in one instruction. For constant b, the compiler would add a to c again and again, in
+// two.
 __device__ __forceinline__ uint64_t multiply_add_wide(uint32_t a, uint32_t b, uint64_t c) {
   uint64_t result;
   asm("mad.wide.u32 %0, %1, %2, %3;" : "=l"(result) : "r"(a), "r"(b), "l"(c));

@@ -22,7 +22,8 @@ class GroupTally {
 
   // Waits for all blocks, and returns the totals, which must be read past L1. The group then also
   // sees what else its blocks wrote before.
-  __device__ const uint32_t* add(const uint32_t* counts, uint32_t round, bool is_first_block) const {
+  __device__ const uint32_t* add(const uint32_t* counts, uint32_t round,
+                                 bool is_first_block) const {
     uint32_t* totals = set(round);
 #pragma unroll 1
     for (int i = threadIdx.x; i < counters_; i += blockDim.x) {

@@ -9,7 +9,8 @@ namespace thops::cuda {
 inline constexpr int kLabels = 256;
 
 // Labels are whole numbers from 0 to 254, in any dtype, which can be counted without a hash. All
-// other elements are strays, and share the last label. Every byte is a label: the ordinal of its key.
+// other elements are strays, and share the last label. Every byte is a label: the ordinal of its
+// key.
 template <class Key>
 class Labeler {
  public:
@@ -18,10 +19,11 @@ class Labeler {
 
   explicit Labeler(const KeyCodec<Key>& codec)
       : is_float_(codec.float_sign != 0),
-        is_float16_(codec.infinity == KeyCodec<Key>(sizeof(Key) == 2 ? DType::Float16 : DType::Int8).infinity) {}
+        is_float16_(codec.infinity ==
+                    KeyCodec<Key>(sizeof(Key) == 2 ? DType::Float16 : DType::Int8).infinity) {}
 
-  // Calls body(label_of), where label_of(bits) suits the dtype, so that a loop tests that only once.
-  // It leaves a byte as it is.
+  // Calls body(label_of), where label_of(bits) suits the dtype, so that a loop tests that only
+  // once. It leaves a byte as it is.
   template <class Body>
   __device__ __forceinline__ void with_function(Body body) const {
     using Unsigned = std::make_unsigned_t<Key>;
@@ -29,7 +31,8 @@ class Labeler {
       return body([](Key bits) { return static_cast<uint32_t>(lesser<Unsigned>(bits, kStray)); });
     }
     if constexpr (sizeof(Key) == 2) {
-      if (is_float16_) return body([](Key bits) { return label_of(to_float(bits_as<Float16>(bits))); });
+      if (is_float16_)
+        return body([](Key bits) { return label_of(to_float(bits_as<Float16>(bits))); });
       body([](Key bits) { return label_of(to_float(bits_as<BFloat16>(bits))); });
     } else if constexpr (sizeof(Key) > 2) {
       using Float = std::conditional_t<sizeof(Key) == 4, float, double>;

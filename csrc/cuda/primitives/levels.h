@@ -6,8 +6,9 @@
 namespace thops::cuda {
 
 // Puts elements in the order of their keys, in half the instructions, of which most are
-// multiply-adds that leave the integer pipe free. An element's level is its distance from the lowest
-// value, or if it `falls` from the highest. Elements and levels are at the top of a register.
+// multiply-adds that leave the integer pipe free. An element's level is its distance from the
+// lowest value, or if it `falls` from the highest. Elements and levels are at the top of a
+// register.
 template <class Key>
 class Levels {
  public:

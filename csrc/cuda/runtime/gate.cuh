@@ -1,10 +1,9 @@
 #pragma once
 
 #include "cuda/runtime/launch.cuh"
-#include "cuda/selection/tunable.h"
 
-// A fallback is queued before the host can know whether it is needed. Its kernels therefore have no
-// more blocks than run at once, and cost only their launch unless a flag on the device is raised.
+// A fallback is queued before the host can know whether it is needed. Its kernels therefore have
+// few blocks, and cost little more than their launch unless a flag on the device is raised.
 namespace thops::cuda {
 
 // The same for every thread of the block, although another block may raise it meanwhile.
@@ -32,9 +31,12 @@ struct Gate {
 template <bool OpensIfRaised = true, class... Parameters>
 void launch_if(const Context& context, const uint32_t* flag, void (*kernel)(Gate, Parameters...),
                Grid grid, std::type_identity_t<Parameters>... arguments) {
+  // With one wave, every multiprocessor would wait for the slowest.
+  constexpr int kWaves = 4;
   if (grid.blocks > INT32_MAX) refuse_grid();
   const Gate gate{flag, OpensIfRaised, static_cast<uint32_t>(grid.blocks)};
-  if (flag != nullptr) grid.blocks = lesser<int64_t>(grid.blocks, tunable("GATE", 2) * blocks_that_fit(context, kernel, grid));
+  if (flag != nullptr)
+    grid.blocks = lesser<int64_t>(grid.blocks, kWaves * blocks_that_fit(context, kernel, grid));
   launch(context, kernel, grid, gate, arguments...);
 }
 

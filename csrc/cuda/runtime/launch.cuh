@@ -33,10 +33,11 @@ void launch(const Context& context, void (*kernel)(Parameters...), Grid grid,
   allow_shared_memory(context, function, grid.shared_bytes);
   void* pointers[] = {&arguments...};
   const dim3 blocks(static_cast<unsigned>(grid.blocks));
-  check(grid.is_cooperative ? cudaLaunchCooperativeKernel(function, blocks, dim3(grid.threads),
-                                                          pointers, grid.shared_bytes, context.stream)
-                            : cudaLaunchKernel(function, blocks, dim3(grid.threads), pointers,
-                                               grid.shared_bytes, context.stream));
+  check(grid.is_cooperative
+            ? cudaLaunchCooperativeKernel(function, blocks, dim3(grid.threads), pointers,
+                                          grid.shared_bytes, context.stream)
+            : cudaLaunchKernel(function, blocks, dim3(grid.threads), pointers, grid.shared_bytes,
+                               context.stream));
 }
 
 // `grid.blocks`, or fewer if the device cannot run that many at once.

@@ -11,12 +11,13 @@ struct Neighbours {
   Found<Key> next;  // at the following rank, if there is one
 };
 
-// Finds the key at `rank` among key_at(0) to key_at(count - 1), with the lowest position_at() that it
-// has. Each step halves the span of the keys, and shrinks it to the keys on the side of the rank. The
-// team is a warp or a whole block.
+// Finds the key at `rank` among key_at(0) to key_at(count - 1), with the lowest position_at() that
+// it has. Each step halves the span of the keys, and shrinks it to the keys on the side of the
+// rank. The team is a warp or a whole block.
 template <class Key, class KeyAt, class PositionAt>
-__device__ __forceinline__ Neighbours<Key> find_by_bisection(const Team& team, uint32_t count, uint32_t rank,
-                                                        KeyAt key_at, PositionAt position_at) {
+__device__ __forceinline__ Neighbours<Key> find_by_bisection(const Team& team, uint32_t count,
+                                                             uint32_t rank, KeyAt key_at,
+                                                             PositionAt position_at) {
   using Wide = WideKey<Key>;
   using Offset = std::make_unsigned_t<Wide>;
   const auto for_each_key = [&](auto visit) {

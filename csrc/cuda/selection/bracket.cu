@@ -16,10 +16,11 @@ __device__ __forceinline__ uint4 sample_pack(const KeyedSlices<Key>& input, Slic
     // Neighbours along the slice would cost as much as these, and tell less.
     const uint32_t gap = stratum_length / kCount;
     const int64_t first = stratum * stratum_length + scale_hash(hash, gap);
-    return gather_pack(input.data + at.input + first * input.plan.stride, gap * input.plan.stride, 0,
-                       kCount);
+    return gather_pack(input.data + at.input + first * input.plan.stride, gap * input.plan.stride,
+                       0, kCount);
   }
-  const uint32_t position = stratum * stratum_length + scale_hash(hash, stratum_length - 2 * kCount);
+  const uint32_t position =
+      stratum * stratum_length + scale_hash(hash, stratum_length - 2 * kCount);
   const Segment<Key> segment = input.segment_at(at, position);
   const Key* first = segment.first + (position - segment.begin);
   if (const auto left = static_cast<uint32_t>(segment.end - position); left < 2 * kCount)
@@ -53,7 +54,8 @@ __global__ void __launch_bounds__(max_seated_threads(sizeof(Key)))
   const auto samples = static_cast<float>(sampling.length);
   const uint32_t nans = task.counts_nans() && task.ignore_nan ? selector.count_nans() : 0;
   const uint32_t likely_nans = nans * uint64_t{task.input.length()} / sampling.length;
-  const float share = (task.target(searches.first_target + number, likely_nans).rank + 0.5F) / length;
+  const float share =
+      (task.target(searches.first_target + number, likely_nans).rank + 0.5F) / length;
   const float margin = sampling.margin(lesser(share, 1.0F));
   const int last = static_cast<int>(sampling.length) - 1;
 
@@ -91,8 +93,8 @@ void find_brackets(Context& context, const SelectTask<Key>& task, const Searches
   grid.blocks *= searches.targets;
   const bool splits_ends = 2 * grid.blocks * grid.threads <= resident_threads(context) / 2;
   grid.blocks <<= splits_ends;
-  launch(context, bracket_from_sample<Key>, grid, task, shape, searches, sampling, splits_ends, zeroed,
-         count);
+  launch(context, bracket_from_sample<Key>, grid, task, shape, searches, sampling, splits_ends,
+         zeroed, count);
 }
 
 #define THOPS_INSTANTIATE(Key)                                                                  \

@@ -30,13 +30,15 @@ __global__ void __launch_bounds__(kThreads)
     if (finding.gathered == 0) return Neighbours<Key>{only, only};
     const FarPlacedKey<Key>* survivors = searches.survivors_of(id, which);
     return find_by_bisection<Key>(
-        warp, finding.gathered, rank - finding.before, [&](int64_t i) { return survivors[i].key(); },
+        warp, finding.gathered, rank - finding.before,
+        [&](int64_t i) { return survivors[i].key(); },
         [&](int64_t i) { return survivors[i].position(); });
   };
   const Target target = task.target(searches.first_target + number, search.nans);
   const auto [found, next] = find_both<Key>(target, found_at);
   if (warp.rank == 0)
-    task.write(plan.locate(id - number * plan.slices), searches.first_target + number, target, found, next);
+    task.write(plan.locate(id - number * plan.slices), searches.first_target + number, target,
+               found, next);
 }
 
 // Writes the results, or leaves them sorted in place of the survivors.
@@ -67,7 +69,8 @@ template <class Key>
 __global__ void __launch_bounds__(kThreads)
     write_sorted(const __grid_constant__ TopKTask<Key> task, const FarPlacedKey<Key>* sorted,
                  uint32_t room, int log_slices, uint32_t slice_tiles) {
-  const int64_t slice = (int64_t{blockIdx.x % slice_tiles} << log_slices) + threadIdx.x % (1 << log_slices);
+  const int64_t slice =
+      (int64_t{blockIdx.x % slice_tiles} << log_slices) + threadIdx.x % (1 << log_slices);
   if (slice >= task.input.plan.slices) return;
   const SliceOffsets at = task.input.plan.locate(slice);
   const int threads_per_slice = kThreads >> log_slices;
@@ -85,13 +88,15 @@ __global__ void __launch_bounds__(kThreads)
 }
 
 template <class Key>
-void write_from_rows(Context& context, const TopKTask<Key>& task, const FarPlacedKey<Key>* sorted, int64_t room) {
+void write_from_rows(Context& context, const TopKTask<Key>& task, const FarPlacedKey<Key>* sorted,
+                     int64_t room) {
   const SlicePlan& plan = task.input.plan;
-  const int log_slices = plan.output_step == 1 ? 0 : lesser(ceil_log2(plan.slices), ceil_log2(kWarpSize));
+  const int log_slices =
+      plan.output_step == 1 ? 0 : lesser(ceil_log2(plan.slices), ceil_log2(kWarpSize));
   const int64_t slice_tiles = ceil_div(plan.slices, 1 << log_slices);
   launch(context, write_sorted<Key>,
-         {slice_tiles * ceil_div(task.k, (kThreads >> log_slices) * kResultsPerThread), kThreads}, task, sorted,
-         static_cast<uint32_t>(room), log_slices, static_cast<uint32_t>(slice_tiles));
+         {slice_tiles * ceil_div(task.k, (kThreads >> log_slices) * kResultsPerThread), kThreads},
+         task, sorted, static_cast<uint32_t>(room), log_slices, static_cast<uint32_t>(slice_tiles));
 }
 
 template <class Key>
@@ -130,11 +135,14 @@ void select_by_bracket(Context& context, const TopKTask<Key>& task) {
   if (room <= kMostInOneBlock && shared_bytes <= dynamic_shared_limit(context)) {
     narrow_down(context, last_result, searches);
     // A few slices have a thread for each survivor, as only their latency counts.
-    const int64_t busy = plan.slices <= 4 * context.device.multiprocessors ? lesser<int64_t>(room, 512) : 0;
-    const auto threads = static_cast<int>(round_up(greater(ceil_div(room, kMergeShare), busy), kWarpSize));
+    const int64_t busy =
+        plan.slices <= 4 * context.device.multiprocessors ? lesser<int64_t>(room, 512) : 0;
+    const auto threads =
+        static_cast<int>(round_up(greater(ceil_div(room, kMergeShare), busy), kWarpSize));
     // Results that lie apart would each take a sector.
     const bool writes_results = plan.output_step == 1 || plan.slices * task.k < 1 << 17;
-    launch(context, sort_survivors<Key>, {plan.slices, threads, shared_bytes}, task, searches, writes_results);
+    launch(context, sort_survivors<Key>, {plan.slices, threads, shared_bytes}, task, searches,
+           writes_results);
     if (!writes_results) write_from_rows(context, task, searches.survivors, room);
     return;
   }

@@ -6,8 +6,8 @@
 #include "cuda/selection/strategies.h"
 
 // A sorted sample cuts each row into buckets, of about the same size whatever the data. One read
-// counts them, and another lists those that hold a wanted rank. A key that repeats in the sample has a
-// bucket to itself, which needs no list.
+// counts them, and another lists those that hold a wanted rank. A key that repeats in the sample
+// has a bucket to itself, which needs no list.
 namespace thops::cuda {
 namespace {
 
@@ -33,10 +33,14 @@ struct Buckets {
 
   __device__ Buckets of(int64_t slice) const {
     const int64_t first = slice << log_count;
-    return {log_count,     list_room,
-            sample + first, before + first,
-            cursors + first, needs + first,
-            listed_keys + slice * list_room, listed_positions ? listed_positions + slice * list_room : nullptr};
+    return {log_count,
+            list_room,
+            sample + first,
+            before + first,
+            cursors + first,
+            needs + first,
+            listed_keys + slice * list_room,
+            listed_positions ? listed_positions + slice * list_room : nullptr};
   }
 
   // The last bucket has the largest key alone, and so counts the NaNs.
@@ -57,7 +61,8 @@ struct Buckets {
 
   __device__ uint32_t holding(uint32_t rank) const {
     uint32_t bucket = 0;
-    for (uint32_t step = count() / 2; step > 0; step /= 2) bucket += before[bucket + step] <= rank ? step : 0;
+    for (uint32_t step = count() / 2; step > 0; step /= 2)
+      bucket += before[bucket + step] <= rank ? step : 0;
     return bucket;
   }
 
@@ -68,8 +73,7 @@ struct Buckets {
 
 template <class Key>
 __device__ Key key_at(const KeyedSlices<Key>& rows, SliceOffsets at, int64_t position) {
-  const Segment<Key> segment = rows.segment_at(at, position);
-  return rows.codec.encode(__ldg(segment.first + (position - segment.begin)));
+  return rows.codec.encode(__ldg(rows.address_of(at, position)));
 }
 
 template <class Key>
@@ -86,14 +90,16 @@ __global__ void __launch_bounds__(kThreads)
 constexpr int kSearchesAtOnce = 8;
 
 template <class Wide>
-__device__ __forceinline__ void search_tree(const Wide* tree, int levels, const Wide (&keys)[kSearchesAtOnce],
+__device__ __forceinline__ void search_tree(const Wide* tree, int levels,
+                                            const Wide (&keys)[kSearchesAtOnce],
                                             uint32_t (&buckets)[kSearchesAtOnce]) {
 #pragma unroll
   for (uint32_t& node : buckets) node = 1;
 #pragma unroll 2
   for (int level = 0; level < levels; ++level) {
 #pragma unroll
-    for (int i = 0; i < kSearchesAtOnce; ++i) buckets[i] = 2 * buckets[i] + (keys[i] >= tree[buckets[i]]);
+    for (int i = 0; i < kSearchesAtOnce; ++i)
+      buckets[i] = 2 * buckets[i] + (keys[i] >= tree[buckets[i]]);
   }
 #pragma unroll
   for (uint32_t& node : buckets) node -= 1U << levels;
@@ -103,7 +109,8 @@ __device__ __forceinline__ void search_tree(const Wide* tree, int levels, const 
 template <class Key, bool Lists>
 __global__ void __launch_bounds__(kMaxBlockThreads)
     read_into_buckets(const __grid_constant__ KeyedSlices<Key> rows,
-                      const __grid_constant__ PanelShape shape, Buckets<Key> all, uint32_t blocks_per_row) {
+                      const __grid_constant__ PanelShape shape, Buckets<Key> all,
+                      uint32_t blocks_per_row) {
   using Wide = WideKey<Key>;
   const uint32_t slice = blockIdx.x / blocks_per_row;
   const Buckets<Key> buckets = all.of(slice);
@@ -114,7 +121,8 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
   Need* needs = arena.take<Need>(buckets.count());
 #pragma unroll 4
   for (uint32_t bucket = threadIdx.x; bucket < buckets.count(); bucket += blockDim.x) {
-    tree[bucket == 0 ? 0 : (buckets.count() + bucket) >> __ffs(bucket)] = buckets.lowest_key(bucket);
+    tree[bucket == 0 ? 0 : (buckets.count() + bucket) >> __ffs(bucket)] =
+        buckets.lowest_key(bucket);
     words[bucket] = Lists ? UINT32_MAX : 0;
     if (Lists) needs[bucket] = buckets.needs[bucket];
   }
@@ -122,7 +130,8 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
 
   const PanelReader<Key> reader(rows, shape, Panel(rows.plan, shape, slice));
   const uint32_t readers = blockDim.x / kPanelThreads;
-  for (uint32_t tile = (blockIdx.x - slice * blocks_per_row) * readers + threadIdx.x / kPanelThreads;
+  for (uint32_t tile =
+           (blockIdx.x - slice * blocks_per_row) * readers + threadIdx.x / kPanelThreads;
        tile < shape.tiles; tile += blocks_per_row * readers) {
     const Batch<Key> batch = reader.load(tile);
 #pragma unroll
@@ -194,7 +203,9 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
   __syncthreads();
   scan_buckets(
       buckets.count(), [&](uint32_t bucket) { return buckets.before[bucket]; },
-      [&](uint32_t bucket, uint32_t before, uint32_t) { stored.before[bucket] = buckets.before[bucket] = before; });
+      [&](uint32_t bucket, uint32_t before, uint32_t) {
+        stored.before[bucket] = buckets.before[bucket] = before;
+      });
   for (int64_t i = threadIdx.x; i < 2 * task.targets(); i += blockDim.x) {
     const Target target = buckets.target(task, i / 2);
     const uint32_t bucket = buckets.holding(i % 2 == 0 ? target.rank : target.next_rank());
@@ -241,8 +252,11 @@ __global__ void __launch_bounds__(kThreads)
     if (buckets.needs[bucket] != Need::List) return Neighbours<Key>{only, only};
     const uint32_t first = buckets.cursors[bucket] - size;
     return find_by_bisection<Key>(
-        block, size, rank - buckets.before[bucket], [&](int64_t i) { return buckets.listed_keys[first + i]; },
-        [&](int64_t i) { return buckets.listed_positions ? buckets.listed_positions[first + i] : 0; });
+        block, size, rank - buckets.before[bucket],
+        [&](int64_t i) { return buckets.listed_keys[first + i]; },
+        [&](int64_t i) {
+          return buckets.listed_positions ? buckets.listed_positions[first + i] : 0;
+        });
   };
   const Target target = buckets.target(task, number);
   const auto [found, next] = find_both<Key>(target, found_at);
@@ -255,13 +269,15 @@ template <class Key>
 void select_by_buckets(Context& context, const SelectTask<Key>& task) {
   const SlicePlan& plan = task.input.plan;
   constexpr int64_t kBytesPerBucket = sizeof(WideKey<Key>) + sizeof(uint32_t) + sizeof(Need);
-  const int64_t most = lesser<int64_t>(ceil_pow2(dynamic_shared_limit(context) / kBytesPerBucket + 1) / 2, 1 << 14);
+  const int64_t most =
+      lesser<int64_t>(ceil_pow2(dynamic_shared_limit(context) / kBytesPerBucket + 1) / 2, 1 << 14);
   const int64_t wanted = greater(plan.length / 1024, 4 * task.targets());
   const int64_t count = lesser(ceil_pow2(greater<int64_t>(wanted, kThreads)), most);
   // The bucket that holds a given rank is twice as large as the average one.
   const auto targets = static_cast<double>(task.targets());
   const double buckets_of_room = 2 * targets + 8 * std::sqrt(targets) + 24;
-  const int64_t room = lesser(static_cast<int64_t>(buckets_of_room * (plan.length / count + 2)), plan.length);
+  const int64_t room =
+      lesser(static_cast<int64_t>(buckets_of_room * (plan.length / count + 2)), plan.length);
 
   const int64_t total = plan.slices * count;
   auto* sample = context.scratch<FarPlacedKey<Key>>(2 * total);
@@ -273,18 +289,22 @@ void select_by_buckets(Context& context, const SelectTask<Key>& task) {
                    context.scratch<Need>(total),
                    context.scratch<Key>(plan.slices * room),
                    task.indices ? context.scratch<uint32_t>(plan.slices * room) : nullptr};
-  launch(context, take_sample<Key>, {total / kThreads, kThreads}, task.input, all, process_salt(), sample);
+  launch(context, take_sample<Key>, {total / kThreads, kThreads}, task.input, all, process_salt(),
+         sample);
   all.sample = sort_on_device(context, sample, sample + total, plan.slices, count);
 
   const PanelShape shape(task.input);
   // Large tables leave room for few blocks, which then need more threads.
   Grid grid{INT32_MAX, count >= 4096 ? kMaxBlockThreads : kPanelThreads, count * kBytesPerBucket};
   const int64_t resident = blocks_that_fit(context, read_into_buckets<Key, true>, grid);
-  const auto blocks_per_row =
-      static_cast<uint32_t>(greater<int64_t>(lesser(resident / plan.slices, plan.length / (4 * count)), 1));
+  const auto blocks_per_row = static_cast<uint32_t>(
+      greater<int64_t>(lesser(resident / plan.slices, plan.length / (4 * count)), 1));
   grid.blocks = plan.slices * blocks_per_row;
   launch(context, read_into_buckets<Key, false>, grid, task.input, shape, all, blocks_per_row);
-  launch(context, choose_buckets<Key>, {plan.slices, static_cast<int>(lesser<int64_t>(count, kMaxBlockThreads)), count * int64_t{sizeof(uint32_t) + sizeof(Need)}}, task, all);
+  launch(context, choose_buckets<Key>,
+         {plan.slices, static_cast<int>(lesser<int64_t>(count, kMaxBlockThreads)),
+          count * int64_t{sizeof(uint32_t) + sizeof(Need)}},
+         task, all);
   launch(context, read_into_buckets<Key, true>, grid, task.input, shape, all, blocks_per_row);
   const int threads = plan.length / count >= 512 ? kThreads : kWarpSize;
   launch(context, select_in_buckets<Key>, {plan.slices * task.targets(), threads}, task, all);

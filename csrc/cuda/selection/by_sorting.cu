@@ -45,8 +45,7 @@ __global__ void __launch_bounds__(kThreads)
   const uint32_t row = blockIdx.x / blocks_per_slice;
   const int64_t position = int64_t{blockIdx.x % blocks_per_slice} * kThreads + threadIdx.x;
   if (position >= input.plan.length) return;
-  const Segment<Key> segment = input.segment_at(input.plan.locate(first_slice + row), position);
-  const Key bits = __ldg(segment.first + (position - segment.begin) * input.plan.stride);
+  const Key bits = __ldg(input.address_of(input.plan.locate(first_slice + row), position));
   items[row * input.plan.length + position] = {input.codec.encode(bits),
                                                static_cast<uint32_t>(position)};
 }
@@ -82,7 +81,8 @@ void select_by_sorting(Context& context, const SelectTask<Key>& task) {
     const int64_t rows = lesser(batch, plan.slices - first);
     launch(context, place_keys<Key>, {rows * blocks_per_slice, kThreads}, task.input, first,
            blocks_per_slice, items);
-    const auto* sorted = sort_on_device(context, items, items + batch * plan.length, rows, plan.length);
+    const auto* sorted =
+        sort_on_device(context, items, items + batch * plan.length, rows, plan.length);
     launch(context, write_from_sorted<Key>, {ceil_div(rows * task.targets(), kThreads), kThreads},
            task, first, rows, sorted);
   }

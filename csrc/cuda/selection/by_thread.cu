@@ -7,7 +7,7 @@ namespace {
 template <class Key, int Capacity>
 __global__ void __launch_bounds__(kThreadSliceBlock)
     select_in_short_slices(const __grid_constant__ SelectTask<Key> task) {
-  const ThreadSlice<Key, Capacity> slice(task.input);
+  const ThreadSlice<Key, Capacity> slice(task.input, blockIdx.x);
   if (!slice.is_real) return;
   WideKey<Key> sorted[Capacity];
   slice.sort_into(sorted);
@@ -35,7 +35,7 @@ __global__ void __launch_bounds__(kThreadSliceBlock)
 template <class Key, int Capacity>
 __global__ void __launch_bounds__(kThreadSliceBlock)
     topk_of_short_slices(const __grid_constant__ TopKTask<Key> task) {
-  const ThreadSlice<Key, Capacity> slice(task.input);
+  const ThreadSlice<Key, Capacity> slice(task.input, blockIdx.x);
   if (!slice.is_real) return;
   uint32_t taken = 0;
   for (uint32_t rank = 0; rank < task.k; ++rank) {

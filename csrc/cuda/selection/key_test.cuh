@@ -35,8 +35,12 @@ class KeyTest {
   // The lowest level of a NaN.
   __device__ Level nan_level() const { return level_of(highest_key_); }
 
-  __device__ Bound before(Wide key) const { return is_reversed_ ? invert(up_to(~key)) : below(key); }
-  __device__ Bound through(Wide key) const { return is_reversed_ ? invert(below(~key)) : up_to(key); }
+  __device__ Bound before(Wide key) const {
+    return is_reversed_ ? invert(up_to(~key)) : below(key);
+  }
+  __device__ Bound through(Wide key) const {
+    return is_reversed_ ? invert(below(~key)) : up_to(key);
+  }
 
  private:
   __device__ static Bound invert(Bound bound) { return {bound.level, ~bound.inverted}; }

@@ -99,20 +99,17 @@ class PanelSearch {
     return all;
   }
 
-  __device__ static uint32_t* bins() {
-    return SharedArena().take<uint32_t>(0);
-  }
+  __device__ static uint32_t* bins() { return SharedArena().take<uint32_t>(0); }
 
   __device__ bool is_first_block() const { return job_.block == 0; }
 
-  __device__ int64_t search_number(int column) const {
-    return job_.first_search + column;
-  }
+  __device__ int64_t search_number(int column) const { return job_.first_search + column; }
 
   __device__ Search<Key>& search(int column) const { return searches_.all[search_number(column)]; }
 
   __device__ Target target(uint32_t nans) const {
-    return KeepsSmaller ? Target{task_.rank} : task_.target(searches_.first_target + job_.target, nans);
+    return KeepsSmaller ? Target{task_.rank}
+                        : task_.target(searches_.first_target + job_.target, nans);
   }
 
   __device__ void restart(int number, bool is_needed) const {
@@ -138,7 +135,8 @@ class PanelSearch {
       Column<Key>& column = columns()[number];
       const Interval<Key>& interval = column.interval;
       if (is_counting) {
-        const uint32_t bin = KeepsSmaller ? interval.bin_of(key, position, bin_count) : interval.bin_of(key, nullptr, bin_count);
+        const uint32_t bin = KeepsSmaller ? interval.bin_of(key, position, bin_count)
+                                          : interval.bin_of(key, nullptr, bin_count);
         if (bin < bin_count) atomicAdd(bins() + number * bin_count + bin, 1);
       } else if (key <= interval.high && (KeepsSmaller || key >= interval.low)) {
         if (interval.stage == Stage::FindFirst) {
@@ -153,7 +151,8 @@ class PanelSearch {
     // A column that is closed still asks, so that its elements are at hand when the others are.
     sieve.for_each({KeepsSmaller ? kMinKey<Key> : wanted.low, wanted.high, wanted.last_position},
                    wanted.stage != Stage::Done, errand, &own.first_position, visit);
-    if (!KeepsSmaller && sieve.below != 0) atomicAdd(bins() + sieve.column() * bin_count, sieve.below);
+    if (!KeepsSmaller && sieve.below != 0)
+      atomicAdd(bins() + sieve.column() * bin_count, sieve.below);
     if (counts_nans && sieve.nans != 0) atomicAdd(&own.nans, sieve.nans);
   }
 
@@ -169,13 +168,15 @@ class PanelSearch {
     uint32_t own[kBinsPerThread];
     uint32_t totals[kBinsPerThread];
 #pragma unroll
-    for (int i = 0; i < kBinsPerThread; ++i) totals[i] = own[i] = bins()[kBinsPerThread * thread + i];
+    for (int i = 0; i < kBinsPerThread; ++i)
+      totals[i] = own[i] = bins()[kBinsPerThread * thread + i];
     uint32_t nans = column.nans;
     if (sharing_.blocks_per_group > 1) {
       const int counters = shape_.columns.value() * sharing_.bins();
       const GroupTally tally(sharing_.tallies + job_.group * GroupTally::words_for(counters),
                              counters, sharing_.blocks_per_group);
-      const auto* merged = reinterpret_cast<const uint4*>(tally.add(bins(), job_.rounds, is_first_block()));
+      const auto* merged =
+          reinterpret_cast<const uint4*>(tally.add(bins(), job_.rounds, is_first_block()));
       if (is_open) {
         const uint4 packs[] = {__ldcg(merged + 2 * thread), __ldcg(merged + 2 * thread + 1)};
         memcpy(totals, packs, sizeof totals);
@@ -218,7 +219,8 @@ class PanelSearch {
     } else if (fits(last)) {
       interval.stage = Stage::Gather;
       if (own_survivors != 0)
-        column.next_survivor = atomicAdd(&search(team.number).findings[job_.finding].gathered, own_survivors);
+        column.next_survivor =
+            atomicAdd(&search(team.number).findings[job_.finding].gathered, own_survivors);
     } else {
       if (is_one_key) interval.turn_to_positions(rank, length);
       interval.fit(sharing_.bins());
@@ -259,7 +261,8 @@ class PanelSearch {
     const Column<Key>& column = columns()[number];
     if (column.first_position != UINT32_MAX)
       atomicMin(&search(number).findings[job_.finding].first_position, column.first_position);
-    const bool needs_more = job_.finding == 0 && target(column.nans).next_rank() >= column.interval.through;
+    const bool needs_more =
+        job_.finding == 0 && target(column.nans).next_rank() >= column.interval.through;
     restart(number, needs_more);
     return needs_more;
   }
@@ -273,9 +276,11 @@ class PanelSearch {
 
 template <class Key, bool KeepsSmaller>
 __global__ void __launch_bounds__(kPanelThreads, kBlocksPerMultiprocessor<KeepsSmaller>)
-    narrow_panels(const __grid_constant__ SelectTask<Key> task, const __grid_constant__ KeyTest<Key> test,
+    narrow_panels(const __grid_constant__ SelectTask<Key> task,
+                  const __grid_constant__ KeyTest<Key> test,
                   const __grid_constant__ Searches<Key> searches,
-                  const __grid_constant__ PanelShape shape, const __grid_constant__ Sharing sharing) {
+                  const __grid_constant__ PanelShape shape,
+                  const __grid_constant__ Sharing sharing) {
   __shared__ Job job;
   const uint32_t group = blockIdx.x / sharing.blocks_per_group;
   if (threadIdx.x == 0) {
@@ -311,29 +316,35 @@ void narrow_down(Context& context, const SelectTask<Key>& task, const Searches<K
   const PanelShape shape(task.input);
   const int64_t jobs = shape.panels * searches.targets;
   check_countable(jobs <= INT32_MAX);
-  const int list_bytes = lesser(searches.keeps_smaller ? kListBytes<true> : kListBytes<false>, (dynamic_shared_limit(context) - kBinBytes) / kWarps / 16 * 16);
+  const int list_bytes = lesser(searches.keeps_smaller ? kListBytes<true> : kListBytes<false>,
+                                (dynamic_shared_limit(context) - kBinBytes) / kWarps / 16 * 16);
   Grid grid{INT32_MAX, kPanelThreads, kWarps * list_bytes + kBinBytes};
   const int64_t resident = blocks_that_fit(context, kernel, grid);
   const int capacity = KeptList<Key>::capacity_of(list_bytes);
   const SearchPlan planned = plan_search(
-      context, {.plan = task.input.plan,
-                .width = sizeof(Key),
-                .share = task.rule == RankRule::Kth ? (task.rank + 0.5F) / task.input.length() : 0.5F,
-                .keeps_smaller = searches.keeps_smaller,
-                .jobs = jobs,
-                .tiles = shape.tiles,
-                .resident_blocks = resident,
-                .batches_per_list = static_cast<float>(capacity) / (kWarpSize * Batch<Key>::kLength),
-                .max_tiles_per_list = KeptList<Key>::kMaxBatches});
+      context,
+      {.plan = task.input.plan,
+       .width = sizeof(Key),
+       .share = task.rule == RankRule::Kth ? (task.rank + 0.5F) / task.input.length() : 0.5F,
+       .keeps_smaller = searches.keeps_smaller,
+       .jobs = jobs,
+       .tiles = shape.tiles,
+       .resident_blocks = resident,
+       .batches_per_list = static_cast<float>(capacity) / (kWarpSize * Batch<Key>::kLength),
+       .max_tiles_per_list = KeptList<Key>::kMaxBatches});
   const int64_t blocks = planned.blocks_per_group;
 
   // A single column takes only half of the bins, which halves its group's scratch memory.
   const int log_columns = greater(ceil_log2(shape.columns.value()), 1);
   Sharing sharing{static_cast<uint32_t>(blocks),
                   static_cast<uint32_t>(blocks == 1 ? jobs : lesser(resident / blocks, jobs)),
-                  ceil_log2(kPanelThreads) - log_columns, list_bytes, capacity, nullptr};
+                  ceil_log2(kPanelThreads) - log_columns,
+                  list_bytes,
+                  capacity,
+                  nullptr};
   const int64_t tally_words =
-      blocks == 1 ? 0 : sharing.groups * GroupTally::words_for(shape.columns.value() * sharing.bins());
+      blocks == 1 ? 0
+                  : sharing.groups * GroupTally::words_for(shape.columns.value() * sharing.bins());
   if (blocks > 1) sharing.tallies = context.scratch<uint32_t>(tally_words);
   find_brackets(context, task, searches, planned.sampling, sharing.tallies, tally_words);
   grid.blocks = sharing.groups * blocks;

@@ -45,7 +45,9 @@ class PlaneSelector {
     }
   }
 
-  __device__ uint32_t count_nans() const { return team_.sum(nans_); }
+  __device__ uint32_t count_nans() const {
+    return team_.sum(nans_);
+  }
 
   // Ends with only the keys equal to the one at `rank` left. If StopsAtLast, it may end as soon as
   // that one is the last of those left.
@@ -56,22 +58,18 @@ class PlaneSelector {
     constexpr int kStepsPerCheck = 4;
     Descent descent{all_, {}, rank, length_};
 #pragma unroll
-    for (int j = Planes::kCount - 1; j >= 0; --j) {
-      Subset zeros;
+    for (int top = Planes::kCount - 1; top >= 0; top -= 8) {
+      // Small numbers in a wide type have many bytes of zeros.
+      if (sizeof(Key) > 2 && top != Planes::kCount - 1 &&
+          !team_.any_neighbour(has_ones(descent.left, top)))
+        continue;
 #pragma unroll
-      for (int w = 0; w < kWords; ++w) zeros.words[w] = descent.left.words[w] & ~planes_[w].plane[j];
-      const uint32_t count = team_.sum_in_turn(zeros.count(), j % 2);
-      const uint32_t goes_up = descent.rank >= count ? ~0U : 0;
-#pragma unroll
-      for (int w = 0; w < kWords; ++w) {
-        descent.left.words[w] &= ~(planes_[w].plane[j] ^ goes_up);
-        descent.smaller.words[w] |= zeros.words[w] & goes_up;
-      }
-      descent.rank -= count & goes_up;
-      descent.count = goes_up != 0 ? descent.count - count : count;
-      if (j > 0 && j <= kFirstCheck && j % kStepsPerCheck == 0 &&
-          !team_.any_neighbour(descent.count != (StopsAtLast ? descent.rank + 1 : 1))) {
-        break;
+      for (int j = top; j > top - 8; --j) {
+        step(descent, j);
+        if (j > 0 && j <= kFirstCheck && j % kStepsPerCheck == 0 &&
+            !team_.any_neighbour(descent.count != (StopsAtLast ? descent.rank + 1 : 1))) {
+          return descent;
+        }
       }
     }
     return descent;
@@ -82,7 +80,8 @@ class PlaneSelector {
     int first = INT32_MAX;
 #pragma unroll
     for (int w = kWords - 1; w >= 0; --w) {
-      if (subset.words[w] != 0) first = first_place_ + w * kKeysPerPlane + __ffs(subset.words[w]) - 1;
+      if (subset.words[w] != 0)
+        first = first_place_ + w * kKeysPerPlane + __ffs(subset.words[w]) - 1;
     }
     return team_.min(first);
   }
@@ -93,11 +92,35 @@ class PlaneSelector {
 #pragma unroll
     for (int w = 0; w < kWords; ++w) {
       uint32_t word = subset.words[w];
-      while (word != 0 && visit(first_place_ + w * kKeysPerPlane + __ffs(word) - 1)) word &= word - 1;
+      while (word != 0 && visit(first_place_ + w * kKeysPerPlane + __ffs(word) - 1))
+        word &= word - 1;
     }
   }
 
  private:
+  __device__ __forceinline__ void step(Descent& descent, int j) const {
+    Subset zeros;
+#pragma unroll
+    for (int w = 0; w < kWords; ++w) zeros.words[w] = descent.left.words[w] & ~planes_[w].plane[j];
+    const uint32_t count = team_.sum_in_turn(zeros.count(), j % 2);
+    const uint32_t goes_up = descent.rank >= count ? ~0U : 0;
+#pragma unroll
+    for (int w = 0; w < kWords; ++w) {
+      descent.left.words[w] &= ~(planes_[w].plane[j] ^ goes_up);
+      descent.smaller.words[w] |= zeros.words[w] & goes_up;
+    }
+    descent.rank -= count & goes_up;
+    descent.count = goes_up != 0 ? descent.count - count : count;
+  }
+
+  // In the eight planes from `top` down. For keys of one word to a seat.
+  __device__ __forceinline__ bool has_ones(const Subset& subset, int top) const {
+    uint32_t ones = 0;
+#pragma unroll
+    for (int j = top; j > top - 8; --j) ones |= planes_[0].plane[j];
+    return (ones & subset.words[0]) != 0;
+  }
+
   Team team_;
   int first_place_;
   uint32_t length_;

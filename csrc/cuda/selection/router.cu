@@ -23,12 +23,15 @@ void upload_segments(Context& context, KeyedSlices<Key>& input) {
 
 // Planes lose their lead as a block fills a multiprocessor, so that its loads no longer overlap the
 // work of another, and as it holds too few interleaved slices to use whole sectors. A bracket takes
-// over later for narrow keys, since its work goes by the element and not by the byte.
+// over later for narrow keys, since its work goes by the element and not by the byte. Slices of up to
+// 4,096 are promised to need no scratch memory.
 template <class Key>
 bool planes_win(const SeatShape& seats, const SlicePlan& plan, bool is_topk) {
   constexpr int kWidth = ceil_log2(sizeof(Key));
-  constexpr int64_t kLongestRow[2][4] = {{1 << 16, 1 << 16, 1 << 15, 1 << 14}, {1 << 17, 1 << 16, 14'000, 8192}};
-  constexpr int64_t kLongestColumn[2][4] = {{1 << 14, 1 << 13, 1 << 13, 3072}, {1 << 14, 6144, 3072, 2048}};
+  constexpr int64_t kLongestRow[2][4] = {{1 << 16, 1 << 16, 1 << 15, 1 << 14},
+                                         {1 << 17, 1 << 16, 14'000, 8192}};
+  constexpr int64_t kLongestColumn[2][4] = {{1 << 14, 1 << 13, 6144, 4096},
+                                            {1 << 14, 6144, 4096, 4096}};
   return plan.length <= (seats.is_across ? kLongestColumn : kLongestRow)[is_topk][kWidth];
 }
 
@@ -68,7 +71,10 @@ void route_select(Context& context, SelectTask<Key> task) {
       Strategy{.name = "cuda/select/counting",
                .fits = sizeof(Key) == 1 && is_long,
                .pays = task.indices == nullptr || !sorts,
-               .run = [&] { if constexpr (sizeof(Key) == 1) select_by_counting(context, task); }},
+               .run =
+                   [&] {
+                     if constexpr (sizeof(Key) == 1) select_by_counting(context, task);
+                   }},
       Strategy{.name = "cuda/select/bracket",
                .fits = is_long,
                .pays = !sorts,
@@ -76,7 +82,10 @@ void route_select(Context& context, SelectTask<Key> task) {
       Strategy{.name = "cuda/select/buckets",
                .fits = sizeof(Key) > 1 && is_long,
                .pays = plan.length > 32 * task.targets() && plan.length > kMaxLengthToSortFirst,
-               .run = [&] { if constexpr (sizeof(Key) > 1) select_by_buckets(context, in_rows()); }},
+               .run =
+                   [&] {
+                     if constexpr (sizeof(Key) > 1) select_by_buckets(context, in_rows());
+                   }},
       Strategy{.name = "cuda/select/sorting",
                .fits = true,
                .pays = true,
@@ -89,12 +98,13 @@ void route_topk(Context& context, TopKTask<Key> task) {
   upload_segments(context, task.input);
   const SlicePlan& plan = task.input.plan;
   const bool is_in_one_piece = task.input.segment_count == 0;
-  const SeatShape seats = shape_of_seats(context, task.input, plan.length, task.k * sizeof(PlacedKey<Key>));
+  const SeatShape seats =
+      shape_of_seats(context, task.input, plan.length, task.k * sizeof(PlacedKey<Key>));
   const bool is_long = plan.length >= kMinBracketedLength;
   route({
       Strategy{.name = "cuda/topk/thread",
                .fits = is_in_one_piece && plan.length <= kMaxThreadSliceLength,
-               .pays = plan.length <= kMaxLengthForNetworks,
+               .pays = plan.length <= kMaxLengthForNetworks || task.k <= 4,
                .run = [&] { select_by_thread(context, task); }},
       Strategy{.name = "cuda/topk/planes",
                .fits = is_in_one_piece && seats.team_bytes != 0,

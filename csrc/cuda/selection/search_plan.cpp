@@ -1,7 +1,6 @@
 #include "cuda/selection/search_plan.h"
 
 #include "core/base/arithmetic.h"
-#include "cuda/selection/tunable.h"
 
 namespace thops::cuda {
 namespace {
@@ -9,7 +8,8 @@ namespace {
 // The share of a slice that lies in its bracket.
 float kept_share(const SearchRequest& request, Sampling sampling) {
   const float margin = sampling.margin(request.share) / static_cast<float>(sampling.length);
-  return lesser(margin + (request.keeps_smaller ? request.share : lesser(margin, request.share)), 1.0F);
+  return lesser(margin + (request.keeps_smaller ? request.share : lesser(margin, request.share)),
+                1.0F);
 }
 
 // Costs are in the time that the GPU takes to read a tile for each block that it can run, which is
@@ -19,26 +19,35 @@ class CostModel {
   CostModel(const SearchRequest& request, Sampling sampling) : request_(request) {
     const float kept = kept_share(request, sampling);
     // A list has room to spare for the warps that get more than their share.
-    tiles_that_fit_ = lesser(0.8F * request.batches_per_list / kept, static_cast<float>(request.max_tiles_per_list));
-    // An element that is kept costs as much as reading this many bytes.
-    const float kBytesPerKept = tunable("KEPT", 12);
-    per_tile_ = 1 + kept * kBytesPerKept / static_cast<float>(request.width);
-    // A sample costs five times its bytes, and one block takes the whole of it.
+    tiles_that_fit_ = lesser(0.8F * request.batches_per_list / kept,
+                             static_cast<float>(request.max_tiles_per_list));
+    // An element that is kept costs as much as reading this many bytes. For topk it also keeps a
+    // warp from skipping its neighbours.
+    const float bytes_per_kept = request.keeps_smaller ? 30 : 16;
+    per_tile_ = 1 + kept * bytes_per_kept / static_cast<float>(request.width);
+    // A sample costs several times its bytes, and one block takes the whole of it.
     const auto samples = static_cast<float>(sampling.length);
-    const float all_tiles = static_cast<float>(request.jobs * request.tiles) / static_cast<float>(request.resident_blocks);
-    sampling_ = greater(tunable("SAMPLE", 5) * all_tiles * samples / static_cast<float>(request.plan.length),
+    const float all_tiles = static_cast<float>(request.jobs * request.tiles) /
+                            static_cast<float>(request.resident_blocks);
+    sampling_ = greater((request.keeps_smaller ? 5.0F : 7.0F) * all_tiles * samples /
+                            static_cast<float>(request.plan.length),
                         samples / (request.plan.stride == 1 ? 6000 : 2000));
   }
 
-  // More blocks for each panel keep the GPU full and their lists short, but they wait for each other.
+  // More blocks for each panel keep the GPU full and their lists short, but they wait for each
+  // other.
   float with_groups_of(int64_t blocks) const {
     const auto jobs = static_cast<float>(request_.jobs);
-    const auto groups = static_cast<float>(lesser(request_.resident_blocks / blocks, request_.jobs));
+    const auto groups =
+        static_cast<float>(lesser(request_.resident_blocks / blocks, request_.jobs));
     const auto tiles = static_cast<float>(ceil_div(request_.tiles, blocks));
-    const float crowding = greater(groups * static_cast<float>(blocks) / static_cast<float>(request_.resident_blocks), 0.6F);
+    const float crowding = greater(
+        groups * static_cast<float>(blocks) / static_cast<float>(request_.resident_blocks), 0.6F);
     const float reads = per_tile_ + (tiles <= tiles_that_fit_ ? 0 : 1.3F);
     // Lone blocks start as others end, and groups go in step.
-    const float waves = blocks > 1 ? std::ceil(jobs / groups) : jobs > groups ? jobs / groups + 0.3F : 1;
+    const float waves = blocks > 1      ? std::ceil(jobs / groups)
+                        : jobs > groups ? jobs / groups + 0.3F
+                                        : 1;
     return sampling_ + waves * (tiles * crowding * reads + (blocks > 1 ? 4 : 2));
   }
 
@@ -62,7 +71,8 @@ SearchPlan plan_search(const Context& context, const SearchRequest& request) {
   SearchPlan best{};
   float least = INFINITY;
   // A power of two fills the seats.
-  for (sampling.length = 128; sampling.length <= lesser(plan.length / 8, seated); sampling.length *= 2) {
+  for (sampling.length = 128; sampling.length <= lesser(plan.length / 8, seated);
+       sampling.length *= 2) {
     const CostModel model(request, sampling);
     const auto consider = [&](int64_t blocks) {
       if (const float cost = model.with_groups_of(blocks); cost < least) {
@@ -71,7 +81,8 @@ SearchPlan plan_search(const Context& context, const SearchRequest& request) {
       }
     };
     consider(1);
-    for (int64_t waves = fewest_waves; waves <= lesser(request.jobs, 8 * fewest_waves); waves += 1 + waves / 4)
+    for (int64_t waves = fewest_waves; waves <= lesser(request.jobs, 8 * fewest_waves);
+         waves += 1 + waves / 4)
       consider(lesser(request.resident_blocks / ceil_div(request.jobs, waves), request.tiles));
   }
   return best;

@@ -46,7 +46,8 @@ class KeptList {
     uint32_t offset = slot * sizeof(Word);
 #pragma unroll
     for (int first = 0; first < Batch<Key>::kLength; first += Group) {
-      if (Group < Batch<Key>::kLength && !__any_sync(kAllLanes, chosen >> first & lowest_bits(Group)))
+      if (Group < Batch<Key>::kLength &&
+          !__any_sync(kAllLanes, chosen >> first & lowest_bits(Group)))
         continue;
 #pragma unroll
       for (int i = first; i < first + Group; ++i) {
@@ -63,11 +64,17 @@ class KeptList {
     }
   }
 
-  __device__ Key bits(int slot) const { return static_cast<Key>(words_[slot] >> Batch<Key>::kTopShift); }
-  __device__ uint32_t tag(int slot) const { return kIsNarrow ? words_[slot] & 0xffff : tags()[slot]; }
+  __device__ Key bits(int slot) const {
+    return static_cast<Key>(words_[slot] >> Batch<Key>::kTopShift);
+  }
+  __device__ uint32_t tag(int slot) const {
+    return kIsNarrow ? words_[slot] & 0xffff : tags()[slot];
+  }
 
  private:
-  __device__ uint16_t* tags() const { return reinterpret_cast<uint16_t*>(words_ + capacity); }
+  __device__ uint16_t* tags() const {
+    return reinterpret_cast<uint16_t*>(words_ + capacity);
+  }
 
   Word* words_;
 };
@@ -76,9 +83,9 @@ class KeptList {
 // the hope of ending early.
 enum class Errand { None, CountNans, FindFirst };
 
-// Shows a warp those of its elements that are in a range. It reads them once and keeps them, so that
-// a narrower range needs no second read, unless they were too many to keep. If KeepsSmaller, ranges
-// start at the lowest key.
+// Shows a warp those of its elements that are in a range. It reads them once and keeps them, so
+// that a narrower range needs no second read, unless they were too many to keep. If KeepsSmaller,
+// ranges start at the lowest key.
 template <class Key, bool KeepsSmaller>
 class Sieve {
   static constexpr int kLength = Batch<Key>::kLength;
@@ -91,7 +98,8 @@ class Sieve {
 
   // The block has every `tile_step`th tile from the first.
   __device__ Sieve(const KeyedSlices<Key>& input, const Test& test, const PanelShape& shape,
-                   const Panel& panel, KeptList<Key> list, const uint32_t& first_tile, uint32_t tile_step)
+                   const Panel& panel, KeptList<Key> list, const uint32_t& first_tile,
+                   uint32_t tile_step)
       : reader_(input, shape, panel),
         list_(list),
         codec_(input.codec),
@@ -102,11 +110,12 @@ class Sieve {
 
   __device__ int column() const { return reader_.column; }
 
-  // Calls visit(column, key, a function that gives the position) on at least the elements in each thread's range, if that
-  // thread `is_asking`. It may leave out what comes after *last_wanted, which a visit may lower.
+  // Calls visit(column, key, a function that gives the position) on at least the elements in each
+  // thread's range, if that thread `is_asking`. It may leave out what comes after *last_wanted,
+  // which a visit may lower atomically.
   template <class Visit>
-  __device__ __forceinline__ void for_each(const KeyRange<Key>& range, bool is_asking, Errand errand,
-                                           const volatile uint32_t* last_wanted, Visit visit) {
+  __device__ __forceinline__ void for_each(const KeyRange<Key>& range, bool is_asking,
+                                           Errand errand, uint32_t* last_wanted, Visit visit) {
     uint32_t tile = shape_.tiles;
     if (!has_all_ || __any_sync(kAllLanes, is_asking && !kept_range_.contains(range))) {
       tile = first_tile_;
@@ -118,7 +127,8 @@ class Sieve {
       if (tile < shape_.tiles) tile = refill(tile, is_asking, errand);
       visit_kept(visit);
     } while (tile < shape_.tiles &&
-             __any_sync(kAllLanes, is_asking && reader_.earliest(tile) <= *last_wanted));
+             __any_sync(kAllLanes,
+                        is_asking && reader_.earliest(tile) <= atomicMin(last_wanted, UINT32_MAX)));
   }
 
  private:
@@ -156,7 +166,8 @@ class Sieve {
         break;
       }
       below += __popc(under_low);
-      if (!KeepsSmaller && errand == Errand::CountNans && highest >= test_.nan_level()) nans += count_nans(batch);
+      if (!KeepsSmaller && errand == Errand::CountNans && highest >= test_.nan_level())
+        nans += count_nans(batch);
       if (added == 0) continue;
       // topk keeps so few that a warp can skip most groups.
       constexpr int kGroup = KeepsSmaller ? 4 : kLength;
@@ -176,7 +187,8 @@ class Sieve {
     uint32_t numbers = 0;
     // An element that is not present is zero.
 #pragma unroll
-    for (int i = 0; i < kLength; ++i) add_if_below(numbers, 1, test_.level(batch, i), test_.nan_level());
+    for (int i = 0; i < kLength; ++i)
+      add_if_below(numbers, 1, test_.level(batch, i), test_.nan_level());
     return kLength - numbers;
   }
 

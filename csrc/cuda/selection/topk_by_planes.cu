@@ -50,7 +50,8 @@ __global__ void __launch_bounds__(max_seated_threads(sizeof(Key)))
       rank = k.split(number);
     }
     if (first_slice + number >= plan.slices) continue;
-    const Item item = reinterpret_cast<const Item*>(sorted_of_first + number * shape.team_bytes)[rank];
+    const Item item =
+        reinterpret_cast<const Item*>(sorted_of_first + number * shape.team_bytes)[rank];
     task.write(plan.locate(first_slice + number), rank, item.key(), item.position());
   }
 }

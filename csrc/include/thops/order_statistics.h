@@ -6,6 +6,7 @@
 #include <optional>
 #include <string_view>
 #include <tuple>
+#include <vector>
 
 #include "thops/api.h"
 
@@ -99,5 +100,52 @@ THOPS_API at::Tensor nanquantile(const at::Tensor& self, at::ArrayRef<double> q,
 template <class = void>
 THOPS_API at::Tensor nanquantile(const at::Tensor& self, const at::Tensor& q, at::IntArrayRef dim,
                                  bool keepdim = false, std::string_view interpolation = "linear");
+
+// With `magnitude`, as if given self.abs(), which is not made.
+THOPS_API std::tuple<at::Tensor, at::Tensor> median(const at::Tensor& self, at::IntArrayRef dim,
+                                                    bool keepdim, bool magnitude);
+THOPS_API std::tuple<at::Tensor, at::Tensor> nanmedian(const at::Tensor& self, at::IntArrayRef dim,
+                                                       bool keepdim, bool magnitude);
+THOPS_API std::tuple<at::Tensor, at::Tensor> kthvalue(const at::Tensor& self, int64_t k,
+                                                      at::IntArrayRef dim, bool keepdim,
+                                                      bool magnitude);
+THOPS_API std::tuple<at::Tensor, at::Tensor> topk(const at::Tensor& self, int64_t k,
+                                                  at::IntArrayRef dim, bool largest, bool sorted,
+                                                  bool magnitude);
+THOPS_API at::Tensor quantile(const at::Tensor& self, double q, at::IntArrayRef dim, bool keepdim,
+                              std::string_view interpolation, bool magnitude);
+THOPS_API at::Tensor quantile(const at::Tensor& self, at::ArrayRef<double> q, at::IntArrayRef dim,
+                              bool keepdim, std::string_view interpolation, bool magnitude);
+THOPS_API at::Tensor quantile(const at::Tensor& self, const at::Tensor& q, at::IntArrayRef dim,
+                              bool keepdim, std::string_view interpolation, bool magnitude);
+THOPS_API at::Tensor nanquantile(const at::Tensor& self, double q, at::IntArrayRef dim,
+                                 bool keepdim, std::string_view interpolation, bool magnitude);
+THOPS_API at::Tensor nanquantile(const at::Tensor& self, at::ArrayRef<double> q,
+                                 at::IntArrayRef dim, bool keepdim, std::string_view interpolation,
+                                 bool magnitude);
+THOPS_API at::Tensor nanquantile(const at::Tensor& self, const at::Tensor& q, at::IntArrayRef dim,
+                                 bool keepdim, std::string_view interpolation, bool magnitude);
+
+// As if given the tensors flattened and joined. Contiguous ones of the common dtype are read in
+// place.
+THOPS_API at::Tensor median(const std::vector<at::Tensor>& tensors, bool magnitude = false);
+THOPS_API at::Tensor nanmedian(const std::vector<at::Tensor>& tensors, bool magnitude = false);
+THOPS_API std::tuple<at::Tensor, at::Tensor> kthvalue(const std::vector<at::Tensor>& tensors,
+                                                      int64_t k, bool magnitude = false);
+THOPS_API std::tuple<at::Tensor, at::Tensor> topk(const std::vector<at::Tensor>& tensors, int64_t k,
+                                                  bool largest = true, bool sorted = true,
+                                                  bool magnitude = false);
+THOPS_API at::Tensor quantile(const std::vector<at::Tensor>& tensors, double q,
+                              std::string_view interpolation = "linear", bool magnitude = false);
+THOPS_API at::Tensor quantile(const std::vector<at::Tensor>& tensors, at::ArrayRef<double> q,
+                              std::string_view interpolation = "linear", bool magnitude = false);
+THOPS_API at::Tensor quantile(const std::vector<at::Tensor>& tensors, const at::Tensor& q,
+                              std::string_view interpolation = "linear", bool magnitude = false);
+THOPS_API at::Tensor nanquantile(const std::vector<at::Tensor>& tensors, double q,
+                                 std::string_view interpolation = "linear", bool magnitude = false);
+THOPS_API at::Tensor nanquantile(const std::vector<at::Tensor>& tensors, at::ArrayRef<double> q,
+                                 std::string_view interpolation = "linear", bool magnitude = false);
+THOPS_API at::Tensor nanquantile(const std::vector<at::Tensor>& tensors, const at::Tensor& q,
+                                 std::string_view interpolation = "linear", bool magnitude = false);
 
 }  // namespace thops

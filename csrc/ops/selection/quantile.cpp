@@ -1,12 +1,10 @@
 // quantile and nanquantile. Their overloads only shape arguments and results around `_quantile`.
-#include <ATen/TensorOperators.h>
-
 #include "core/selection/select.h"
+#include "ops/selection/elements.h"
+#include "ops/selection/quantile_derivatives.h"
 #include "ops/support/autograd.h"
 #include "ops/support/checks.h"
-#include "ops/support/derivatives.h"
 #include "ops/support/device.h"
-#include "ops/support/reduction.h"
 #include "ops/support/registration.h"
 #include "ops/support/vmap.h"
 #include "thops/order_statistics.h"
@@ -17,11 +15,6 @@ using at::Tensor;
 
 namespace ops {
 namespace {
-
-// The values, then what their derivatives need: the indices of the two elements that each lies
-// between, the weight of the second, and that weight's slope. All are laid out by q, then by slice;
-// the last four have no rows unless `with_positions`.
-using QuantileParts = std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor>;
 
 constexpr const char* op_name(bool ignore_nan) {
   return ignore_nan ? "nanquantile" : "quantile";
@@ -54,11 +47,13 @@ Quantiles checked_fractions(const char* op, const Tensor& on_device, at::ArrayRe
 }
 
 // The fractions are `q`, 1-D and float64, if given; else `q_list`.
-QuantileParts parts_compute(const Tensor& self, const std::optional<Tensor>& q,
+QuantileParts parts_compute(const Elements& elements, const std::optional<Tensor>& q,
                             at::ArrayRef<double> q_list, int64_t dim,
                             std::string_view interpolation, bool ignore_nan, bool with_positions) {
   const char* op = op_name(ignore_nan);
-  Reduction reduction(op, self, dim, /*keepdim=*/false);
+  SelectionInput input(op, elements, dim, /*keepdim=*/false);
+  const Reduction& reduction = input.reduction();
+  const Tensor& self = input.like();
   TORCH_CHECK(TORCH_GUARD_OR_TRUE(reduction.length().sym_ne(0)), "thops::", op,
               "(): input is empty along dim, but its slices must be non-empty");
   reduction.check_length_limit();
@@ -85,7 +80,7 @@ QuantileParts parts_compute(const Tensor& self, const std::optional<Tensor>& q,
       quantiles.slopes = slopes.mutable_data_ptr<double>();
     }
     const SelectProblem problem{
-        .input = reduction.slices(),
+        .input = input.slices(),
         .rule = RankRule::Quantiles,
         .ignore_nan = ignore_nan,
         .quantiles = quantiles,
@@ -97,74 +92,14 @@ QuantileParts parts_compute(const Tensor& self, const std::optional<Tensor>& q,
   return {values, indices, next_indices, weights, slopes};
 }
 
-constexpr Operator<parts_compute> kParts(
+constexpr Operator<FormsOf<parts_compute>::plain> kParts(
     "_quantile(Tensor self, Tensor? q, float[] q_list, int dim, str interpolation, "
     "bool ignore_nan, bool with_positions) -> (Tensor, Tensor, Tensor, Tensor, Tensor)");
 
-// The elements at positions that are laid out by q, then by slice.
-Tensor take(const Tensor& source, int64_t dim, const Tensor& at) {
-  return source.gather(dim, at.movedim(0, dim)).movedim(dim, 0).to(at::kDouble);
-}
-
-// The same, but unlike gather it does not save the input for its derivative.
-Tensor take_without_saving(const Tensor& input, int64_t dim, const Tensor& at) {
-  const Tensor positions = at.movedim(0, dim);
-  const Tensor taken = input.detach().gather(dim, positions);
-  if (wants_derivative(input)) attach_selection(taken, input, dim, positions, /*keepdim=*/true);
-  return taken.movedim(dim, 0).to(at::kDouble);
-}
-
-// The derivatives of a quantile, from what it saved. As in torch, that is neither the input nor q,
-// which the caller may change before the backward pass.
-struct Bracket {
-  int64_t dim;
-  Tensor indices, next_indices, weights, slopes;
-  Tensor gaps;  // between the two elements; only if q has a derivative
-
-  Bracket(int64_t dim, const Tensors& saved)
-      : dim(dim),
-        indices(saved[0]),
-        next_indices(saved[1]),
-        weights(saved[2]),
-        slopes(saved[3]),
-        gaps(saved[4]) {
-    // Adds zero, but lets second derivatives see that the weights move with q.
-    if (const Tensor& q = saved[5]; q.defined()) {
-      weights = weights + (slopes.movedim(0, -1) * (q - q.detach())).movedim(-1, 0);
-    }
-  }
-
-  // Not a product alone, which is NaN where an infinite gap has no slope.
-  Tensor rate_by_q() const { return gaps.masked_fill(slopes == 0, 0) * slopes; }
-
-  // The CPU adds in the order of q. A GPU would add in any order, so it takes one q at a time.
-  Tensor input_gradient(const Tensor& grad, c10::SymIntArrayRef sizes) const {
-    Tensor total;
-    const auto add = [&](const Tensor& at, const Tensor& shares) {
-      const Tensor amounts = (grad * shares).to(grad.scalar_type());
-      if (grad.is_cpu()) {
-        total = add_at(total, sizes, dim, at.movedim(0, dim), amounts.movedim(0, dim));
-        return;
-      }
-      for (int64_t q = 0; q < at.sym_size(0); ++q) {
-        total = add_at(total, sizes, dim, at.select(0, q).unsqueeze(dim),
-                       amounts.select(0, q).unsqueeze(dim));
-      }
-    };
-    add(indices, 1 - weights);
-    add(next_indices, weights);
-    return total.defined() ? total : grad.new_zeros_symint(sizes);
-  }
-
-  Tensor tangent(const Tensor& of_input, const Tensor& of_q) const {
-    Tensor total = weights.new_zeros_symint(weights.sym_sizes());
-    if (of_input.defined()) {
-      total = take(of_input, dim, indices) * (1 - weights) +
-              take(of_input, dim, next_indices) * weights;
-    }
-    return of_q.defined() ? total + (rate_by_q().movedim(0, -1) * of_q).movedim(-1, 0) : total;
-  }
-};
+constexpr Operator<FormsOf<parts_compute>::of_pieces> kPartsOfPieces(
+    "_quantile_of(Tensor[] pieces, bool magnitude, Tensor? q, float[] q_list, int dim, "
+    "str interpolation, bool ignore_nan, bool with_positions) -> (Tensor, Tensor, Tensor, Tensor, "
+    "Tensor)");
 
 QuantileParts parts_autograd(const Tensor& self, const std::optional<Tensor>& q,
                              at::ArrayRef<double> q_list, int64_t dim,
@@ -173,34 +108,7 @@ QuantileParts parts_autograd(const Tensor& self, const std::optional<Tensor>& q,
   QuantileParts parts = below_autograd([&] {
     return kParts(self, q, q_list, dim, interpolation, ignore_nan, with_positions || differentiate);
   });
-  if (!differentiate) return parts;
-
-  auto& [values, indices, next_indices, weights, slopes] = parts;
-  const at::ScalarType dtype = values.scalar_type();
-  const auto backward = [dim, sizes = self.sym_sizes().vec()](const Tensor& grad,
-                                                              const Tensors& saved,
-                                                              const std::vector<bool>& wanted) {
-    const Bracket bracket(dim, saved);
-    return Tensors{
-        wanted[0] ? bracket.input_gradient(grad, sizes) : Tensor(),
-        wanted[1] ? (grad * bracket.rate_by_q()).unsqueeze(-1).flatten(1).sum(1) : Tensor()};
-  };
-  const auto tangent = [&](const Tensors& tangents, const Tensors& saved) {
-    return Bracket(dim, saved).tangent(tangents[0], tangents[1]).to(dtype);
-  };
-  Tensors saved = {indices, next_indices, weights, slopes, Tensor(), Tensor()};
-  if (q && wants_derivative(*q)) {
-    saved[4] =
-        take_without_saving(self, dim, next_indices) - take_without_saving(self, dim, indices);
-    saved[5] = q->clone();
-  }
-  attach_derivatives(values, {"ThopsQuantileBackward",
-                              {self, q.value_or(Tensor())},
-                              saved,
-                              false,
-                              backward,
-                              tangent,
-                              {dim}});
+  if (differentiate) attach_quantiles(parts, self, q.value_or(Tensor()), dim);
   return parts;
 }
 
@@ -215,44 +123,87 @@ QuantileParts parts_vmap(const Tensor& self, const std::optional<Tensor>& q,
   return batch.is_batched() ? batch.wrap(parts, /*batch_dim=*/1) : parts;
 }
 
-// `Q` is the q of one overload: a tensor, a number or a list.
+QuantileParts parts_of_made(at::TensorList pieces, bool magnitude, const std::optional<Tensor>& q,
+                            at::ArrayRef<double> q_list, int64_t dim,
+                            std::string_view interpolation, bool ignore_nan, bool with_positions) {
+  return kParts(Elements{pieces, magnitude}.made(), q, q_list, dim, interpolation, ignore_nan,
+                with_positions);
+}
+
+QuantileParts parts_of_pieces_autograd(at::TensorList pieces, bool magnitude,
+                                       const std::optional<Tensor>& q, at::ArrayRef<double> q_list,
+                                       int64_t dim, std::string_view interpolation, bool ignore_nan,
+                                       bool with_positions) {
+  const Elements elements{pieces, magnitude};
+  if (elements.has_tangent() || (q && wants_derivative(*q)))
+    return parts_of_made(pieces, magnitude, q, q_list, dim, interpolation, ignore_nan,
+                         with_positions);
+  const bool differentiate = std::ranges::any_of(pieces, wants_derivative);
+  QuantileParts parts = below_autograd([&] {
+    return kPartsOfPieces(pieces, magnitude, q, q_list, dim, interpolation, ignore_nan,
+                          with_positions || differentiate);
+  });
+  if (differentiate) attach_quantiles(parts, elements.stand_in(), Tensor(), dim);
+  return parts;
+}
+
+// `Q` is the q of one overload: a tensor, a number or a list. `kept_dims` are inserted at `dim`.
 template <bool IgnoreNan, class Q>
-Tensor shaped_quantile(const Tensor& self, Q q, std::optional<int64_t> dim, bool keepdim,
+Tensor quantiles_along(const Elements& elements, Q q, int64_t dim, int64_t kept_dims,
                        std::string_view interpolation) {
-  const char* op = op_name(IgnoreNan);
-  const int64_t along = dim ? wrap_dim(op, *dim, self.dim()) : 0;
-  const Tensor input = dim && self.dim() > 0 ? self : self.reshape(-1);
   const auto values_for = [&](const std::optional<Tensor>& tensor, at::ArrayRef<double> list) {
-    return std::get<0>(kParts(input, tensor, list, along, interpolation, IgnoreNan, false));
+    return std::get<0>(
+        elements.is_plain()
+            ? kParts(elements.pieces[0], tensor, list, dim, interpolation, IgnoreNan, false)
+            : kPartsOfPieces(elements.pieces, elements.takes_magnitudes, tensor, list, dim,
+                             interpolation, IgnoreNan, false));
   };
 
   Tensor values;
   bool is_scalar = std::is_same_v<Q, double>;
   if constexpr (std::is_same_v<Q, const Tensor&>) {
-    TORCH_CHECK(q.dim() <= 1 && q.is_floating_point(), "thops::", op, "(): q is a ", q.dim(),
-                "-dim ", q.scalar_type(),
+    TORCH_CHECK(q.dim() <= 1 && q.is_floating_point(), "thops::", op_name(IgnoreNan), "(): q is a ",
+                q.dim(), "-dim ", q.scalar_type(),
                 " tensor, but must be a floating-point scalar or 1-D tensor");
     is_scalar = q.dim() == 0;
     values = values_for(q.reshape(-1).to(at::kDouble), {});
   } else {
     values = values_for(std::nullopt, q);
   }
-  while (keepdim && values.dim() <= self.dim()) values = values.unsqueeze(along + 1);
+  for (int64_t i = 0; i < kept_dims; ++i) values = values.unsqueeze(dim + 1);
   return is_scalar ? values.squeeze(0) : values;
 }
 
 template <bool IgnoreNan, class Q>
+Tensor shaped_quantile(const Tensor& self, Q q, std::optional<int64_t> dim, bool keepdim,
+                       std::string_view interpolation) {
+  const int64_t along = dim ? wrap_dim(op_name(IgnoreNan), *dim, self.dim()) : 0;
+  const Tensor input = dim && self.dim() > 0 ? self : self.reshape(-1);
+  const int64_t kept_dims = keepdim ? self.dim() - input.dim() + 1 : 0;
+  return quantiles_along<IgnoreNan, Q>({input}, q, along, kept_dims, interpolation);
+}
+
+template <bool IgnoreNan, class Q>
 Tensor quantile_through(const Tensor& self, Q q, at::IntArrayRef dim, bool keepdim,
-                        std::string_view interpolation) {
+                        std::string_view interpolation, bool magnitude) {
   const MergedDims merged(op_name(IgnoreNan), self, dim, keepdim);
+  const Tensor input = self.dim() > 0 ? merged.input() : self.reshape(-1);
   return merged.restore(
-      shaped_quantile<IgnoreNan, Q>(merged.input(), q, -1, /*keepdim=*/false, interpolation));
+      quantiles_along<IgnoreNan, Q>({input, magnitude}, q, input.dim() - 1, 0, interpolation));
+}
+
+template <bool IgnoreNan, class Q>
+Tensor quantile_of_list(at::TensorList tensors, Q q, std::string_view interpolation,
+                        bool magnitude) {
+  return quantiles_along<IgnoreNan, Q>({checked_pieces(op_name(IgnoreNan), tensors), magnitude}, q,
+                                       0, 0, interpolation);
 }
 
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(thops, library) {
   kParts.define_kernel(library, parts_autograd, parts_vmap);
+  kPartsOfPieces.define_kernel(library, parts_of_pieces_autograd, parts_of_made);
   define_composite(library,
                    "quantile(Tensor self, Tensor q, int? dim=None, bool keepdim=False, *, "
                    "str interpolation='linear') -> Tensor",
@@ -268,15 +219,15 @@ TORCH_LIBRARY_FRAGMENT(thops, library) {
   define_composite(library,
                    "quantile.dims(Tensor self, Tensor q, int[] dim, bool keepdim=False, *, "
                    "str interpolation='linear') -> Tensor",
-                   quantile_through<false, const Tensor&>);
+                   kWithoutMagnitude<quantile_through<false, const Tensor&>>);
   define_composite(library,
                    "quantile.scalar_dims(Tensor self, float q, int[] dim, bool keepdim=False, *, "
                    "str interpolation='linear') -> Tensor",
-                   quantile_through<false, double>);
+                   kWithoutMagnitude<quantile_through<false, double>>);
   define_composite(library,
                    "quantile.list_dims(Tensor self, float[] q, int[] dim, bool keepdim=False, *, "
                    "str interpolation='linear') -> Tensor",
-                   quantile_through<false, at::ArrayRef<double>>);
+                   kWithoutMagnitude<quantile_through<false, at::ArrayRef<double>>>);
   define_composite(library,
                    "nanquantile(Tensor self, Tensor q, int? dim=None, bool keepdim=False, *, "
                    "str interpolation='linear') -> Tensor",
@@ -292,31 +243,88 @@ TORCH_LIBRARY_FRAGMENT(thops, library) {
   define_composite(library,
                    "nanquantile.dims(Tensor self, Tensor q, int[] dim, bool keepdim=False, *, "
                    "str interpolation='linear') -> Tensor",
-                   quantile_through<true, const Tensor&>);
+                   kWithoutMagnitude<quantile_through<true, const Tensor&>>);
   define_composite(
       library,
       "nanquantile.scalar_dims(Tensor self, float q, int[] dim, bool keepdim=False, *, "
       "str interpolation='linear') -> Tensor",
-      quantile_through<true, double>);
+      kWithoutMagnitude<quantile_through<true, double>>);
   define_composite(
       library,
       "nanquantile.list_dims(Tensor self, float[] q, int[] dim, bool keepdim=False, *, "
       "str interpolation='linear') -> Tensor",
-      quantile_through<true, at::ArrayRef<double>>);
+      kWithoutMagnitude<quantile_through<true, at::ArrayRef<double>>>);
+
+  define_composite(library,
+                   "quantile.magnitude(Tensor self, Tensor q, int[1] dim=[], "
+                   "bool keepdim=False, *, str interpolation='linear', bool magnitude) -> Tensor",
+                   quantile_through<false, const Tensor&>);
+  define_composite(library,
+                   "quantile.tensors(Tensor[] tensors, Tensor q, *, "
+                   "str interpolation='linear', bool magnitude=False) -> Tensor",
+                   quantile_of_list<false, const Tensor&>);
+  define_composite(library,
+                   "quantile.scalar_magnitude(Tensor self, float q, int[1] dim=[], "
+                   "bool keepdim=False, *, str interpolation='linear', bool magnitude) -> Tensor",
+                   quantile_through<false, double>);
+  define_composite(library,
+                   "quantile.scalar_tensors(Tensor[] tensors, float q, *, "
+                   "str interpolation='linear', bool magnitude=False) -> Tensor",
+                   quantile_of_list<false, double>);
+  define_composite(library,
+                   "quantile.list_magnitude(Tensor self, float[] q, int[1] dim=[], "
+                   "bool keepdim=False, *, str interpolation='linear', bool magnitude) -> Tensor",
+                   quantile_through<false, at::ArrayRef<double>>);
+  define_composite(library,
+                   "quantile.list_tensors(Tensor[] tensors, float[] q, *, "
+                   "str interpolation='linear', bool magnitude=False) -> Tensor",
+                   quantile_of_list<false, at::ArrayRef<double>>);
+  define_composite(library,
+                   "nanquantile.magnitude(Tensor self, Tensor q, int[1] dim=[], "
+                   "bool keepdim=False, *, str interpolation='linear', bool magnitude) -> Tensor",
+                   quantile_through<true, const Tensor&>);
+  define_composite(library,
+                   "nanquantile.tensors(Tensor[] tensors, Tensor q, *, "
+                   "str interpolation='linear', bool magnitude=False) -> Tensor",
+                   quantile_of_list<true, const Tensor&>);
+  define_composite(library,
+                   "nanquantile.scalar_magnitude(Tensor self, float q, int[1] dim=[], "
+                   "bool keepdim=False, *, str interpolation='linear', bool magnitude) -> Tensor",
+                   quantile_through<true, double>);
+  define_composite(library,
+                   "nanquantile.scalar_tensors(Tensor[] tensors, float q, *, "
+                   "str interpolation='linear', bool magnitude=False) -> Tensor",
+                   quantile_of_list<true, double>);
+  define_composite(library,
+                   "nanquantile.list_magnitude(Tensor self, float[] q, int[1] dim=[], "
+                   "bool keepdim=False, *, str interpolation='linear', bool magnitude) -> Tensor",
+                   quantile_through<true, at::ArrayRef<double>>);
+  define_composite(library,
+                   "nanquantile.list_tensors(Tensor[] tensors, float[] q, *, "
+                   "str interpolation='linear', bool magnitude=False) -> Tensor",
+                   quantile_of_list<true, at::ArrayRef<double>>);
 }
 
 }  // namespace ops
 
-#define THOPS_DEFINE_QUANTILE(name, ignore_nan, Q)                                     \
-  Tensor name(const Tensor& self, Q q, std::optional<int64_t> dim, bool keepdim,       \
-              std::string_view interpolation) {                                        \
-    return ops::shaped_quantile<ignore_nan, Q>(self, q, dim, keepdim, interpolation);  \
-  }                                                                                    \
-  template <class>                                                                     \
-  Tensor name(const Tensor& self, Q q, at::IntArrayRef dim, bool keepdim,              \
-              std::string_view interpolation) {                                        \
-    return ops::quantile_through<ignore_nan, Q>(self, q, dim, keepdim, interpolation); \
-  }                                                                                    \
+#define THOPS_DEFINE_QUANTILE(name, ignore_nan, Q)                                                \
+  Tensor name(const Tensor& self, Q q, std::optional<int64_t> dim, bool keepdim,                  \
+              std::string_view interpolation) {                                                   \
+    return ops::shaped_quantile<ignore_nan, Q>(self, q, dim, keepdim, interpolation);             \
+  }                                                                                               \
+  template <class>                                                                                \
+  Tensor name(const Tensor& self, Q q, at::IntArrayRef dim, bool keepdim,                         \
+              std::string_view interpolation) {                                                   \
+    return name(self, q, dim, keepdim, interpolation, /*magnitude=*/false);                       \
+  }                                                                                               \
+  Tensor name(const Tensor& self, Q q, at::IntArrayRef dim, bool keepdim,                         \
+              std::string_view interpolation, bool magnitude) {                                   \
+    return ops::quantile_through<ignore_nan, Q>(self, q, dim, keepdim, interpolation, magnitude); \
+  }                                                                                               \
+  Tensor name(const std::vector<Tensor>& tensors, Q q, std::string_view interpolation,            \
+              bool magnitude) {                                                                   \
+    return ops::quantile_of_list<ignore_nan, Q>(tensors, q, interpolation, magnitude);            \
+  }                                                                                               \
   template Tensor name<>(const Tensor&, Q, at::IntArrayRef, bool, std::string_view);
 
 THOPS_DEFINE_QUANTILE(quantile, false, const Tensor&)

@@ -1,4 +1,4 @@
-"""Every CPU strategy of the reductions, on random shapes, layouts, data and thread counts."""
+"""Every strategy of the reductions, on random shapes, layouts, data and thread counts."""
 
 import math
 import os
@@ -6,7 +6,7 @@ from random import Random
 
 import pytest
 import torch
-from support import DTYPES, KINDS, NAN, assert_same, assert_same_numbers, make, oracles
+from support import DTYPES, KINDS, NAN, assert_same, assert_same_numbers, bits, make, oracles, to_device
 from support.strategies import all_strategies
 
 import thops
@@ -14,7 +14,7 @@ from thops._bench.inputs import log_uniform
 from thops._strategies import watching
 
 SEEDS = range(int(os.environ.get("THOPS_TEST_SEEDS", "60")))
-STRATEGIES = all_strategies("cpu")
+STRATEGIES = {device: all_strategies(device) for device in ("cpu", "cuda")}
 
 
 @pytest.fixture(params=SEEDS)
@@ -34,21 +34,30 @@ def draw_input(random):
     sizes = [(size - 1) * step + 1 for size, step in zip(shape, steps, strict=True)]
     x = make(sizes, random.choice(DTYPES), random.choice(KINDS), random.randrange(1000))
     if random.random() < 0.2:
+        labels = make(sizes, torch.int32, seed=length) % log_uniform(random, 2, 300)
+        x = torch.where(labels == 0, x, labels.to(x.dtype))
+    if random.random() < 0.2:
         x = x.sort(1, descending=random.random() < 0.5).values
     if x.is_floating_point() and random.random() < 0.3:
         x.view(-1)[random.sample(range(x.numel()), log_uniform(random, 1, x.numel() // 2))] = NAN
     return x[:: steps[0], :: steps[1], :: steps[2]]
 
 
-def by_each_strategy(entry_point, call, *arguments, **keywords):
-    for strategy in STRATEGIES:
-        if strategy.split("/")[1] == entry_point:
-            with watching(strategy):
-                result = call(*arguments, **keywords)
-            yield strategy, result
+@pytest.fixture
+def by_each_strategy(device):
+    def results(entry_point, call, x, *arguments, **keywords):
+        x = to_device(x, device)
+        for strategy in STRATEGIES[device]:
+            if strategy.split("/")[1] == entry_point:
+                with watching(strategy):
+                    result = call(x, *arguments, **keywords)
+                is_one = isinstance(result, torch.Tensor)
+                yield strategy, result.cpu() if is_one else [part.cpu() for part in result]
+
+    return results
 
 
-def test_median_and_kthvalue(random):
+def test_median_and_kthvalue(random, by_each_strategy):
     x = draw_input(random)
     k = random.randint(1, x.size(1))
     for call, arguments, expected in [
@@ -60,7 +69,7 @@ def test_median_and_kthvalue(random):
             assert_same(actual, expected, strategy)
 
 
-def test_quantiles_and_their_positions(random):
+def test_quantiles_and_their_positions(random, by_each_strategy):
     x = draw_input(random)
     most = min(400, math.ceil(100_000 * x.size(1) / x.numel()))
     q = [random.random() for _ in range(log_uniform(random, 1, most))]
@@ -85,7 +94,7 @@ def test_quantiles_and_their_positions(random):
         assert_same_numbers(values, expected, strategy)
 
 
-def test_topk(random):
+def test_topk(random, by_each_strategy):
     x = draw_input(random)
     for k in (log_uniform(random, 1, x.size(1)), random.randint(1, x.size(1))):
         largest = random.random() < 0.5
@@ -94,7 +103,20 @@ def test_topk(random):
             assert_same(actual, expected, strategy)
 
 
-def test_mode(random):
+def test_magnitudes(random, by_each_strategy):
+    x = draw_input(random)
+    sizes = x.abs() if x.is_signed() else x
+    k, largest = log_uniform(random, 1, x.size(1)), random.random() < 0.5
+    if x.is_floating_point():  # torch's abs may change the other bits of a NaN
+        sizes = (bits(x) & torch.iinfo(bits(x).dtype).max).view(x.dtype)
+    for strategy, actual in by_each_strategy("select", thops.kthvalue, x, k, 1, magnitude=True):
+        assert_same(actual, oracles.at_ranks(sizes, 1, k - 1), strategy)
+    expected = oracles.topk(sizes, k, 1, largest)
+    for strategy, actual in by_each_strategy("topk", thops.topk, x, k, 1, largest, magnitude=True):
+        assert_same(actual, expected, strategy)
+
+
+def test_mode(random, by_each_strategy):
     x, ignore_nan = draw_input(random), random.random() < 0.5
     expected = oracles.mode_counts(x, 1, ignore_nan)
     for strategy, actual in by_each_strategy(
@@ -103,7 +125,7 @@ def test_mode(random):
         assert_same(actual, expected, strategy)
 
 
-def test_folds(random):
+def test_folds(random, by_each_strategy):
     x = draw_input(random)
     for call, largest in [(thops.max, True), (thops.min, False)]:
         expected = oracles.extreme(x, 1, largest)

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import (
     DTYPES,
+    FLOATS,
     INF,
     KINDS,
     NAN,
@@ -161,3 +162,20 @@ def test_a_list_of_fractions_survives_in_a_cuda_graph():
     x.copy_(torch.arange(101))
     graph.replay()
     assert result.tolist() == [25, 75]
+
+
+@each("dtype", FLOATS)
+@each(("shape", "count"), [((40, 7), 300), ((9, 3), 5), ((1, 2000), 1001), ((40_000, 4), 12)])
+def test_gradients_that_meet_are_added_in_the_order_of_q(shape, count, dtype, device):
+    x = make(shape, dtype, "few").T.contiguous().to(device).requires_grad_()
+    q = torch.rand(count, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
+    upstream = make((count, shape[0]), dtype)
+    (actual,) = torch.autograd.grad(thops.quantile(x, q.to(device), 0), x, upstream.to(device))
+
+    arguments = (x.detach().cpu(), q, [], 0, "linear", False, True)
+    _, lower, upper, weights, _ = torch.ops.thops._quantile(*arguments)
+    expected, columns = torch.zeros(x.shape, dtype=dtype), torch.arange(shape[0])
+    for positions, shares in [(lower, 1 - weights), (upper, weights)]:
+        for rows, amounts in zip(positions, (upstream * shares).to(dtype), strict=True):
+            expected[rows, columns] += amounts
+    assert_same(actual, expected)

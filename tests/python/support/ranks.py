@@ -158,6 +158,7 @@ def selection_gathers_nothing(mesh):
         sent = check(
             lambda t: (
                 thops.median(t),
+                *thops.kthvalue(t, 2, 1, magnitude=True),
                 *thops.median(t, (0, 2), True),
                 thops.quantile(t, 0.9),
                 thops.quantile(t, torch.tensor([0.1, 0.5], device=t.device), (1, 2)),
@@ -173,6 +174,17 @@ def selection_gathers_nothing(mesh):
         for n in (10, 100_000)
     )
     assert short == long != []
+
+
+def lists_are_joined(mesh):
+    x = make((12, 500), torch.float32)
+    for library in (thops, torch.ops.thops):
+        check(
+            lambda t, library=library: library.topk([t, t * 2], 5, magnitude=True),
+            x,
+            mesh,
+            [Shard(0)] + [Replicate()] * (mesh.ndim - 1),
+        )
 
 
 def hashing_gathers_nothing(mesh):
@@ -263,6 +275,7 @@ CHECKS = [
     any_placement_gives_the_same_bits,
     gradients_match,
     selection_gathers_nothing,
+    lists_are_joined,
     hashing_gathers_nothing,
     fused_inputs_broadcast,
     every_rank_gets_the_error,

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, ValuesView
 from typing import Any, ParamSpec, TypeVar
 
 import torch
@@ -96,6 +96,22 @@ def _converted(op: str, name: str, value: Any, input: Tensor) -> Any:
     return as_tensor(value, input if name == "q" else tensors[0])
 
 
+def _is_tensor(value: object) -> bool:
+    return isinstance(value, Tensor) or hasattr(value, "__torch_function__")
+
+
+def _checked_tensors(op: str, values: list[Any]) -> list[Any]:
+    if not values:
+        raise ValueError(f"thops::{op}(): input is an empty list, but must have a tensor")
+    for value in values:
+        if not _is_tensor(value):
+            raise ArgumentTypeError(
+                f"thops::{op}(): input is a list with a {type(value).__name__} in it, "
+                "but must be a tensor or a list of tensors"
+            )
+    return values
+
+
 def find_proxy(values: Any) -> Proxy | None:
     """The first of torch.fx's stand-ins among the values, or in a list among them."""
     for value in values:
@@ -130,6 +146,7 @@ def public_operator(function: Callable[_P, _R]) -> Callable[_P, _R]:
     """The function then sees plain values, and is one node for ``torch.fx``."""
     op = function.__name__
     names = tuple(inspect.signature(function).parameters)
+    takes_several = "magnitude" in names
 
     def renamed(kwargs: dict[str, Any]) -> dict[str, Any]:
         own = {}
@@ -152,7 +169,11 @@ def public_operator(function: Callable[_P, _R]) -> Callable[_P, _R]:
                 return _as_node(proxy, call, args, kwargs)
             kwargs = renamed(kwargs)
             input: Any = args[0] if args else kwargs.get("input")
-            if not isinstance(input, Tensor) and not hasattr(input, "__torch_function__"):
+            if takes_several and isinstance(input, (list, tuple, Iterator, ValuesView)):
+                tensors = _checked_tensors(op, list(input))
+                args, kwargs = ((tensors, *args[1:]), kwargs) if args else ((), kwargs | {"input": tensors})
+                input = tensors[0]
+            elif not _is_tensor(input):
                 raise ArgumentTypeError(
                     f"thops::{op}(): input is a {type(input).__name__}, but must be a tensor"
                 )

@@ -46,9 +46,9 @@ struct RuleBase {
     return a;
   }
 
-  // Corrects a sum of terms that were given positions i in place of first + (i << log_step).
+  // Corrects a sum of terms that were given positions that count from `first`.
   template <class Sums>
-  THOPS_INLINE static Sums place(Sums sums, int, int) {
+  THOPS_INLINE static Sums place(Sums sums, int) {
     return sums;
   }
 };
@@ -274,8 +274,8 @@ struct Extremum : RuleBase<Value> {
     return {{lesser(a.part[0], b.part[0])}};
   }
 
-  THOPS_INLINE static Terms<Value, 1> place(Terms<Value, 1> sums, int first, int log_step) {
-    return {{first + (sums.part[0] << log_step)}};
+  THOPS_INLINE static Terms<Value, 1> place(Terms<Value, 1> sums, int first) {
+    return {{first + sums.part[0]}};
   }
 
   THOPS_INLINE static State state(Terms<Value, 1> first, Value peak, int64_t start) {

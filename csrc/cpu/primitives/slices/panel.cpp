@@ -56,9 +56,8 @@ int64_t Panel<Key>::place_tile(RowTile<Key>& tile, int64_t first, int64_t last,
 
 template <class Key>
 void Panel<Key>::sample(int64_t slice, int64_t count, Key* bits) const {
-  const Key* source = memory_.data + at_[slice].input;
+  const SliceOffsets at = at_[slice];
   const int64_t length = memory_.plan.length;
-  const int64_t stride = memory_.plan.stride;
   parallel_for(count, is_shared_ ? 1024 : count, [&](int64_t begin, int64_t end) {
     constexpr int kBatch = 256;
     for (int64_t first = begin; first < end; first += kBatch) {
@@ -66,7 +65,7 @@ void Panel<Key>::sample(int64_t slice, int64_t count, Key* bits) const {
       for (uint32_t i = 0; i < kBatch; ++i)
         positions[i] = sample_position(static_cast<uint32_t>(first) + i, length);
       const int64_t size = lesser<int64_t>(kBatch, end - first);
-      for (int64_t i = 0; i < size; ++i) bits[first + i] = source[positions[i] * stride];
+      for (int64_t i = 0; i < size; ++i) bits[first + i] = *input_.address_of(at, positions[i]);
     }
   });
 }

@@ -39,8 +39,11 @@ int64_t parts_of_shared_panel(const SlicePlan& plan, int element_bytes);
 template <class Key>
 class Panel {
  public:
-  explicit Panel(const SliceMemory<Key>& memory)
-      : memory_(memory), width_(slices_per_panel_tile(memory.plan, sizeof(Key))), tile_(memory) {}
+  Panel(const KeyedSlices<Key>& input, const SliceMemory<Key>& memory)
+      : input_(input),
+        memory_(memory),
+        width_(slices_per_panel_tile(memory.plan, sizeof(Key))),
+        tile_(memory) {}
 
   // `parts` is 0 if one thread does all the work.
   void place(int64_t first, int64_t slices, int64_t parts);
@@ -100,14 +103,23 @@ class Panel {
 
     const int64_t begin = part * plan.length / parts_;
     const int64_t end = (part + 1) * plan.length / parts_;
-    const bool is_in_place = plan.stride == 1;
-    const int64_t length = is_in_place ? end - begin : place_tile(tile, first, last, end - begin);
+    if (plan.stride == 1) {
+      for (int64_t slice = first; slice < last; ++slice) {
+        for (int64_t start = begin; start < end && is_open_[slice] != 0;) {
+          const Segment<Key> segment = input_.segment_at(at_[slice], start);
+          const int64_t count = lesser(segment.end, end) - start;
+          visit(slice, Stretch<Key>{segment.first + (start - segment.begin), start, count});
+          start += count;
+        }
+      }
+      return;
+    }
+    const int64_t length = place_tile(tile, first, last, end - begin);
     for (int64_t start = begin; start < end; start += length) {
       const int64_t stop = lesser(start + length, end);
-      if (!is_in_place) tile.copy(start, stop);
+      tile.copy(start, stop);
       for (int64_t slice = first; slice < last; ++slice) {
-        const Key* bits = is_in_place ? memory_.data + at_[slice].input + start
-                                      : tile.row(static_cast<int>(slice - first));
+        const Key* bits = tile.row(static_cast<int>(slice - first));
         if (is_open_[slice] != 0) visit(slice, Stretch<Key>{bits, start, stop - start});
       }
     }
@@ -116,6 +128,7 @@ class Panel {
   // Readies the tile for slices [first, last), and returns how many positions it takes at a time.
   int64_t place_tile(RowTile<Key>& tile, int64_t first, int64_t last, int64_t positions) const;
 
+  const KeyedSlices<Key>& input_;
   const SliceMemory<Key>& memory_;
   int64_t width_;
   int64_t first_ = 0;
@@ -136,7 +149,7 @@ void parallel_panels(const Task& task) {
   const int64_t grain = grain_for(width * plan.length, kMinSplitRowLength);
   parallel_for(ceil_div(plan.slices, width), grain, [&](int64_t begin, int64_t end) {
     Worker worker(task);
-    Panel panel(memory);
+    Panel panel(task.input, memory);
     for (int64_t first = begin * width; first < end * width; first += width) {
       panel.place(first, lesser(width, plan.slices - first), parts);
       worker.run(panel);

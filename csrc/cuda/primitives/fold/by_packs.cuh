@@ -5,22 +5,11 @@
 #include "cuda/primitives/fold/parts.cuh"
 #include "cuda/primitives/fold/share.cuh"
 
-// Folds rows, and columns of matrices of any width, with 16-byte loads at any alignment. Each thread
-// adds its packs lane by lane, and leaves those shares in shared memory. The block then adds the
-// shares of each leaf. Both steps go in halves, which is the order of core/primitives/fold/order.h.
+// Folds rows, and columns of matrices of any width, with 16-byte loads at any alignment. Each
+// thread adds its packs lane by lane, and leaves those shares in shared memory. The block then adds
+// the shares of each leaf. Both steps go in halves, which is the order of
+// core/primitives/fold/order.h.
 namespace thops::cuda {
-
-// The part of a pack that lies before `end`.
-__device__ __noinline__ inline uint4 load_last_pack(const uint8_t* pack, const void* end) {
-  uint64_t halves[2] = {};
-#pragma unroll 1
-  for (int i = 0; pack + i < end; ++i) {
-    const uint64_t shifted = uint64_t{pack[i]} << i % 8 * 8;
-    halves[0] |= i < 8 ? shifted : 0;
-    halves[1] |= i < 8 ? 0 : shifted;
-  }
-  return bits_as<uint4>(Terms<uint64_t, 2>{{halves[0], halves[1]}});
-}
 
 template <class Fold>
 class PackTile {
@@ -66,7 +55,8 @@ class PackTile {
     const SlicePlan& plan = fold_.plan();
     const uint32_t columns = shape_.tile_columns.value();
     const int64_t first_leaf = int64_t{part_} * shape_.tile_leaves.value();
-    const auto leaves = static_cast<uint32_t>(lesser<int64_t>(fold_.leaves() - first_leaf, shape_.tile_leaves.value()));
+    const auto leaves = static_cast<uint32_t>(
+        lesser<int64_t>(fold_.leaves() - first_leaf, shape_.tile_leaves.value()));
     const uint32_t count = shape_.tile_slabs * columns << shape_.log_tile_leaves;
     bool is_lost = false;
     for (uint32_t i = threadIdx.x; i / kWarpSize * kWarpSize < count; i += blockDim.x) {
@@ -76,7 +66,9 @@ class PackTile {
       const bool is_real = i < count && leaf < leaves && first_slab_ + slab < shape_.slabs &&
                            first_column_ + column < shape_.columns;
       const uint32_t first =
-          is_real ? ((slab * shape_.tile_leaves.value() + leaf) * columns << shape_.log_period) + column : 0;
+          is_real
+              ? ((slab * shape_.tile_leaves.value() + leaf) * columns << shape_.log_period) + column
+              : 0;
       const Share sum = join_last(shares, first);
       State state = state_of<Fold>(sum, (first_leaf + leaf) * kLeafLength);
       if constexpr (Fold::kMayOverflow) {
@@ -108,7 +100,8 @@ class PackTile {
   template <int Count>
   __device__ __forceinline__ static Share join_in_halves(const Share* shares, uint32_t first,
                                                          uint32_t step) {
-    return add_in_halves<ShareJoiner<Fold>, Count>([&](int i) { return shares[spread(first + i * step)]; });
+    return add_in_halves<ShareJoiner<Fold>, Count>(
+        [&](int i) { return shares[spread(first + i * step)]; });
   }
 
   __device__ __forceinline__ Share join_last(const Share* shares, uint32_t first) const {
@@ -140,27 +133,34 @@ class PackTile {
     uint32_t slab = shape_.is_dense ? run : run >> shape_.log_period;
     const uint32_t leaf = shape_.tile_leaves.split(slab);
     const int64_t start = (int64_t{part_} * shape_.tile_leaves.value() + leaf) * kLeafLength;
-    if (slab >= shape_.tile_slabs || first_slab_ + slab >= shape_.slabs || start >= plan.length) return;
+    if (slab >= shape_.tile_slabs || first_slab_ + slab >= shape_.slabs || start >= plan.length)
+      return;
 
     Lanes lanes;
     lanes.at = plan.locate((first_slab_ + slab) * shape_.columns + first_column_);
     lanes.position = shape_.is_dense ? 0 : run & period_mask;
     lanes.first_share = run * shape_.run_length;
-    lanes.run_length = shape_.is_dense ? shape_.run_length
-                                       : lesser<int64_t>(shape_.run_length, shape_.columns - first_column_);
+    lanes.run_length = shape_.is_dense
+                           ? shape_.run_length
+                           : lesser<int64_t>(shape_.run_length, shape_.columns - first_column_);
     const auto left = static_cast<uint32_t>(lesser<int64_t>(plan.length - start, kLeafLength));
     lanes.whole_periods = left >> shape_.log_period;
-    lanes.longer_below = shape_.is_dense                         ? (left & period_mask) * shape_.tile_columns.value()
+    lanes.longer_below = shape_.is_dense ? (left & period_mask) * shape_.tile_columns.value()
                          : lanes.position < (left & period_mask) ? lanes.run_length
                                                                  : 0;
-    const Element* first = fold_.source.data + lanes.at.input + (start + lanes.position) * plan.stride;
-    const int index = pack * kLanes - reinterpret_cast<uintptr_t>(first) % sizeof(uint4) / sizeof(Element);
+    const Element* first =
+        fold_.source.data + lanes.at.input + (start + lanes.position) * plan.stride;
+    const int index =
+        pack * kLanes - reinterpret_cast<uintptr_t>(first) % sizeof(uint4) / sizeof(Element);
     lanes.first_index = index;
     if (index >= static_cast<int>(lanes.run_length)) return;
 
     uint4 packs[kPacksPerThread];
-    load(packs, first + index, start + index, lanes.whole_periods + (greater(index, 0) < lanes.longer_below));
-    if (sizeof(Element) <= 2 && !Shrinks && lanes.whole_periods == kPacksPerThread) {
+    load(packs, first + index, start + index,
+         lanes.whole_periods + (greater(index, 0) < lanes.longer_below));
+    // A warp that has a partial leaf would take both branches.
+    if (sizeof(Element) <= 2 && !Shrinks &&
+        __all_sync(__activemask(), lanes.whole_periods == kPacksPerThread)) {
       fold_lanes<kPacksPerThread, true, Shrinks>(packs, lanes, shares);
     } else if (shape_.periods > (sizeof(Element) <= 2 ? 4 : 2) || Shrinks) {
       fold_lanes<kPacksPerThread, false, Shrinks>(packs, lanes, shares);
@@ -177,7 +177,8 @@ class PackTile {
 #pragma unroll
       for (int i = 0; i < kPacksPerThread; ++i) {
         const uint32_t further = i << shape_.log_period;
-        const Element* source = first + further + shape_.stretch.divide(position + further) * shape_.skip;
+        const Element* source =
+            first + further + shape_.stretch.divide(position + further) * shape_.skip;
         packs[i] = i < count ? __ldg(reinterpret_cast<const uint4*>(source)) : uint4{};
       }
       return;
@@ -189,28 +190,31 @@ class PackTile {
     for (int i = 0; i < kPacksPerThread; ++i, first += step)
       packs[i] = i < count - is_cut ? __ldg(reinterpret_cast<const uint4*>(first)) : uint4{};
     if (!is_cut) return;
-    const uint4 cut = load_last_pack(reinterpret_cast<const uint8_t*>(last), shape_.memory_end);
+    const uint4 cut = load_cut_pack(last, shape_.memory_end);
 #pragma unroll
     for (int i = 0; i < kPacksPerThread; ++i) packs[i] = i == count - 1 ? cut : packs[i];
   }
 
   template <int Count, bool IsFull, bool Shrinks>
-  __device__ __forceinline__ void fold_lanes(const uint4 (&packs)[kPacksPerThread], const Lanes& lanes,
-                                             Share* shares) const {
+  __device__ __forceinline__ void fold_lanes(const uint4 (&packs)[kPacksPerThread],
+                                             const Lanes& lanes, Share* shares) const {
 #pragma unroll
     for (int lane = 0; lane < kLanes; ++lane) {
       const uint32_t index = lanes.first_index + lane;
       const bool is_inside = index < lanes.run_length;
       uint32_t position = is_inside ? index : 0;
       const uint32_t column = shape_.tile_columns.split(position);
-      const auto anchor = fold_.anchor(
-          {lanes.at.input + column, lanes.at.output + column * fold_.plan().batch[0].output_stride});
-      const int count = lanes.whole_periods + (index < lanes.longer_below);
+      const auto anchor =
+          fold_.anchor({lanes.at.input + column,
+                        lanes.at.output + column * fold_.plan().batch[0].output_stride});
+      const uint32_t present = lowest_bits(lanes.whole_periods + (index < lanes.longer_below));
       Value values[Count];
 #pragma unroll
       for (int i = 0; i < Count; ++i) {
-        const Value prepared = fold_.prepare(convert<Value>(element_of<Element>(packs[i], lane)), anchor);
-        values[i] = IsFull || i < count ? shrunk_if<Fold, Shrinks>(prepared) : Fold::kPadding;
+        const Value prepared =
+            fold_.prepare(convert<Value>(element_of<Element>(packs[i], lane)), anchor);
+        values[i] =
+            IsFull || (present >> i & 1) != 0 ? shrunk_if<Fold, Shrinks>(prepared) : Fold::kPadding;
       }
       const Share share = share_of<Fold>(values, lanes.position + position, shape_.log_period);
       if (is_inside) shares[spread(lanes.first_share + index)] = share;
@@ -255,7 +259,8 @@ void fold_by_packs(Context& context, const Fold& fold, const PackShape& shape) {
   auto* partials = room_for_parts(context, fold, shape.parts.value());
   const int shares = Tile::spread(shape.shares());
   launch(context, fold_pack_tiles<Fold>,
-         {shape.blocks, shape.threads, shared_bytes_for<typename Tile::Share>(shares << Fold::kMayOverflow)},
+         {shape.blocks, shape.threads,
+          shared_bytes_for<typename Tile::Share>(shares << Fold::kMayOverflow)},
          fold, shape, shares, partials);
   merge_parts(context, fold, partials, shape.parts.value());
 }

@@ -13,7 +13,8 @@ namespace thops::cuda {
 // added in halves too, which is a tree of neighbours if they come in bit-reversed order.
 template <bool Shrinks, class Fold>
 __device__ __forceinline__ Share<Fold> fold_slice(const Fold& fold, SliceOffsets at,
-                                                  const typename Fold::Element* first, int step, int log_period) {
+                                                  const typename Fold::Element* first, int step,
+                                                  int log_period) {
   using Value = typename Fold::Value;
   constexpr int kLevels = ceil_log2(kMaxSlabLength / 8);
   const auto length = static_cast<int>(fold.plan().length);
@@ -29,7 +30,8 @@ __device__ __forceinline__ Share<Fold> fold_slice(const Fold& fold, SliceOffsets
       const int position = start + (i << log_period);
       values[i] = Fold::kPadding;
       if (position < length)
-        values[i] = shrunk_if<Fold, Shrinks>(fold.prepare(convert<Value>(first[position * step]), anchor));
+        values[i] =
+            shrunk_if<Fold, Shrinks>(fold.prepare(convert<Value>(first[position * step]), anchor));
     }
     share = share_of<Fold>(values, start, log_period);
 #pragma unroll
@@ -44,41 +46,74 @@ __device__ __forceinline__ Share<Fold> fold_slice(const Fold& fold, SliceOffsets
   return share;
 }
 
+// Returns the copy of `source`. Runs are `stride` apart in memory.
+template <class Element>
+__device__ __forceinline__ const Element* copy_runs(const Element* source, int64_t stride,
+                                                    int run_length, const SlabShape& shape) {
+  constexpr int kInFlight = 4;
+  const auto lead_of = [](const Element* start) -> int {
+    return reinterpret_cast<uintptr_t>(start) % sizeof(uint4) / sizeof(Element);
+  };
+  Element* copy = SharedArena().take<Element>(0) + lead_of(source);
+  const uint32_t count = shape.runs * shape.packs_per_run.value();
+#pragma unroll 1
+  for (uint32_t first = threadIdx.x; first < count; first += kInFlight * kSlabThreads) {
+    uint4 packs[kInFlight];
+    int places[kInFlight];
+    uint32_t wanted = 0;
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) {
+      uint32_t run = first + i * kSlabThreads;
+      const uint32_t pack = shape.packs_per_run.split(run);
+      const Element* start = source + run * stride;
+      const int offset = pack * kPerPack<Element> - lead_of(start);
+      places[i] = run * shape.position_pitch + offset;
+      if (run >= shape.runs || offset >= run_length) continue;
+      wanted |= 1U << i;
+      packs[i] = load_pack_before(start + offset, shape.memory_end);
+    }
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) {
+      if ((wanted >> i & 1) != 0) *reinterpret_cast<uint4*>(copy + places[i]) = packs[i];
+    }
+  }
+  __syncthreads();
+  return copy;
+}
+
 template <class Fold>
 __global__ void __launch_bounds__(kSlabThreads)
     fold_slabs(const __grid_constant__ Fold fold, const __grid_constant__ SlabShape shape) {
   using Element = typename Fold::Element;
   const SlicePlan& plan = fold.plan();
-  const int columns = shape.columns.value();
+  uint32_t block = blockIdx.x;
+  const int64_t first_column =
+      int64_t{shape.column_tiles.split(block)} * shape.tile_columns.value();
+  const int64_t first_slab = int64_t{block} * shape.tile_slabs;
+  const auto columns =
+      static_cast<int>(lesser<int64_t>(shape.columns - first_column, shape.tile_columns.value()));
+  const auto slabs = static_cast<int>(lesser<int64_t>(shape.slabs - first_slab, shape.tile_slabs));
   const int slab_length = static_cast<int>(plan.length) * columns;
-  const int64_t first_slab = int64_t{blockIdx.x} * shape.slabs_per_block;
-  const auto slabs = static_cast<int>(lesser<int64_t>(shape.slabs - first_slab, shape.slabs_per_block));
-  const Element* source = fold.source.data + first_slab * slab_length;
-  const Element* end = source + slabs * slab_length;
-
-  const int lead = reinterpret_cast<uintptr_t>(source) % sizeof(uint4) / sizeof(Element);
-  const auto* packs = reinterpret_cast<const uint4*>(source - lead);
-  const int whole_packs = (lead + slabs * slab_length) / kPerPack<Element>;
-  auto* copy = SharedArena().take<uint4>(0);
-#pragma unroll 4
-  for (int i = threadIdx.x; i < whole_packs; i += kSlabThreads) copy[i] = __ldg(packs + i);
-  auto* elements = reinterpret_cast<Element*>(copy) + lead;
-  if (const Element* rest = reinterpret_cast<const Element*>(packs + whole_packs) + threadIdx.x; rest < end)
-    elements[rest - source] = *rest;
-  __syncthreads();
+  const SliceOffsets origin = plan.locate(first_slab * shape.columns + first_column);
+  const Element* elements = copy_runs(fold.source.data + origin.input, plan.stride,
+                                      shape.runs == 1 ? slabs * slab_length : columns, shape);
 
 #pragma unroll 1
   for (uint32_t slice = threadIdx.x; slice < slabs * columns; slice += kSlabThreads) {
     uint32_t slab = slice;
-    const uint32_t column = shape.columns.split(slab);
+    const uint32_t column = shape.tile_columns.split(slab);
     const int offset = slab * slab_length + column;
-    const SliceOffsets at{source - fold.source.data + offset,
-                          (first_slab + slab) * plan.batch[columns > 1].output_stride + column * plan.batch[0].output_stride};
-    const Share<Fold> sum = fold_slice<false>(fold, at, elements + offset, columns, shape.log_period);
+    const SliceOffsets at{origin.input + offset,
+                          origin.output + slab * plan.batch[shape.columns > 1].output_stride +
+                              column * plan.batch[0].output_stride};
+    const Share<Fold> sum =
+        fold_slice<false>(fold, at, elements + offset, shape.position_pitch, shape.log_period);
     typename Fold::State state = state_of<Fold>(sum, 0);
     if constexpr (Fold::kMayOverflow) {
       if (!isfinite(sum.part[0]))
-        state = Fold::state_after_overflow(fold_slice<true>(fold, at, elements + offset, columns, shape.log_period).part[0]);
+        state = Fold::state_after_overflow(
+            fold_slice<true>(fold, at, elements + offset, shape.position_pitch, shape.log_period)
+                .part[0]);
     }
     fold.finish(state, at);
   }
@@ -86,11 +121,8 @@ __global__ void __launch_bounds__(kSlabThreads)
 
 template <class Fold>
 void fold_by_thread(Context& context, const Fold& fold, const SlabShape& shape) {
-  using Element = typename Fold::Element;
-  const int64_t elements = shape.slabs_per_block * fold.plan().length * shape.columns.value();
-  launch(context, fold_slabs<Fold>,
-         {ceil_div(shape.slabs, shape.slabs_per_block), kSlabThreads, shared_bytes_for<Element>(elements + kPerPack<Element>)},
-         fold, shape);
+  const int64_t blocks = ceil_div(shape.slabs, shape.tile_slabs) * shape.column_tiles.value();
+  launch(context, fold_slabs<Fold>, {blocks, kSlabThreads, shape.shared_bytes}, fold, shape);
 }
 
 }  // namespace thops::cuda

@@ -2,8 +2,8 @@
 
 #include "core/tuning/routing.h"
 #include "cuda/primitives/fold/by_packs.cuh"
-#include "cuda/primitives/fold/by_thread.cuh"
 #include "cuda/primitives/fold/by_teams.cuh"
+#include "cuda/primitives/fold/by_thread.cuh"
 
 namespace thops::cuda {
 
@@ -26,16 +26,28 @@ void fold_by_teams(Context& context, const Fold& fold) {
   merge_parts(context, fold, partials, shape.parts);
 }
 
+// Packs need a few periods to repay their shares, and rows that are whole packs a few more.
+inline bool threads_beat_packs(const SlabShape& slabs, const PackShape& packs, int64_t length,
+                               int width) {
+  if (slabs.columns > 1)
+    return packs.periods <= (width <= 2 ? 4 : 2) || (width == 1 && length <= 8);
+  return length * width <= (length * width % 32 == 0 ? 32 : 96);
+}
+
 template <class Fold>
 void run_fold(Context& context, const Fold& fold) {
   const std::optional<PackShape> packs = shape_of_packs(context, fold);
-  const std::optional<SlabShape> slabs = shape_of_slabs(fold.plan(), fold.source.positions, sizeof(typename Fold::Element));
+  const std::optional<SlabShape> slabs = shape_of_slabs(
+      fold.plan(), fold.source.positions, fold.source.data, sizeof(typename Fold::Element));
   // Each share costs an exponential, which is too much in float64, or for a few elements.
-  const bool are_shares_dear = Fold::kUsesPeak && packs && (sizeof(typename Fold::Value) == 8 || packs->periods <= 4);
+  const bool are_shares_dear =
+      Fold::kUsesPeak && packs && (sizeof(typename Fold::Value) == 8 || packs->periods <= 4);
   route({
       Strategy{.name = "cuda/fold/thread",
                .fits = slabs.has_value(),
-               .pays = slabs && slabs->pays,
+               .pays = slabs && (!packs || are_shares_dear ||
+                                 threads_beat_packs(*slabs, *packs, fold.plan().length,
+                                                    sizeof(typename Fold::Element))),
                .run = [&] { fold_by_thread(context, fold, *slabs); }},
       Strategy{.name = "cuda/fold/packs",
                .fits = packs.has_value(),

@@ -25,7 +25,8 @@ bool describe_stretches(const PackRequest& request, PackShape& shape) {
 int64_t choose_period(const PackRequest& request) {
   const int64_t leaf = lesser<int64_t>(request.plan.length, kLeafLength);
   int64_t period = ceil_pow2(ceil_div(leaf, kPacksPerThread));
-  while (period < leaf && period * request.plan.stride * request.width % kPackBytes != 0) period *= 2;
+  while (period < leaf && period * request.plan.stride * request.width % kPackBytes != 0)
+    period *= 2;
   return period;
 }
 
@@ -57,7 +58,8 @@ std::optional<PackShape> shape_of_packs(const PackRequest& request) {
   if (!shape.is_dense) {
     lead = longest_lead(request.data, slab_strides | plan.stride, request.width);
     // A run of less than a line wastes sectors at its ends, unless it is aligned.
-    const int64_t packs = lesser(greater<int64_t>(256 / period, lead == 0 ? 4 : 8), most_threads / period);
+    const int64_t packs =
+        lesser(greater<int64_t>(256 / period, lead == 0 ? 4 : 8), most_threads / period);
     const int64_t most_columns = (packs - (lead != 0)) * per_pack;
     columns = round_up(ceil_div(columns, ceil_div(columns, most_columns)), per_pack);
   }
@@ -81,7 +83,8 @@ std::optional<PackShape> shape_of_packs(const PackRequest& request) {
   shape.parts = Divisor(ceil_div(all_leaves, leaves));
   const int64_t slabs = lesser<int64_t>(usual_threads, 256) / (threads_per_leaf * leaves);
   shape.tile_slabs = static_cast<int>(lesser(greater<int64_t>(slabs, 1), shape.slabs));
-  shape.threads = static_cast<int>(round_up(shape.tile_slabs * leaves * threads_per_leaf, kWarpSize));
+  shape.threads =
+      static_cast<int>(round_up(shape.tile_slabs * leaves * threads_per_leaf, kWarpSize));
   shape.blocks =
       ceil_div(shape.slabs, shape.tile_slabs) * shape.parts.value() * shape.column_tiles.value();
   return shape;

@@ -6,11 +6,13 @@ namespace thops::cuda {
 
 // Part of a leaf, folded: a State where the order is free, else a sum of terms.
 template <class Fold>
-using Share = std::conditional_t<Fold::kUsesPeak, typename Fold::State, Terms<typename Fold::Value, Fold::kTerms>>;
+using Share = std::conditional_t<Fold::kUsesPeak, typename Fold::State,
+                                 Terms<typename Fold::Value, Fold::kTerms>>;
 
 // Of prepared values, the i-th from position first + (i << log_step) of its leaf.
 template <class Fold, int Count>
-__device__ __forceinline__ Share<Fold> share_of(const typename Fold::Value (&values)[Count], int first, int log_step) {
+__device__ __forceinline__ Share<Fold> share_of(const typename Fold::Value (&values)[Count],
+                                                int first, int log_step) {
   const auto peak = peak_of<Fold>(values);
   const auto sum = add_terms<Fold>(values, peak, first, log_step);
   if constexpr (Fold::kUsesPeak) {

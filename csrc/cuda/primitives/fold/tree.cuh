@@ -24,9 +24,9 @@ template <class Fold, int Count>
 __device__ __forceinline__ auto add_terms(const typename Fold::Value (&values)[Count],
                                           typename Fold::Value peak, int first, int log_step) {
   using Value = typename Fold::Value;
-  return Fold::place(
-      add_in_halves<Fold, Count>([&](int i) { return Fold::term(values[i], peak, Value(i)); }),
-      first, log_step);
+  return Fold::place(add_in_halves<Fold, Count>(
+                         [&](int i) { return Fold::term(values[i], peak, Value(i << log_step)); }),
+                     first);
 }
 
 // Merges each aligned run of 2^log_run states into its first, as a tree of neighbours. Only the

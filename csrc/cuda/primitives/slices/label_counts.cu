@@ -31,7 +31,8 @@ __global__ void __launch_bounds__(kPanelThreads, kBlocksPerMultiprocessor)
 
   const uint32_t first_tile = chunk * all.tiles_per_chunk;
   uint32_t absent = 0;
-  for (uint32_t tile = first_tile; tile < lesser(first_tile + all.tiles_per_chunk, shape.tiles); ++tile) {
+  for (uint32_t tile = first_tile; tile < lesser(first_tile + all.tiles_per_chunk, shape.tiles);
+       ++tile) {
     const Batch<Key> batch = reader.load(tile);
     absent += Batch<Key>::kLength - __popc(batch.present);
     uint32_t label = 0;
@@ -53,11 +54,14 @@ __global__ void __launch_bounds__(kPanelThreads, kBlocksPerMultiprocessor)
   __syncthreads();
 
   for (uint32_t i = threadIdx.x; i < kLabels * columns; i += kPanelThreads) {
-    uint32_t label = i;
+    // Eight labels fill a sector of the totals.
+    uint32_t label = i / 8;
     const uint32_t column = shape.columns.split(label);
+    label = 8 * label + i % 8;
     uint32_t total = 0;
     // Labels start at different copies, and so in different banks.
-    for (uint32_t j = 0, copy = label % copies; j < copies; ++j, copy = copy + 1 == copies ? 0 : copy + 1)
+    for (uint32_t j = 0, copy = label % copies; j < copies;
+         ++j, copy = copy + 1 == copies ? 0 : copy + 1)
       total += counters[label * kWarpSize + copy * columns + column];
     if (total == 0) continue;
     if (!kHasStrays) label = key_ordinal(input.codec.encode(static_cast<Key>(label)));
@@ -75,14 +79,19 @@ LabelCounts count_labels(Context& context, const KeyedSlices<Key>& input) {
   const int64_t resident = int64_t{kBlocksPerMultiprocessor} * context.device.multiprocessors;
   // Few panels fill one wave exactly. More would leave the last wave partly empty, so they are cut
   // finer. A block should have several times more elements than counters.
-  const int64_t wanted = shape.panels <= resident / 6 ? resident / shape.panels : ceil_div(2 * resident, shape.panels);
+  const int64_t wanted =
+      shape.panels <= resident / 6 ? resident / shape.panels : ceil_div(2 * resident, shape.panels);
   const int64_t tiles_per_chunk = greater<int64_t>(ceil_div(shape.tiles, wanted), 4);
   const int64_t chunks = ceil_div(shape.tiles, tiles_per_chunk);
   const int64_t counters = input.plan.slices * kLabels;
   constexpr int kFlagWords = 8;
   auto* zeros = zeroed_scratch<uint32_t>(context, kFlagWords + (chunks > 1 ? 2 : 1) * counters);
-  const LabelCounts all{shape, static_cast<uint32_t>(chunks), static_cast<uint32_t>(tiles_per_chunk),
-                        zeros, zeros + kFlagWords,            zeros + kFlagWords + counters};
+  const LabelCounts all{shape,
+                        static_cast<uint32_t>(chunks),
+                        static_cast<uint32_t>(tiles_per_chunk),
+                        zeros,
+                        zeros + kFlagWords,
+                        zeros + kFlagWords + counters};
   launch(context, count_chunk<Key>,
          {shape.panels * chunks, kPanelThreads, shared_bytes_for<uint32_t>(kLabels * kWarpSize)},
          input, Labeler<Key>(input.codec), all);

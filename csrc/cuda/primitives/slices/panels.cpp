@@ -19,7 +19,8 @@ PanelShape::PanelShape(const SlicePlan& plan, int width, bool has_segments) {
   bytes_after_pack = bytes_in_pack + (is_in_packs ? (kWarpSize - 1) * 16 : 0);
   tile_length = static_cast<uint32_t>(kPanelThreads / count * batch_length(width));
   // The first pack of a row may start before it.
-  tiles = static_cast<uint32_t>(ceil_div(plan.length + (is_in_packs ? 16 / width - 1 : 0), tile_length));
+  tiles = static_cast<uint32_t>(
+      ceil_div(plan.length + (is_in_packs ? 16 / width - 1 : 0), tile_length));
 }
 
 }  // namespace thops::cuda

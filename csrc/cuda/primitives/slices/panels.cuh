@@ -20,8 +20,10 @@ struct Batch {
 
   // An element at the top of a register, above the low bits of `filler`.
   __device__ __forceinline__ Word at_top(int i, uint32_t filler = 0) const {
-    if constexpr (sizeof(Key) == 1) return __byte_perm(filler, words[i / 4], 0x4210 + (i % 4 << 12));
-    if constexpr (sizeof(Key) == 2) return __byte_perm(filler, words[i / 2], i % 2 ? 0x7610 : 0x5410);
+    if constexpr (sizeof(Key) == 1)
+      return __byte_perm(filler, words[i / 4], 0x4210 + (i % 4 << 12));
+    if constexpr (sizeof(Key) == 2)
+      return __byte_perm(filler, words[i / 2], i % 2 ? 0x7610 : 0x5410);
     return words[i / kPerWord];
   }
 
@@ -110,7 +112,8 @@ class PanelReader {
       return load_packs(input_.data + offset_ + first);
 
     Segment<Key> segment = input_.segment_at({offset_, 0}, first);
-    if (!shape_.is_in_packs && shape_.bytes_in_pack <= UINT32_MAX && end <= segment.end && !is_idle())
+    if (!shape_.is_in_packs && shape_.bytes_in_pack <= UINT32_MAX && end <= segment.end &&
+        !is_idle())
       return load_elements(segment.first + (first - segment.begin) * input_.plan.stride);
 
     Batch<Key> batch{};
@@ -136,10 +139,10 @@ class PanelReader {
 
   // The elements of a batch whose offsets are below this one.
   __device__ __forceinline__ uint32_t before(uint32_t offset) const {
-    return lowest_bits(
-        shape_.is_in_packs
-            ? offset / kPackJump * kPerPack<Key> + lesser<uint32_t>(offset % kPackJump, kPerPack<Key>)
-            : shape_.rows_per_load.divide(offset + shape_.rows_per_load.value() - 1));
+    return lowest_bits(shape_.is_in_packs ? offset / kPackJump * kPerPack<Key> +
+                                                lesser<uint32_t>(offset % kPackJump, kPerPack<Key>)
+                                          : shape_.rows_per_load.divide(
+                                                offset + shape_.rows_per_load.value() - 1));
   }
 
   __device__ __forceinline__ static Batch<Key> load_packs(const Key* source) {
@@ -159,12 +162,14 @@ class PanelReader {
     Batch<Key> batch{{}, lowest_bits(kLength)};
 #pragma unroll
     for (uint32_t i = 0; i < kLength; ++i)
-      batch.add(i, __ldg(reinterpret_cast<const Unsigned*>(multiply_add_wide(step, i, reinterpret_cast<uint64_t>(first)))));
+      batch.add(i, __ldg(reinterpret_cast<const Unsigned*>(
+                       multiply_add_wide(step, i, reinterpret_cast<uint64_t>(first)))));
     return batch;
   }
 
   // For the edges of a slice or a segment.
-  __device__ __forceinline__ void add_elements(Batch<Key>& batch, const Key* first, uint32_t wanted) const {
+  __device__ __forceinline__ void add_elements(Batch<Key>& batch, const Key* first,
+                                               uint32_t wanted) const {
     auto address = reinterpret_cast<uint64_t>(first);
     batch.present |= wanted;
 #pragma unroll

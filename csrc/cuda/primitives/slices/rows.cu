@@ -16,34 +16,34 @@ __global__ void __launch_bounds__(kThreads)
     pack_rows(Gate gate, const __grid_constant__ KeyedSlices<Key> input, Key* rows, int log_slices,
               uint32_t slice_tiles) {
   gate.for_each_block([&](uint32_t block_number) {
-  __shared__ Key tile[(1 << kLogTileElements) + 2 * kWarpSize];
-  const SlicePlan& plan = input.plan;
-  const int log_positions = kLogTileElements - log_slices;
-  const int pitch = (1 << log_positions) + (kWarpSize >> log_slices);
-  const int64_t first_slice = int64_t{block_number % slice_tiles} << log_slices;
-  const int64_t first_position = int64_t{block_number / slice_tiles} << log_positions;
+    __shared__ Key tile[(1 << kLogTileElements) + 2 * kWarpSize];
+    const SlicePlan& plan = input.plan;
+    const int log_positions = kLogTileElements - log_slices;
+    const int pitch = (1 << log_positions) + (kWarpSize >> log_slices);
+    const int64_t first_slice = int64_t{block_number % slice_tiles} << log_slices;
+    const int64_t first_position = int64_t{block_number / slice_tiles} << log_positions;
 
-  const int row = threadIdx.x & ((1 << log_slices) - 1);
-  if (first_slice + row < plan.slices) {
-    const Key* source = input.data + plan.locate(first_slice + row).input;
+    const int row = threadIdx.x & ((1 << log_slices) - 1);
+    if (first_slice + row < plan.slices) {
+      const Key* source = input.data + plan.locate(first_slice + row).input;
+#pragma unroll
+      for (int i = 0; i < kPerThread; ++i) {
+        const int column = (threadIdx.x + i * kThreads) >> log_slices;
+        const int64_t position = lesser(first_position + column, plan.length - 1);
+        tile[row * pitch + column] = __ldg(source + position * plan.stride);
+      }
+    }
+    __syncthreads();
 #pragma unroll
     for (int i = 0; i < kPerThread; ++i) {
-      const int column = (threadIdx.x + i * kThreads) >> log_slices;
-      const int64_t position = lesser(first_position + column, plan.length - 1);
-      tile[row * pitch + column] = __ldg(source + position * plan.stride);
+      const int element = threadIdx.x + i * kThreads;
+      const int out_row = element >> log_positions;
+      const int column = element & ((1 << log_positions) - 1);
+      if (first_slice + out_row < plan.slices && first_position + column < plan.length) {
+        rows[(first_slice + out_row) * plan.length + first_position + column] =
+            tile[out_row * pitch + column];
+      }
     }
-  }
-  __syncthreads();
-#pragma unroll
-  for (int i = 0; i < kPerThread; ++i) {
-    const int element = threadIdx.x + i * kThreads;
-    const int out_row = element >> log_positions;
-    const int column = element & ((1 << log_positions) - 1);
-    if (first_slice + out_row < plan.slices && first_position + column < plan.length) {
-      rows[(first_slice + out_row) * plan.length + first_position + column] =
-          tile[out_row * pitch + column];
-    }
-  }
   });
 }
 
@@ -58,8 +58,8 @@ KeyedSlices<Key> as_rows(Context& context, const KeyedSlices<Key>& input, const 
   const int log_slices = plan.interleaved() ? lesser(ceil_log2(plan.slices), kMaxLogTileSlices) : 0;
   const int64_t slice_tiles = ceil_div(plan.slices, 1 << log_slices);
   const int64_t position_tiles = ceil_div(plan.length, 1 << (kLogTileElements - log_slices));
-  launch_if(context, flag, pack_rows<Key>, {slice_tiles * position_tiles, kThreads}, input, rows, log_slices,
-         static_cast<uint32_t>(slice_tiles));
+  launch_if(context, flag, pack_rows<Key>, {slice_tiles * position_tiles, kThreads}, input, rows,
+            log_slices, static_cast<uint32_t>(slice_tiles));
 
   KeyedSlices<Key> packed = input;
   packed.data = rows;
@@ -72,7 +72,8 @@ KeyedSlices<Key> as_rows(Context& context, const KeyedSlices<Key>& input, const 
   return packed;
 }
 
-#define THOPS_INSTANTIATE(Key) template KeyedSlices<Key> as_rows(Context&, const KeyedSlices<Key>&, const uint32_t*);
+#define THOPS_INSTANTIATE(Key) \
+  template KeyedSlices<Key> as_rows(Context&, const KeyedSlices<Key>&, const uint32_t*);
 THOPS_FOR_EACH_KEY_TYPE(THOPS_INSTANTIATE)
 
 }  // namespace thops::cuda

@@ -64,7 +64,8 @@ __device__ __forceinline__ void for_each_element(const Key* elements, uint32_t c
     Key unpacked[kPerPack<Key>];
     memcpy(unpacked, &pack, sizeof pack);
 #pragma unroll
-    for (uint32_t i = 0; i < kPerPack<Key>; ++i) visit(unpacked[i], head + number * kPerPack<Key> + i);
+    for (uint32_t i = 0; i < kPerPack<Key>; ++i)
+      visit(unpacked[i], head + number * kPerPack<Key> + i);
   };
   const auto fetch = [&](uint32_t pack) { return pack < packs ? __ldg(aligned + pack) : uint4{}; };
   uint4 current = fetch(threadIdx.x);

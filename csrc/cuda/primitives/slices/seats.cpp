@@ -19,7 +19,8 @@ SeatShape shape_of_seats(const Context& context, const SeatRequest& request) {
   const bool is_whole_row = plan.stride == 1 && request.length == plan.length;
   int64_t length = request.length;
   if (is_whole_row) {
-    shape.memory_end = static_cast<const char*>(request.data) + (batch_extent(plan) + length) * width;
+    shape.memory_end =
+        static_cast<const char*>(request.data) + (batch_extent(plan) + length) * width;
     length += longest_lead(request.data, batch_strides(plan), width);
   }
 
@@ -28,8 +29,8 @@ SeatShape shape_of_seats(const Context& context, const SeatRequest& request) {
     return seats <= kWarpSize ? ceil_pow2(seats) : round_up(seats, kWarpSize);
   };
   constexpr int kLogShortestSeat = 5;
-  shape.log_seat_length =
-      greater(lesser(ceil_log2(length), ceil_log2(SeatShape::kSeatBytes / width)), kLogShortestSeat);
+  shape.log_seat_length = greater(
+      lesser(ceil_log2(length), ceil_log2(SeatShape::kSeatBytes / width)), kLogShortestSeat);
   shape.log_seat_length = lesser(shape.log_seat_length, request.log_longest_seat);
   // With too few slices to fill the GPU, latency is all that counts, so seats are shorter.
   while (shape.log_seat_length > kLogShortestSeat && team_size(shape.log_seat_length) <= 128 &&
@@ -63,11 +64,6 @@ SeatShape shape_of_seats(const Context& context, const SeatRequest& request) {
   shape.team_bytes = static_cast<int>(team_bytes);
   shape.room_offset = static_cast<int>(room_offset);
   return shape;
-}
-
-bool reads_whole_sectors(const SeatShape& shape, const SlicePlan& plan, int width) {
-  return !shape.is_across || shape.teams() * width >= kSectorBytes ||
-         shape.teams() >= plan.batch[0].size;
 }
 
 }  // namespace thops::cuda

@@ -12,7 +12,8 @@ namespace thops::cuda {
 template <class Key>
 SeatShape shape_of_seats(const Context& context, const KeyedSlices<Key>& input, int64_t length,
                          int64_t sort_bytes) {
-  return shape_of_seats(context, {input.plan, input.data, sizeof(Key), length, sort_bytes, sort_bytes});
+  return shape_of_seats(context,
+                        {input.plan, input.data, sizeof(Key), length, sort_bytes, sort_bytes});
 }
 
 inline Grid grid_of(const SeatShape& shape, const SlicePlan& plan) {
@@ -86,15 +87,20 @@ class Seats {
   __device__ int seat_length() const { return 1 << shape_.log_seat_length; }
   __device__ int first_place() const { return team.rank << shape_.log_seat_length; }
   __device__ uint4* seat() const { return address<uint4>(team.number, first_place()); }
-  __device__ uint4& pack(int number) const { return *address<uint4>(team.number, number * kPerPack<Key>); }
+  __device__ uint4& pack(int number) const {
+    return *address<uint4>(team.number, number * kPerPack<Key>);
+  }
   __device__ Key bits_at(int place) const { return *address<Key>(team.number, place); }
 
-  __device__ bool has_word(int word) const { return word == 0 || word * kKeysPerPlane < seat_length(); }
+  __device__ bool has_word(int word) const {
+    return word == 0 || word * kKeysPerPlane < seat_length();
+  }
 
   // Which places of a word of this thread's seat hold elements.
   __device__ uint32_t present(int word, uint32_t length) const {
     const int before = lead - first_place() - word * kKeysPerPlane;
-    return has_word(word) ? lowest_bits(before + static_cast<int>(length)) & ~lowest_bits(before) : 0;
+    return has_word(word) ? lowest_bits(before + static_cast<int>(length)) & ~lowest_bits(before)
+                          : 0;
   }
 
   template <class T>
@@ -130,7 +136,8 @@ class Seats {
       rank = threadIdx.x >> shape_.log_teams;
       from = plan.locate(lesser(first_slice_ + number, plan.slices - 1));
     }
-    // Packs past the end are loaded too: a branch around each would make its loads wait for the last.
+    // Packs past the end are loaded too: a branch around each would make its loads wait for the
+    // last.
     const int count = (length + kPerPack<Key> - 1) / kPerPack<Key>;
     constexpr int kBatch = BitPlanes<Key>::kPacks;
 #pragma unroll 1

@@ -17,9 +17,9 @@ struct SeatShape {
   Divisor team_size;
   int log_teams;
   int log_seat_length;
-  int team_bytes;  // from one team's memory to the next; its seats come first
+  int team_bytes;   // from one team's memory to the next; its seats come first
   int room_offset;  // where the room that the caller asked for starts in that memory
-  bool is_across;  // whether neighbouring threads load neighbouring slices
+  bool is_across;   // whether neighbouring threads load neighbouring slices
   // Rows are loaded in aligned packs, which may start before a row and end after it, but not past
   // this address. It is null where elements are loaded one by one.
   const void* memory_end;
@@ -38,7 +38,7 @@ struct SeatRequest {
   const SlicePlan& plan;
   const void* data;
   int width;
-  int64_t length;      // the elements to hold, which may be a sample of a slice
+  int64_t length;             // the elements to hold, which may be a sample of a slice
   int64_t room_bytes = 0;     // for each team
   int64_t overlay_bytes = 0;  // that a team takes in place of its seats once it is done with them
   int log_longest_seat = 7;
@@ -46,8 +46,5 @@ struct SeatRequest {
 
 // Sets team_bytes to 0 if a slice does not fit.
 SeatShape shape_of_seats(const Context& context, const SeatRequest& request);
-
-// Whether a block uses most of the sectors that it loads.
-bool reads_whole_sectors(const SeatShape& shape, const SlicePlan& plan, int width);
 
 }  // namespace thops::cuda

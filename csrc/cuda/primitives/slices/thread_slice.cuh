@@ -42,10 +42,10 @@ struct ThreadSlice {
   SliceOffsets at;
   bool is_real;
 
-  __device__ explicit ThreadSlice(const KeyedSlices<Key>& input) {
+  __device__ ThreadSlice(const KeyedSlices<Key>& input, uint32_t block) {
     const SlicePlan& plan = input.plan;
     const int length = static_cast<int>(plan.length);
-    const int64_t slice = int64_t{blockIdx.x} * kThreadSliceBlock + threadIdx.x;
+    const int64_t slice = int64_t{block} * kThreadSliceBlock + threadIdx.x;
     is_real = slice < plan.slices;
     if (plan.interleaved()) {
       // Neighbouring threads already read neighbouring addresses.
@@ -61,7 +61,7 @@ struct ThreadSlice {
       }
     } else {
       SharedArena arena;
-      const Tile<Key> tile(input, thread_tile_shape(plan), arena);
+      const Tile<Key> tile(input, thread_tile_shape(plan), block, arena);
       at = tile.offsets(threadIdx.x);
 #pragma unroll
       for (int i = 0; i < Capacity; ++i)

@@ -28,12 +28,13 @@ class Tile {
  public:
   // Loads the block's slices, coalesced along whichever way memory runs. Rows past the last slice
   // repeat it, so that every thread can do the same work and only skip its final write.
-  __device__ Tile(const KeyedSlices<Key>& input, TileShape shape, SharedArena& arena)
+  __device__ Tile(const KeyedSlices<Key>& input, TileShape shape, uint32_t block,
+                  SharedArena& arena)
       : keys_(arena.take<Key>(shape.pitch << shape.log_slices)),
         offsets_(arena.take<SliceOffsets>(shape.slices())),
         pitch_(shape.pitch) {
     const SlicePlan& plan = input.plan;
-    const int64_t first = int64_t{blockIdx.x} << shape.log_slices;
+    const int64_t first = int64_t{block} << shape.log_slices;
     rows_ = static_cast<int>(lesser<int64_t>(shape.slices(), plan.slices - first));
 
     const int log_readers = __ffs(blockDim.x) - 1 - shape.log_slices;  // threads per row

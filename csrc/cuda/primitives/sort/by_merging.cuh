@@ -25,13 +25,13 @@ __device__ __forceinline__ int split_merge(const Item* first, int first_count, c
   return low;
 }
 
-// Calls put(i, item) on one share of the merge of items [begin, middle) and [middle, end): those that
-// come to lie from `start` on. Any past the end are Item::last().
+// Calls put(i, item) on one share of the merge of items [begin, middle) and [middle, end): those
+// that come to lie from `start` on. Any past the end are Item::last().
 template <class Item, class Put>
 __device__ __forceinline__ void merge_share(const Item* items, int begin, int middle, int end,
                                             int start, Put put) {
-  int left =
-      begin + split_merge(items + begin, middle - begin, items + middle, end - middle, start - begin);
+  int left = begin + split_merge(items + begin, middle - begin, items + middle, end - middle,
+                                 start - begin);
   int right = middle + start - left;
   Item from_left = left < middle ? items[left] : Item::last();
   Item from_right = right < end ? items[right] : Item::last();
@@ -47,7 +47,8 @@ __device__ __forceinline__ void merge_share(const Item* items, int begin, int mi
 }
 
 template <class Item>
-__device__ __forceinline__ void rank_by_counting(const Team& team, const Item* items, Item* sorted, int count) {
+__device__ __forceinline__ void rank_by_counting(const Team& team, const Item* items, Item* sorted,
+                                                 int count) {
 #pragma unroll 1
   for (int own = team.rank; own < count; own += team.size) {
     const Item item = items[own];
@@ -66,7 +67,8 @@ __device__ __forceinline__ Item* merge_sort(const Team& team, Item* items, Item*
   team.sync();
   if (count == 1) return items;
   // Merging keeps few threads busy, and each of its steps waits for the last.
-  if (AreDistinct && count <= 512 && count * (count + team.size / 2) <= 32 * team.size * bit_width(static_cast<uint32_t>(count))) {
+  if (AreDistinct && count <= 512 &&
+      count * (count + team.size / 2) <= 32 * team.size * bit_width(static_cast<uint32_t>(count))) {
     rank_by_counting(team, items, spare, count);
     return spare;
   }
@@ -74,7 +76,8 @@ __device__ __forceinline__ Item* merge_sort(const Team& team, Item* items, Item*
   for (int start = team.rank * kMergeShare; start < count; start += team.size * kMergeShare) {
     Item share[kMergeShare];
 #pragma unroll
-    for (int i = 0; i < kMergeShare; ++i) share[i] = start + i < count ? items[start + i] : Item::last();
+    for (int i = 0; i < kMergeShare; ++i)
+      share[i] = start + i < count ? items[start + i] : Item::last();
     sort_registers(share);
 #pragma unroll
     for (int i = 0; i < kMergeShare; ++i) {

@@ -27,7 +27,8 @@ template <class Item, class ItemAt>
 __device__ __forceinline__ void copy_tile(Item* target, int count, ItemAt item_at) {
   Item share[kMergeShare];
 #pragma unroll
-  for (int i = 0; i < kMergeShare; ++i) share[i] = item_at(lesser<int>(threadIdx.x + i * kThreads, count - 1));
+  for (int i = 0; i < kMergeShare; ++i)
+    share[i] = item_at(lesser<int>(threadIdx.x + i * kThreads, count - 1));
 #pragma unroll
   for (int i = 0; i < kMergeShare; ++i) {
     if (threadIdx.x + i * kThreads < count) target[threadIdx.x + i * kThreads] = share[i];
@@ -41,7 +42,8 @@ __global__ void __launch_bounds__(kThreads)
   items += tile.row_start + tile.begin;
   Item* held = SharedArena().take<Item>(0);
   copy_tile(held, tile.count, [&](int i) { return items[i]; });
-  const Item* sorted = merge_sort</*AreDistinct=*/false>(Team::whole_block(), held, held + kTileLength, tile.count);
+  const Item* sorted =
+      merge_sort</*AreDistinct=*/false>(Team::whole_block(), held, held + kTileLength, tile.count);
   copy_tile(items, tile.count, [&](int i) { return sorted[i]; });
 }
 
@@ -62,8 +64,9 @@ __device__ int64_t split_in_warp(const Item* first, int64_t first_count, const I
 
 // Merges pairs of sorted runs, each of `tiles_per_run` tiles, which is a power of two.
 template <class Item>
-__global__ void __launch_bounds__(kThreads) merge_tiles(const Item* items, Item* merged, int64_t length,
-                                                        uint32_t tiles_per_row, uint32_t tiles_per_run) {
+__global__ void __launch_bounds__(kThreads)
+    merge_tiles(const Item* items, Item* merged, int64_t length, uint32_t tiles_per_row,
+                uint32_t tiles_per_run) {
   const SortTile tile(length, tiles_per_row);
   const int64_t run = int64_t{tiles_per_run} * kTileLength;
   const int64_t begin = int64_t{tile.number & -(2 * tiles_per_run)} * kTileLength;
@@ -90,7 +93,8 @@ __global__ void __launch_bounds__(kThreads) merge_tiles(const Item* items, Item*
   // The results wait in registers, so that one buffer is enough and more blocks run at once.
   Item share[kMergeShare];
   const int start = threadIdx.x * kMergeShare;
-  if (start < tile.count) merge_share(held, 0, middle, tile.count, start, [&](int i, Item item) { share[i] = item; });
+  if (start < tile.count)
+    merge_share(held, 0, middle, tile.count, start, [&](int i, Item item) { share[i] = item; });
   __syncthreads();
 #pragma unroll
   for (int i = 0; i < kMergeShare; ++i) {
@@ -103,7 +107,8 @@ __global__ void __launch_bounds__(kThreads) merge_tiles(const Item* items, Item*
 }  // namespace
 
 template <class Item>
-const Item* sort_on_device(Context& context, Item* items, Item* spare, int64_t rows, int64_t length) {
+const Item* sort_on_device(Context& context, Item* items, Item* spare, int64_t rows,
+                           int64_t length) {
   const auto tiles_per_row = static_cast<uint32_t>(ceil_div(length, kTileLength));
   Grid grid{rows * tiles_per_row, kThreads, shared_bytes_for<Item>(2 * kTileLength)};
   launch(context, sort_tiles<Item>, grid, items, length, tiles_per_row);
@@ -115,7 +120,9 @@ const Item* sort_on_device(Context& context, Item* items, Item* spare, int64_t r
   return items;
 }
 
-template const PlacedKey<int32_t>* sort_on_device(Context&, PlacedKey<int32_t>*, PlacedKey<int32_t>*, int64_t, int64_t);
-template const PlacedKey<int64_t>* sort_on_device(Context&, PlacedKey<int64_t>*, PlacedKey<int64_t>*, int64_t, int64_t);
+template const PlacedKey<int32_t>* sort_on_device(Context&, PlacedKey<int32_t>*,
+                                                  PlacedKey<int32_t>*, int64_t, int64_t);
+template const PlacedKey<int64_t>* sort_on_device(Context&, PlacedKey<int64_t>*,
+                                                  PlacedKey<int64_t>*, int64_t, int64_t);
 
 }  // namespace thops::cuda
