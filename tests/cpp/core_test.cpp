@@ -38,7 +38,7 @@ TEST(KeyCodec, RecoversEvery16BitPattern) {
     const KeyCodec<int16_t> codec(dtype);
     for (int pattern = INT16_MIN; pattern <= INT16_MAX; ++pattern) {
       const auto bits = static_cast<int16_t>(pattern);
-      ASSERT_EQ(codec.bits_of(codec.encode(bits), &bits), bits);
+      ASSERT_EQ(codec.bits_of(codec.encode(bits), [=] { return bits; }), bits);
     }
   }
 }
@@ -184,7 +184,7 @@ TEST(DimMerger, JoinsDimsThatContinueInEveryOperand) {
 TEST(GpuLimits, OneArchitecturesMeasurementsStayWithIt) {
   EXPECT_EQ(gpu_limits(90).architecture, 90);
   for (const int architecture : {75, 89, 120}) {
-    EXPECT_LT(gpu_limits(architecture).sorted_topk.of_4_bytes, kHopper.sorted_topk.of_4_bytes);
+    EXPECT_LT(gpu_limits(architecture).sorted_topk.most, kHopper.sorted_topk.most);
   }
 }
 

@@ -1,5 +1,5 @@
-// Each GPU strategy of the reductions against the CPU, on inputs small enough for compute-sanitizer,
-// and the calls that only selection has.
+// Each GPU strategy of the reductions against the CPU, on inputs small enough for
+// compute-sanitizer, and the calls that only selection has.
 #include <ATen/ATen.h>
 #include <gtest/gtest.h>
 #include <thops/thops.h>
@@ -42,12 +42,13 @@ bool agrees_with_the_cpu(const char* strategy, const Call& call) {
 
 void check_strategies(std::initializer_list<const char*> strategies, const Call& call) {
   if (const std::string obstacle = why_no_gpu(); !obstacle.empty()) GTEST_SKIP() << obstacle;
-  for (const char* strategy : strategies) EXPECT_TRUE(agrees_with_the_cpu(strategy, call)) << strategy;
+  for (const char* strategy : strategies)
+    EXPECT_TRUE(agrees_with_the_cpu(strategy, call)) << strategy;
 }
 
 TEST(StrategiesOnTheGpu, Select) {
-  check_strategies({"cuda/select/thread", "cuda/select/planes", "cuda/select/counting", "cuda/select/bracket",
-                    "cuda/select/buckets", "cuda/select/sorting"},
+  check_strategies({"cuda/select/thread", "cuda/select/planes", "cuda/select/counting",
+                    "cuda/select/bracket", "cuda/select/buckets", "cuda/select/sorting"},
                    [](const at::Tensor& input, int64_t dim) {
                      Results results = both(thops::median(input, dim));
                      results[2] = thops::quantile(input, {0.1, 0.77}, dim);
@@ -65,9 +66,10 @@ TEST(StrategiesOnTheGpu, TopK) {
 }
 
 TEST(StrategiesOnTheGpu, Mode) {
-  check_strategies({"cuda/mode/votes", "cuda/mode/labels", "cuda/mode/histogram", "cuda/mode/thread",
-                    "cuda/mode/table", "cuda/mode/counting", "cuda/mode/partition"},
-                   [](const at::Tensor& input, int64_t dim) { return both(thops::mode(input, dim)); });
+  check_strategies(
+      {"cuda/mode/votes", "cuda/mode/labels", "cuda/mode/histogram", "cuda/mode/thread",
+       "cuda/mode/table", "cuda/mode/counting", "cuda/mode/partition"},
+      [](const at::Tensor& input, int64_t dim) { return both(thops::mode(input, dim)); });
 }
 
 TEST(StrategiesOnTheGpu, Fold) {
@@ -87,18 +89,25 @@ void check_lists(at::Device device) {
       pieces.push_back(piece.clone().to(device));
     const at::Tensor sizes = whole.abs();
     EXPECT_TRUE(same_bits({thops::median(whole)}, {thops::median(pieces)}));
-    EXPECT_TRUE(same_bits(both(thops::kthvalue(sizes, 500)), both(thops::kthvalue(pieces, 500, true))));
-    EXPECT_TRUE(same_bits(both(thops::topk(sizes, 50)), both(thops::topk(pieces, 50, true, true, true))));
-    EXPECT_TRUE(same_bits({thops::quantile(sizes, 0.9)}, {thops::quantile(pieces, 0.9, "linear", true)}));
-    EXPECT_TRUE(same_bits(both(thops::median(sizes, 0)), both(thops::median(whole.to(device), 0, false, true))));
+    EXPECT_TRUE(
+        same_bits(both(thops::kthvalue(sizes, 500)), both(thops::kthvalue(pieces, 500, true))));
+    EXPECT_TRUE(
+        same_bits(both(thops::topk(sizes, 50)), both(thops::topk(pieces, 50, true, true, true))));
+    EXPECT_TRUE(
+        same_bits({thops::quantile(sizes, 0.9)}, {thops::quantile(pieces, 0.9, "linear", true)}));
+    EXPECT_TRUE(same_bits(both(thops::median(sizes, 0)),
+                          both(thops::median(whole.to(device), 0, false, true))));
   }
 }
 
 // Each quantile hands on all of its gradient.
 void check_quantile_gradients(at::Device device) {
   for (const int64_t count : {5, 65}) {
-    const at::Tensor x = make_input({{9, 30}, 0}, at::kDouble, Data::Normal).to(device).requires_grad_();
-    thops::quantile(x, at::linspace(0, 1, count, x.options().requires_grad(false)), 0).sum().backward();
+    const at::Tensor x =
+        make_input({{9, 30}, 0}, at::kDouble, Data::Normal).to(device).requires_grad_();
+    thops::quantile(x, at::linspace(0, 1, count, x.options().requires_grad(false)), 0)
+        .sum()
+        .backward();
     EXPECT_TRUE(x.grad().sum(0).eq(count).all().item<bool>());
   }
 }

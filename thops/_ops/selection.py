@@ -35,8 +35,8 @@ def _prepared(op: str, input: Any, has_dim: bool, magnitude: bool) -> tuple[Any,
     return input, magnitude
 
 
-def _keep_dim(results: Sequence[Tensor], keepdim: bool) -> tuple[Tensor, ...]:
-    return tuple(each.unsqueeze(-1) if keepdim else each for each in results)
+def _keep_dim(result: Tensor, keepdim: bool) -> Tensor:
+    return result.unsqueeze(-1) if keepdim else result
 
 
 def _median(
@@ -46,7 +46,7 @@ def _median(
     if magnitude or isinstance(input, list):
         input, magnitude = _prepared(op, input, dim is not None, magnitude)
     if isinstance(input, list):
-        return _keep_dim([operator.tensors(input, magnitude=magnitude)], keepdim)[0]
+        return _keep_dim(operator.tensors(input, magnitude=magnitude), keepdim)
     if magnitude and dim is None:
         return keep_all_dims(operator.magnitude(input, magnitude=magnitude), input, keepdim)
     if magnitude:
@@ -72,7 +72,12 @@ def median(
 ) -> return_types.median: ...
 @public_operator
 def median(
-    input: Elements, dim: Dims | None = None, keepdim: bool = False, *, out: Any = None, magnitude: bool = False
+    input: Elements,
+    dim: Dims | None = None,
+    keepdim: bool = False,
+    *,
+    out: Any = None,
+    magnitude: bool = False,
 ) -> Tensor | return_types.median:
     """The lower middle value, or the first NaN if there is one.
 
@@ -92,7 +97,12 @@ def nanmedian(
 ) -> return_types.nanmedian: ...
 @public_operator
 def nanmedian(
-    input: Elements, dim: Dims | None = None, keepdim: bool = False, *, out: Any = None, magnitude: bool = False
+    input: Elements,
+    dim: Dims | None = None,
+    keepdim: bool = False,
+    *,
+    out: Any = None,
+    magnitude: bool = False,
 ) -> Tensor | return_types.nanmedian:
     """As `median`, but NaN is skipped unless the slice has nothing else."""
     found = _median("nanmedian", _ops.nanmedian, input, dim, keepdim, magnitude)
@@ -103,12 +113,19 @@ def nanmedian(
 
 @public_operator
 def kthvalue(
-    input: Elements, k: int, dim: Dims = -1, keepdim: bool = False, *, out: OutPair = None, magnitude: bool = False
+    input: Elements,
+    k: int,
+    dim: Dims = -1,
+    keepdim: bool = False,
+    *,
+    out: OutPair = None,
+    magnitude: bool = False,
 ) -> return_types.kthvalue:
     """The `k`-th smallest value along `dim`, counting from 1, and its first index."""
     x, magnitude = _prepared("kthvalue", input, dim != -1, magnitude)
     if isinstance(x, list):
-        found = _keep_dim(_ops.kthvalue.tensors(x, k, magnitude=magnitude), keepdim)
+        value, index = _ops.kthvalue.tensors(x, k, magnitude=magnitude)
+        found = _keep_dim(value, keepdim), _keep_dim(index, keepdim)
     elif magnitude:
         found = _ops.kthvalue.magnitude(x, k, dim, keepdim, magnitude=magnitude)
     else:
@@ -150,15 +167,16 @@ def _quantile(
     interpolation: str,
     magnitude: bool,
 ) -> Tensor:
-    result: Tensor
     input, magnitude = _prepared(op, input, dim is not None, magnitude)
     if magnitude or isinstance(input, list):
-        kind = "" if isinstance(q, Tensor) else "list_" if isinstance(q, (tuple, list)) else "scalar_"
+        kind = (
+            "" if isinstance(q, Tensor) else "list_" if isinstance(q, (tuple, list)) else "scalar_"
+        )
         keywords = {"interpolation": interpolation, "magnitude": magnitude}
         if isinstance(input, list):
-            return _keep_dim([getattr(operator, f"{kind}tensors")(input, q, **keywords)], keepdim)[0]
+            return _keep_dim(getattr(operator, f"{kind}tensors")(input, q, **keywords), keepdim)
         dims = [] if dim is None else dim
-        result = getattr(operator, f"{kind}magnitude")(input, q, dims, keepdim, **keywords)
+        result: Tensor = getattr(operator, f"{kind}magnitude")(input, q, dims, keepdim, **keywords)
         return result
     if (dim is None or isinstance(dim, (tuple, list))) and is_dtensor(input):
         from thops._distributed import several_dims
@@ -174,8 +192,8 @@ def _quantile(
         chosen = operator.list_dims if has_several else operator.list
     else:
         chosen = operator.scalar_dims if has_several else operator.scalar
-    result = chosen(input, q, dim, keepdim, interpolation=interpolation)
-    return result
+    values: Tensor = chosen(input, q, dim, keepdim, interpolation=interpolation)
+    return values
 
 
 @public_operator
@@ -210,5 +228,7 @@ def nanquantile(
     magnitude: bool = False,
 ) -> Tensor:
     """As `quantile`, but NaN is skipped unless the slice has nothing else."""
-    result = _quantile("nanquantile", _ops.nanquantile, input, q, dim, keepdim, interpolation, magnitude)
+    result = _quantile(
+        "nanquantile", _ops.nanquantile, input, q, dim, keepdim, interpolation, magnitude
+    )
     return deliver("nanquantile", result, out)

@@ -82,7 +82,11 @@ def _topk_of_pieces(x: Tensor, k: int, magnitude: bool) -> Any:
     return thops.topk(x.view(-1).tensor_split([1, 1000, 4001]), k, magnitude=magnitude)
 
 
-_WRAPPED: dict[str, Callable[..., Any]] = {"fuse": _fuse, "fingerprint": _fingerprint, "topk of pieces": _topk_of_pieces}
+_WRAPPED: dict[str, Callable[..., Any]] = {
+    "fuse": _fuse,
+    "fingerprint": _fingerprint,
+    "topk of pieces": _topk_of_pieces,
+}
 
 
 def _case(

@@ -91,9 +91,10 @@ struct KeyCodec {
   THOPS_INLINE Key nan_key() const { return kMaxKey<Key> ^ flip; }
   THOPS_INLINE bool is_nan(Key key) const { return float_sign != 0 && key == nan_key(); }
 
-  // The bits of `*element`, whose key is `key`. Memory is read only if the key lost some of them.
-  THOPS_INLINE Key bits_of(Key key, const Key* element) const {
-    return is_lossy(key) ? Key(*element & result_bits) : decode(key);
+  // The bits of element(), whose key is `key`. That is called only if the key lost some of them.
+  template <class Element>
+  THOPS_INLINE Key bits_of(Key key, Element element) const {
+    return is_lossy(key) ? Key(element() & result_bits) : decode(key);
   }
 
   THOPS_INLINE bool is_lossy(Key key) const {

@@ -75,8 +75,7 @@ struct KeyedSlices {
 
   // The original bits of element `index` of a slice, given its key.
   THOPS_INLINE Key bits_at(SliceOffsets at, int64_t index, Key key) const {
-    return codec.is_lossy(key) ? Key(*address_of(at, index) & codec.result_bits)
-                               : codec.decode(key);
+    return codec.bits_of(key, [&] { return *address_of(at, index); });
   }
 };
 

@@ -6,25 +6,18 @@
 // properties, such as what fits in shared memory, are computed from those instead.
 namespace thops {
 
-// A team packs positions and counts within its slice into 16 bits, on any architecture.
-inline constexpr int64_t kMaxTeamSliceLength = 1 << 15;
-
-// The largest k for which our topk beats ATen's. Ours sorts what it selects, which ATen need not.
+// The largest k for which our topk beats ATen's: one part in so many of a slice, and no more than
+// `most`. Ours sorts what it selects, which ATen need not, and its merges lose to a radix sort of
+// many narrow keys.
 struct FasterTopK {
-  int64_t of_bytes;  // which take ATen one pass
-  int64_t of_4_bytes;
-  int64_t of_other_widths;
-  // For wider elements, the first raises the limit in slices too long for one block, and the second
-  // lowers it in inputs too small to fill the GPU.
-  int64_t of_long_slices;
-  int64_t of_small_inputs;
+  int64_t part_if_wide;
+  int64_t part_if_narrow;  // of 1 or 2 bytes
+  int64_t most;
 };
 
 struct GpuLimits {
   int architecture;  // 90 for sm_90
 
-  // Past this, a team's 256 counters cost less than a sort.
-  int64_t max_length_to_sort_bytes_for_mode;
   // Up to this, launches are most of a filter's time, and loading each plane of a window for every
   // result beats a pass of its own along z.
   int64_t max_pixels_to_fuse_planes;
@@ -32,44 +25,26 @@ struct GpuLimits {
   // These leave to ATen the calls that thops._bench.details.accelerate finds to lose.
   FasterTopK sorted_topk;
   FasterTopK unsorted_topk;
-  int64_t max_quantiles_of_long_slices;  // each is a search of its own, while ATen sorts once
+  int64_t max_quantiles;  // past this, one sort of a whole slice costs less
 };
 
 // Measured on an H100 80GB HBM3.
 inline constexpr GpuLimits kHopper = {
     .architecture = 90,
-    .max_length_to_sort_bytes_for_mode = 128,
     .max_pixels_to_fuse_planes = 1 << 18,
-    .sorted_topk = {.of_bytes = 512,
-                    .of_4_bytes = 4096,
-                    .of_other_widths = 2048,
-                    .of_long_slices = 2048,
-                    .of_small_inputs = 4096},
-    .unsorted_topk = {.of_bytes = 64,
-                      .of_4_bytes = 1024,
-                      .of_other_widths = 1024,
-                      .of_long_slices = 2048,
-                      .of_small_inputs = 32},
-    .max_quantiles_of_long_slices = 8,
+    .sorted_topk = {.part_if_wide = 2, .part_if_narrow = 4, .most = 1 << 20},
+    .unsorted_topk = {.part_if_wide = 16, .part_if_narrow = 16, .most = 1 << 19},
+    .max_quantiles = 4096,
 };
 
 // Nothing here was measured. Between our own strategies a wrong guess costs little, so those are
 // Hopper's. accelerate() must not slow a program down, and takes only a quarter of Hopper's range.
 inline constexpr GpuLimits kUnmeasured = {
     .architecture = 0,
-    .max_length_to_sort_bytes_for_mode = 128,
     .max_pixels_to_fuse_planes = 1 << 18,
-    .sorted_topk = {.of_bytes = 128,
-                    .of_4_bytes = 1024,
-                    .of_other_widths = 512,
-                    .of_long_slices = 512,
-                    .of_small_inputs = 1024},
-    .unsorted_topk = {.of_bytes = 16,
-                      .of_4_bytes = 256,
-                      .of_other_widths = 256,
-                      .of_long_slices = 512,
-                      .of_small_inputs = 8},
-    .max_quantiles_of_long_slices = 2,
+    .sorted_topk = {.part_if_wide = 8, .part_if_narrow = 16, .most = 1 << 18},
+    .unsorted_topk = {.part_if_wide = 64, .part_if_narrow = 64, .most = 1 << 17},
+    .max_quantiles = 1024,
 };
 
 inline constexpr GpuLimits kMeasuredGpus[] = {kHopper};

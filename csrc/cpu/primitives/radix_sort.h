@@ -23,14 +23,17 @@ struct KeysAndValues {
   }
 };
 
+// Returns false, with the items in some order, if that would take too many moves.
 template <class Items>
-void sort_by_insertion(Items items, int64_t count) {
+bool sort_by_insertion(Items items, int64_t count, int64_t moves_left = INT64_MAX) {
   for (int64_t next = 1; next < count; ++next) {
-    for (int64_t i = next; i > 0 && items.keys[i] < items.keys[i - 1]; --i) {
+    for (int64_t i = next; i > 0 && items.keys[i] < items.keys[i - 1]; --i, --moves_left) {
       std::swap(items.keys[i], items.keys[i - 1]);
       std::swap(items.values[i], items.values[i - 1]);
     }
+    if (moves_left < 0) return false;
   }
+  return true;
 }
 
 // A stable sort by the low `Bytes` bytes of number(key). One read counts them all, and a byte that

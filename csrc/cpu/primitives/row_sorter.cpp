@@ -23,20 +23,6 @@ void reverse_stably(Items items, int64_t count) {
   }
 }
 
-// An insertion sort that gives up after a few moves per key.
-template <class Items>
-bool finish_by_insertion(Items items, int count) {
-  int moves_left = 4 * count + 256;
-  for (int next = 1; next < count; ++next) {
-    for (int i = next; i > 0 && items.keys[i] < items.keys[i - 1]; --i, --moves_left) {
-      std::swap(items.keys[i], items.keys[i - 1]);
-      std::swap(items.values[i], items.values[i - 1]);
-    }
-    if (moves_left < 0) return false;
-  }
-  return true;
-}
-
 // Sorts words that hold a key's leading bits above its position. Few keys differ in the remaining
 // bits alone. If too many do, it returns false, and `sorted` is of no use.
 template <class Key>
@@ -69,7 +55,7 @@ bool sort_by_network(KeysAndValues<Key, uint32_t> items, int count,
     sorted.keys[i] = keys[position];
     sorted.values[i] = items.values[position];
   }
-  return skipped_bits == 0 || finish_by_insertion(sorted, count);
+  return skipped_bits == 0 || sort_by_insertion(sorted, count, /*moves_left=*/4 * count + 256);
 }
 
 }  // namespace

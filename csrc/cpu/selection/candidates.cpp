@@ -142,7 +142,7 @@ void Candidates<Key>::add(Stretch<Key> stretch, Tools& tools) {
   const int64_t k = tools.task.k;
   // A piece is read twice while the bound falls fast, as it does at first and on sorted data. So
   // it should fit in cache, but it must be long enough to pay for finding a bound.
-  const int64_t piece_length = greater<int64_t>((32 << 10) / sizeof(Key), round_up(64 * k, 64));
+  const int64_t piece_length = greater<int64_t>((32 << 10) / sizeof(Key), 64 * k);
   stretch.for_each_block(piece_length, [&](Stretch<Key> piece) {
     if (is_bound_falling_) is_bound_falling_ = lower_bound_for(piece, tools);
     int64_t dropped = 0;

@@ -23,8 +23,15 @@ struct FirstHighest : RuleBase<typename Levels<Key>::Level, kSharesWord<Key> ? 1
   };
 
   Levels<Key> levels;
+  Key neutral;  // it can tie, but never comes first
 
-  FirstHighest(DType dtype, bool is_minimum) : levels(KeyCodec<Key>(dtype), is_minimum) {}
+  FirstHighest(DType dtype, bool is_minimum) : levels(KeyCodec<Key>(dtype), is_minimum) {
+    const KeyCodec<Key> codec(dtype);
+    const Key highest = codec.infinity;
+    neutral = codec.decode(is_minimum           ? highest
+                           : is_floating(dtype) ? Key(-highest)
+                                                : kMinKey<Key>);
+  }
 
   THOPS_INLINE Level prepare(Level bits, AnchorOf<Level>) const {
     return levels.exact(bits << Levels<Key>::kShift);

@@ -292,15 +292,19 @@ __global__ void __launch_bounds__(max_seated_threads(sizeof(Key)))
 template <class Key>
 SeatShape shape_of_tables(const Context& context, const KeyedSlices<Key>& input) {
   const int64_t length = input.plan.length;
-  // A table is larger than the seats, so short ones keep more threads at work on it.
-  return shape_of_seats(context,
-                        {.plan = input.plan,
-                         .data = input.data,
-                         .width = sizeof(Key),
-                         .length = length,
-                         .room_bytes = slots_for<Key>(length) * int64_t{sizeof(uint32_t)},
-                         .overlay_bytes = 0,
-                         .log_longest_seat = counts_directly<Key>(length) && length > 256 ? 7 : 5});
+  // A hash table is larger than the seats, so short ones keep more threads at work on it.
+  int log_longest_seat = counts_directly<Key>(length) && length > 256 ? 7 : 5;
+  if (sizeof(Key) > 2 && !input.plan.interleaved() && length >= 2048 &&
+      length < 16 * max_seated_threads(sizeof(Key)) - 16)
+    log_longest_seat = 4;
+  return shape_of_seats(context, {.plan = input.plan,
+                                  .data = input.data,
+                                  .width = sizeof(Key),
+                                  .length = length,
+                                  .room_bytes = slots_for<Key>(length) * int64_t{sizeof(uint32_t)},
+                                  .overlay_bytes = 0,
+                                  .log_longest_seat = log_longest_seat,
+                                  .sorted_items = 0});
 }
 
 template <class Key>

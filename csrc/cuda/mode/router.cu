@@ -13,7 +13,9 @@ constexpr int64_t kMinLengthForManyBlocks = 512;
 // Up to this, a sorting network is as fast as counting labels.
 constexpr int64_t kMaxLengthToSortLabels = 16;
 // Trying labels first takes two more launches, which smaller inputs would notice.
-constexpr int64_t kMinElementsToTryLabels = 1 << 20;
+// Narrow keys gain more from it.
+template <class Key>
+constexpr int64_t kMinElementsToTryLabels = sizeof(Key) <= 2 ? 1 << 20 : 10 << 20;
 
 // The strategies that take any data. Unless `flag` is null, they follow an attempt with labels.
 template <class Key>
@@ -55,10 +57,10 @@ template <class Key>
 void route_mode(Context& context, const ModeTask<Key>& task) {
   constexpr bool kIsByte = sizeof(Key) == 1;
   const SlicePlan& plan = task.input.plan;
-  const SeatShape seats = shape_of_seats(context, task.input, plan.length, 0);
+  const SeatShape seats = shape_of_seats(context, task.input, plan.length);
   const bool has_table = shape_of_tables(context, task.input).team_bytes != 0;
   const bool tries_labels = plan.length > kMaxLengthToSortLabels &&
-                            (plan.slices * plan.length >= kMinElementsToTryLabels || !has_table);
+                            (plan.slices * plan.length >= kMinElementsToTryLabels<Key> || !has_table);
   const bool repays_counters =
       plan.interleaved()
           ? plan.length * lesser<int64_t>(plan.batch[0].size, 8) >= (kIsByte ? 40'000 : 24'000)

@@ -88,7 +88,7 @@ __global__ void __launch_bounds__(max_seated_threads(sizeof(Key)))
 template <class Key>
 void find_brackets(Context& context, const SelectTask<Key>& task, const Searches<Key>& searches,
                    Sampling sampling, uint32_t* zeroed, int64_t count) {
-  const SeatShape shape = shape_of_seats(context, task.input, sampling.length, 0);
+  const SeatShape shape = shape_of_seats(context, task.input, sampling.length);
   Grid grid = grid_of(shape, task.input.plan);
   grid.blocks *= searches.targets;
   const bool splits_ends = 2 * grid.blocks * grid.threads <= resident_threads(context) / 2;

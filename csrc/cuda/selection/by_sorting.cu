@@ -67,8 +67,7 @@ __global__ void __launch_bounds__(kThreads)
 template <class Key>
 void select_by_sorting(Context& context, const SelectTask<Key>& task) {
   const SlicePlan& plan = task.input.plan;
-  const SeatShape shape =
-      shape_of_seats(context, task.input, plan.length, plan.length * sizeof(PlacedKey<Key>));
+  const SeatShape shape = shape_of_seats(context, task.input, plan.length, plan.length);
   if (shape.team_bytes != 0 && task.input.segment_count == 0)
     return launch(context, sort_in_seats<Key>, grid_of(shape, plan), task, shape);
 

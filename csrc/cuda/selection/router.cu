@@ -23,23 +23,23 @@ void upload_segments(Context& context, KeyedSlices<Key>& input) {
 
 // Planes lose their lead as a block fills a multiprocessor, so that its loads no longer overlap the
 // work of another, and as it holds too few interleaved slices to use whole sectors. A bracket takes
-// over later for narrow keys, since its work goes by the element and not by the byte. Slices of up to
-// 4,096 are promised to need no scratch memory.
+// over later for narrow keys, since its work goes by the element and not by the byte. Slices of up
+// to 4,096 are promised to need no scratch memory.
 template <class Key>
 bool planes_win(const SeatShape& seats, const SlicePlan& plan, bool is_topk) {
   constexpr int kWidth = ceil_log2(sizeof(Key));
   constexpr int64_t kLongestRow[2][4] = {{1 << 16, 1 << 16, 1 << 15, 1 << 14},
                                          {1 << 17, 1 << 16, 14'000, 8192}};
-  constexpr int64_t kLongestColumn[2][4] = {{1 << 14, 1 << 13, 6144, 4096},
+  constexpr int64_t kLongestColumn[2][4] = {{1 << 14, 1 << 14, 6144, 4096},
                                             {1 << 14, 6144, 4096, 4096}};
   return plan.length <= (seats.is_across ? kLongestColumn : kLongestRow)[is_topk][kWidth];
 }
 
+// Whether a search for each target costs more than a method that serves them all.
 template <class Key>
-bool sorting_wins(const SelectTask<Key>& task, bool is_seated) {
-  const int64_t length = task.input.plan.length;
-  if (is_seated) return task.targets() > 2 * ceil_log2(length) / greater<int>(sizeof(Key) / 2, 1);
-  return task.targets() > 6;
+bool has_many_targets(const SelectTask<Key>& task, bool is_in_planes) {
+  if (!is_in_planes) return task.targets() > 6;
+  return task.targets() > 2 * ceil_log2(task.input.plan.length) / greater<int>(sizeof(Key) / 2, 1);
 }
 
 template <class Key>
@@ -50,7 +50,7 @@ void route_select(Context& context, SelectTask<Key> task) {
     quantiles.fractions = upload(context, std::span(quantiles.fractions, quantiles.count));
   const SlicePlan& plan = task.input.plan;
   const bool is_in_one_piece = task.input.segment_count == 0;
-  const SeatShape seats = shape_of_seats(context, task.input, plan.length, 0);
+  const SeatShape seats = shape_of_seats(context, task.input, plan.length);
   const bool is_seated = is_in_one_piece && seats.team_bytes != 0;
   const bool is_long = plan.length >= kMinBracketedLength;
   const auto in_rows = [&] {
@@ -58,7 +58,8 @@ void route_select(Context& context, SelectTask<Key> task) {
     moved.input = as_rows(context, task.input, nullptr);
     return moved;
   };
-  const bool sorts = sorting_wins(task, is_seated);
+  const bool prefers_planes = is_seated && planes_win<Key>(seats, plan, false);
+  const bool shares_work = has_many_targets(task, prefers_planes);
   route({
       Strategy{.name = "cuda/select/thread",
                .fits = is_in_one_piece && plan.length <= kMaxThreadSliceLength,
@@ -66,18 +67,18 @@ void route_select(Context& context, SelectTask<Key> task) {
                .run = [&] { select_by_thread(context, task); }},
       Strategy{.name = "cuda/select/planes",
                .fits = is_seated,
-               .pays = !sorts && planes_win<Key>(seats, plan, false),
+               .pays = prefers_planes && !shares_work,
                .run = [&] { select_by_planes(context, task, seats); }},
       Strategy{.name = "cuda/select/counting",
                .fits = sizeof(Key) == 1 && is_long,
-               .pays = task.indices == nullptr || !sorts,
+               .pays = task.indices == nullptr || !shares_work,
                .run =
                    [&] {
                      if constexpr (sizeof(Key) == 1) select_by_counting(context, task);
                    }},
       Strategy{.name = "cuda/select/bracket",
                .fits = is_long,
-               .pays = !sorts,
+               .pays = !shares_work,
                .run = [&] { select_by_bracket(context, task); }},
       Strategy{.name = "cuda/select/buckets",
                .fits = sizeof(Key) > 1 && is_long,
@@ -98,8 +99,7 @@ void route_topk(Context& context, TopKTask<Key> task) {
   upload_segments(context, task.input);
   const SlicePlan& plan = task.input.plan;
   const bool is_in_one_piece = task.input.segment_count == 0;
-  const SeatShape seats =
-      shape_of_seats(context, task.input, plan.length, task.k * sizeof(PlacedKey<Key>));
+  const SeatShape seats = shape_of_seats(context, task.input, plan.length, task.k);
   const bool is_long = plan.length >= kMinBracketedLength;
   route({
       Strategy{.name = "cuda/topk/thread",

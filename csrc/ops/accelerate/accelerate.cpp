@@ -157,11 +157,11 @@ bool is_our_quantile(const Tensor& self, Q q, std::optional<int64_t> dim,
     return fraction >= 0 && fraction <= 1 && (!needs_ranks || ranks_alike(fraction, length));
   };
   if constexpr (std::is_same_v<Q, double>) {
-    return is_fine(q) && ops::is_faster_quantile(self, length, 1);
+    return is_fine(q);
   } else {
     if (at::isTensorSubclassLike(q) || q.layout() != at::kStrided || q.is_neg() || q.dim() > 1 ||
         q.numel() == 0 || q.scalar_type() != self.scalar_type() || q.device() != self.device() ||
-        !ops::is_faster_quantile(self, length, q.numel())) {
+        !ops::is_faster_quantile(self, q.numel())) {
       return false;
     }
     if (q.is_cuda()) return !needs_ranks;

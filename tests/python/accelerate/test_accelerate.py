@@ -228,16 +228,11 @@ def test_quantiles_step_where_torchs_do(interpolation, device):
         *(
             pytest.param("cuda", *case, marks=pytest.mark.gpu)
             for case in [
-                ((2, 2048), torch.float32, True, 512),
-                ((2, 32768), torch.float32, True, 4096),
-                ((2, 32768), torch.bfloat16, True, 2048),
-                ((2, 32769), torch.float64, True, 2048),
-                ((2, 32769), torch.uint8, True, 512),
-                ((2, 32769), torch.uint8, False, 64),
-                ((128, 2048), torch.float32, False, 32),
-                ((129, 2048), torch.float32, False, 512),
-                ((2, 32768), torch.float32, False, 1024),
-                ((2, 32769), torch.float32, False, 2048),
+                ((2, 2048), torch.float32, True, 1024),
+                ((2, 32768), torch.bfloat16, True, 8192),
+                ((1, 1 << 23), torch.uint8, True, 1 << 20),
+                ((2, 32768), torch.float32, False, 2048),
+                ((2, 64), torch.float32, False, 8),
             ]
         ),
     ],
@@ -248,16 +243,7 @@ def test_a_slower_topk_stays_with_torch(where, shape, dtype, is_sorted, largest_
     assert not is_routed(lambda: x.topk(largest_k + 1, sorted=is_sorted))
 
 
-@each(
-    ("length", "dtype", "most"),
-    [
-        (32768, torch.float32, 8),
-        (32768, torch.float64, 2),
-        (65536, torch.float32, 4),
-        (1 << 20, torch.float32, 8),
-    ],
-)
-def test_many_quantiles_of_a_long_slice_stay_with_torch_on_cuda(length, dtype, most, device):
-    x = torch.ones(length, dtype=dtype, device=device)
-    assert is_routed(lambda: x.quantile(x[:most]))
-    assert is_routed(lambda: x.quantile(x[: most + 1])) == (device == "cpu")
+def test_thousands_of_quantiles_stay_with_torch_on_cuda(device):
+    x = torch.ones(65536, device=device)
+    assert is_routed(lambda: x.quantile(x[:4096]))
+    assert is_routed(lambda: x.quantile(x[:4097])) == (device == "cpu")

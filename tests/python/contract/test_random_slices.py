@@ -6,7 +6,17 @@ from random import Random
 
 import pytest
 import torch
-from support import DTYPES, KINDS, NAN, assert_same, assert_same_numbers, bits, make, oracles, to_device
+from support import (
+    DTYPES,
+    KINDS,
+    NAN,
+    assert_same,
+    assert_same_numbers,
+    bits,
+    make,
+    oracles,
+    to_device,
+)
 from support.strategies import all_strategies
 
 import thops

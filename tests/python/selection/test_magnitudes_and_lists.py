@@ -33,7 +33,9 @@ CALLS = [
     partial(thops.quantile, q=0.3),
     partial(thops.nanquantile, q=[0.1, 0.52, 0.9]),
 ]
-every_call = pytest.mark.parametrize("call", CALLS, ids=lambda call: getattr(call, "func", call).__name__)
+every_call = pytest.mark.parametrize(
+    "call", CALLS, ids=lambda call: getattr(call, "func", call).__name__
+)
 
 
 def parts(result):
@@ -93,7 +95,11 @@ def test_a_list_counts_as_its_concatenation(length, kind, dtype, device):
     for strategy in all_strategies(device):
         if strategy.split("/")[1] in ("select", "topk"):
             with watching(strategy):
-                results = thops.kthvalue(pieces, k), thops.topk(pieces, k), thops.nanquantile(pieces, q)
+                results = (
+                    thops.kthvalue(pieces, k),
+                    thops.topk(pieces, k),
+                    thops.nanquantile(pieces, q),
+                )
             assert_same(results[0], oracles.at_ranks(x, 0, k - 1), strategy)
             assert_same(results[1], oracles.topk(x, k, 0, True), strategy)
             assert_same_numbers(results[2], thops.nanquantile(x, q), strategy)

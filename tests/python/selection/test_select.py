@@ -270,9 +270,10 @@ def test_any_strides_match_the_oracle(device, case, share):
 def test_scratch_memory(dtype):
     for length in (4096, 2**17, 2**22):
         x = make((2**22 // length, length), dtype).cuda()
+        per_slice = 100 if length == 4096 else 18 << 10  # with the results
         for call in (lambda t: thops.median(t, 1), lambda t: thops.topk(t, 4, 1)):
-            assert peak_memory(call, x) <= 0.05 * x.nbytes
-            assert peak_memory(call, x.T.contiguous().T) <= 1.05 * x.nbytes
+            for slices in (x, x.T.contiguous().T):
+                assert peak_memory(call, slices) <= per_slice * len(x)
 
 
 @pytest.mark.huge

@@ -4,13 +4,15 @@ The tensor keeps about the same number of elements, so the number of slices fall
 """
 
 import argparse
+import functools
 from collections.abc import Callable
-from typing import Any
+from itertools import pairwise
 
 import torch
 
 import thops
 from thops._bench.timing import microseconds
+from thops._strategies import watching
 
 OPERATIONS: dict[str, Callable[[torch.Tensor, int], object]] = {
     "mode": thops.mode,
@@ -20,13 +22,16 @@ OPERATIONS: dict[str, Callable[[torch.Tensor, int], object]] = {
 }
 
 
-def team_limit_candidates(element_bytes: int) -> list[int]:
-    """Lengths around the longest slice whose hash table fits in this GPU's shared memory."""
-    properties: Any = torch.cuda.get_device_properties()
-    shared = properties.shared_memory_per_block_optin - 2048
-    bytes_per_element = element_bytes + 1.25 * (max(element_bytes, 4) + 4)
-    limit = int(shared / bytes_per_element)
-    return list(range(limit - 8, limit + 1))
+def changes_of_strategy(strategies_at: Callable[[int], list[str]], low: int, high: int) -> set[int]:
+    """The last length before each change that bisection finds between the two."""
+    if strategies_at(low) == strategies_at(high):
+        return set()
+    if high == low + 1:
+        return {low}
+    middle = (low + high) // 2
+    return changes_of_strategy(strategies_at, low, middle) | changes_of_strategy(
+        strategies_at, middle, high
+    )
 
 
 def main() -> None:
@@ -47,16 +52,26 @@ def main() -> None:
     )
     pool = pool.to(options.device, getattr(torch, options.dtype))
 
-    def nanoseconds_per_element(length: int) -> float:
+    def input_of(length: int) -> torch.Tensor:
         slices = elements // length
-        x = pool[: slices * length].view((slices, length) if options.dim else (length, slices))
+        return pool[: slices * length].view((slices, length) if options.dim else (length, slices))
+
+    def nanoseconds_per_element(length: int) -> float:
+        x = input_of(length)
         total = microseconds(lambda: OPERATIONS[options.op](x, options.dim), options.device)
         return 1000 * total / x.numel()
 
-    # Strategies change at these lengths.
-    lengths = {9, 24} | {2**e - d for e in range(1, options.log2_elements - 1) for d in (0, 1)}
-    if options.device == "cuda":
-        lengths |= set(team_limit_candidates(pool.element_size()))
+    @functools.cache
+    def strategies_at(length: int) -> list[str]:
+        with watching() as taken:
+            OPERATIONS[options.op](input_of(length), options.dim)
+        return taken
+
+    # Within a strategy, the shape of the work changes at powers of two.
+    powers = [2**e for e in range(1, options.log2_elements - 1)]
+    lengths = {9, 24, *powers, *(power - 1 for power in powers)}
+    for low, high in pairwise(powers):
+        lengths |= changes_of_strategy(strategies_at, low, high)
     cost = {n: nanoseconds_per_element(n) for n in sorted(lengths | {n + 1 for n in lengths})}
     print("length ns/element growth")
     for n in sorted(lengths):

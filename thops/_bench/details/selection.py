@@ -1,4 +1,4 @@
-"""Times selection where the Google Benchmark suite cannot: against NumPy, and for many results."""
+"""Times the CPU's median against NumPy, which the Google Benchmark suite cannot."""
 
 from functools import partial
 
@@ -30,23 +30,5 @@ def against_numpy() -> None:
         print(shape, dim, *map(round, times))
 
 
-def many_results() -> None:
-    print("CUDA in usec: torch, thops")
-    for shape in [(4096, 4096), (2**24,)]:
-        x = torch.randn(shape, device="cuda")
-        calls: list[tuple[str, str, object]] = [
-            (f"{n} quantiles", "quantile", torch.linspace(0.01, 0.99, n, device="cuda"))
-            for n in (5, 99)
-        ]
-        calls += [(f"topk {k}", "topk", k) for k in (shape[-1] // 16, shape[-1] // 2)]
-        for label, name, argument in calls:
-            functions = [
-                partial(getattr(library, name), x, argument, -1) for library in (torch, thops)
-            ]
-            print(shape, label, *(round(microseconds(f, "cuda")) for f in functions))
-
-
 if __name__ == "__main__":
     against_numpy()
-    if torch.cuda.is_available():
-        many_results()

@@ -171,7 +171,9 @@ def public_operator(function: Callable[_P, _R]) -> Callable[_P, _R]:
             input: Any = args[0] if args else kwargs.get("input")
             if takes_several and isinstance(input, (list, tuple, Iterator, ValuesView)):
                 tensors = _checked_tensors(op, list(input))
-                args, kwargs = ((tensors, *args[1:]), kwargs) if args else ((), kwargs | {"input": tensors})
+                args, kwargs = (
+                    ((tensors, *args[1:]), kwargs) if args else ((), kwargs | {"input": tensors})
+                )
                 input = tensors[0]
             elif not _is_tensor(input):
                 raise ArgumentTypeError(

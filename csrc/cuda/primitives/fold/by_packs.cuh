@@ -17,6 +17,9 @@ class PackTile {
   using Value = typename Fold::Value;
   using State = typename Fold::State;
   static constexpr int kLanes = kPerPack<Element>;
+  // Whether one element stands for padding in any slice. It is kPadding, unless the rule has a
+  // `neutral`.
+  static constexpr bool kHasNeutral = !Fold::kUsesAnchor;
 
  public:
   using Share = cuda::Share<Fold>;
@@ -158,16 +161,48 @@ class PackTile {
     uint4 packs[kPacksPerThread];
     load(packs, first + index, start + index,
          lanes.whole_periods + (greater(index, 0) < lanes.longer_below));
+    if constexpr (kHasNeutral) {
+      if (lanes.whole_periods < kPacksPerThread) neutralise(packs, lanes);
+    }
     // A warp that has a partial leaf would take both branches.
-    if (sizeof(Element) <= 2 && !Shrinks &&
+    if (!kHasNeutral && sizeof(Element) <= 2 &&
         __all_sync(__activemask(), lanes.whole_periods == kPacksPerThread)) {
       fold_lanes<kPacksPerThread, true, Shrinks>(packs, lanes, shares);
     } else if (shape_.periods > (sizeof(Element) <= 2 ? 4 : 2) || Shrinks) {
-      fold_lanes<kPacksPerThread, false, Shrinks>(packs, lanes, shares);
+      fold_lanes<kPacksPerThread, kHasNeutral, Shrinks>(packs, lanes, shares);
     } else if (sizeof(Element) <= 2 && shape_.periods > 2) {
-      fold_lanes<4, false, Shrinks>(packs, lanes, shares);
+      fold_lanes<4, kHasNeutral, Shrinks>(packs, lanes, shares);
     } else {
-      fold_lanes<2, false, Shrinks>(packs, lanes, shares);
+      fold_lanes<2, kHasNeutral, Shrinks>(packs, lanes, shares);
+    }
+  }
+
+  // Puts an element that counts for nothing in place of those past the end of the leaf, a word at a
+  // time.
+  __device__ __forceinline__ void neutralise(uint4 (&packs)[kPacksPerThread],
+                                             const Lanes& lanes) const {
+    Terms<Element, kLanes> neutrals;
+#pragma unroll
+    for (Element& neutral : neutrals.part) {
+      if constexpr (requires { fold_.neutral; }) {
+        neutral = fold_.neutral;
+      } else {
+        neutral = convert<Element>(Fold::kPadding);
+      }
+    }
+    const auto filler = bits_as<Terms<uint32_t, 4>>(neutrals);
+    const int real_bits =
+        8 * sizeof(Element) * static_cast<int>(lanes.longer_below - lanes.first_index);
+#pragma unroll
+    for (int i = 0; i < kPacksPerThread; ++i) {
+      if (i < lanes.whole_periods) continue;
+      auto words = bits_as<Terms<uint32_t, 4>>(packs[i]);
+#pragma unroll
+      for (int w = 0; w < 4; ++w) {
+        const uint32_t real = i == lanes.whole_periods ? lowest_bits(real_bits - 32 * w) : 0;
+        words.part[w] = choose_bits(real, words.part[w], filler.part[w]);
+      }
+      packs[i] = bits_as<uint4>(words);
     }
   }
 
@@ -207,14 +242,13 @@ class PackTile {
       const auto anchor =
           fold_.anchor({lanes.at.input + column,
                         lanes.at.output + column * fold_.plan().batch[0].output_stride});
-      const uint32_t present = lowest_bits(lanes.whole_periods + (index < lanes.longer_below));
+      const int count = lanes.whole_periods + (index < lanes.longer_below);
       Value values[Count];
 #pragma unroll
       for (int i = 0; i < Count; ++i) {
         const Value prepared =
             fold_.prepare(convert<Value>(element_of<Element>(packs[i], lane)), anchor);
-        values[i] =
-            IsFull || (present >> i & 1) != 0 ? shrunk_if<Fold, Shrinks>(prepared) : Fold::kPadding;
+        values[i] = IsFull || i < count ? shrunk_if<Fold, Shrinks>(prepared) : Fold::kPadding;
       }
       const Share share = share_of<Fold>(values, lanes.position + position, shape_.log_period);
       if (is_inside) shares[spread(lanes.first_share + index)] = share;

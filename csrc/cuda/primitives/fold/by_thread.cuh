@@ -55,6 +55,15 @@ __device__ __forceinline__ const Element* copy_runs(const Element* source, int64
     return reinterpret_cast<uintptr_t>(start) % sizeof(uint4) / sizeof(Element);
   };
   Element* copy = SharedArena().take<Element>(0) + lead_of(source);
+  if (shape.runs == 1 && source + run_length + kPerPack<Element> <= shape.memory_end) {
+    const auto* packs = reinterpret_cast<const uint4*>(source - lead_of(source));
+    const int count = (lead_of(source) + run_length + kPerPack<Element> - 1) / kPerPack<Element>;
+#pragma unroll kInFlight
+    for (int i = threadIdx.x; i < count; i += kSlabThreads)
+      SharedArena().take<uint4>(0)[i] = __ldg(packs + i);
+    __syncthreads();
+    return copy;
+  }
   const uint32_t count = shape.runs * shape.packs_per_run.value();
 #pragma unroll 1
   for (uint32_t first = threadIdx.x; first < count; first += kInFlight * kSlabThreads) {

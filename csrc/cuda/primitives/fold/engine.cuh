@@ -31,7 +31,7 @@ inline bool threads_beat_packs(const SlabShape& slabs, const PackShape& packs, i
                                int width) {
   if (slabs.columns > 1)
     return packs.periods <= (width <= 2 ? 4 : 2) || (width == 1 && length <= 8);
-  return length * width <= (length * width % 32 == 0 ? 32 : 96);
+  return length * width <= (length * width % 32 == 0 ? 32 : width == 1 ? 96 : 112);
 }
 
 template <class Fold>

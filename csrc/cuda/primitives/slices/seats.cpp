@@ -24,20 +24,27 @@ SeatShape shape_of_seats(const Context& context, const SeatRequest& request) {
     length += longest_lead(request.data, batch_strides(plan), width);
   }
 
+  const auto rounded = [](int64_t threads) {
+    return threads <= kWarpSize ? ceil_pow2(threads) : round_up(threads, kWarpSize);
+  };
   const auto team_size = [&](int log_seat_length) {
-    const int64_t seats = ceil_div(length, int64_t{1} << log_seat_length);
-    return seats <= kWarpSize ? ceil_pow2(seats) : round_up(seats, kWarpSize);
+    return rounded(ceil_div(length, int64_t{1} << log_seat_length));
   };
   constexpr int kLogShortestSeat = 5;
   shape.log_seat_length = greater(
       lesser(ceil_log2(length), ceil_log2(SeatShape::kSeatBytes / width)), kLogShortestSeat);
   shape.log_seat_length = lesser(shape.log_seat_length, request.log_longest_seat);
   // With too few slices to fill the GPU, latency is all that counts, so seats are shorter.
-  while (shape.log_seat_length > kLogShortestSeat && team_size(shape.log_seat_length) <= 128 &&
-         plan.slices * team_size(shape.log_seat_length) < resident_threads(context) / 8) {
-    --shape.log_seat_length;
+  const auto leaves_room = [&](int64_t size) {
+    return plan.slices * size < resident_threads(context) / 8;
+  };
+  const int64_t sorters = rounded(lesser<int64_t>(
+      ceil_div(request.sorted_items, leaves_room(request.sorted_items / 16) ? 9 : 27), 256));
+  for (; shape.log_seat_length > kLogShortestSeat; --shape.log_seat_length) {
+    const int64_t size = team_size(shape.log_seat_length);
+    if (size >= sorters && (size > 128 || !leaves_room(size))) break;
   }
-  const int64_t size = team_size(shape.log_seat_length);
+  const int64_t size = greater(team_size(shape.log_seat_length), sorters);
   const int64_t seat_bytes = size * ((width << shape.log_seat_length) + SeatShape::kGapBytes);
   const int64_t room_bytes = round_up(request.room_bytes, kPackBytes);
   const int64_t room_offset = greater(seat_bytes, round_up(request.overlay_bytes, kPackBytes));
@@ -48,6 +55,11 @@ SeatShape shape_of_seats(const Context& context, const SeatRequest& request) {
   };
   // A team within a warp needs others to fill it.
   shape.log_teams = greater(ceil_log2(kWarpSize) - ceil_log2(size), 0);
+  if (!fits(shape.log_teams) && request.sorted_items != 0) {
+    SeatRequest leaner = request;
+    leaner.sorted_items = 0;
+    return shape_of_seats(context, leaner);
+  }
   if (!fits(shape.log_teams)) return shape;
 
   // Small blocks overlap their loads with the work of others, and wide ones use whole lines.

@@ -3,17 +3,25 @@
 #include "core/strides/slice_input.h"
 #include "cuda/primitives/bit_planes.cuh"
 #include "cuda/primitives/slices/seats.h"
+#include "cuda/primitives/sort/placed_key.h"
 #include "cuda/primitives/team.cuh"
 #include "cuda/runtime/launch.cuh"
 
 namespace thops::cuda {
 
-// With two buffers of `sort_bytes`, as room and overlay.
+// With two buffers for `sorted_items` PlacedKeys, as room and overlay.
 template <class Key>
 SeatShape shape_of_seats(const Context& context, const KeyedSlices<Key>& input, int64_t length,
-                         int64_t sort_bytes) {
-  return shape_of_seats(context,
-                        {input.plan, input.data, sizeof(Key), length, sort_bytes, sort_bytes});
+                         int64_t sorted_items = 0) {
+  const int64_t bytes = sorted_items * sizeof(PlacedKey<Key>);
+  return shape_of_seats(context, {.plan = input.plan,
+                                  .data = input.data,
+                                  .width = sizeof(Key),
+                                  .length = length,
+                                  .room_bytes = bytes,
+                                  .overlay_bytes = bytes,
+                                  .log_longest_seat = 7,
+                                  .sorted_items = sorted_items});
 }
 
 inline Grid grid_of(const SeatShape& shape, const SlicePlan& plan) {

@@ -42,6 +42,7 @@ struct SeatRequest {
   int64_t room_bytes = 0;     // for each team
   int64_t overlay_bytes = 0;  // that a team takes in place of its seats once it is done with them
   int log_longest_seat = 7;
+  int64_t sorted_items = 0;  // which may call for more threads than the seats do
 };
 
 // Sets team_bytes to 0 if a slice does not fit.
