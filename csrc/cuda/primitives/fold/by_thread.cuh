@@ -46,6 +46,22 @@ __device__ __forceinline__ Share<Fold> fold_slice(const Fold& fold, SliceOffsets
   return share;
 }
 
+// Integers may be taken in any order, and so need no padding.
+template <bool Shrinks, class Fold>
+requires std::is_integral_v<typename Fold::Value> __device__ __forceinline__ Share<Fold> fold_slice(
+    const Fold& fold, SliceOffsets, const typename Fold::Element* first, int step, int) {
+  using Value = typename Fold::Value;
+  const auto term_at = [&](int position) {
+    return Fold::term(fold.prepare(convert<Value>(first[position * step]), {}), Value{},
+                      Value(position));
+  };
+  Share<Fold> share = term_at(0);
+#pragma unroll 4
+  for (int position = 1; position < static_cast<int>(fold.plan().length); ++position)
+    share = Fold::add(share, term_at(position));
+  return share;
+}
+
 // Returns the copy of `source`. Runs are `stride` apart in memory.
 template <class Element>
 __device__ __forceinline__ const Element* copy_runs(const Element* source, int64_t stride,

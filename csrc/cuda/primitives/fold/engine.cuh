@@ -30,8 +30,8 @@ void fold_by_teams(Context& context, const Fold& fold) {
 inline bool threads_beat_packs(const SlabShape& slabs, const PackShape& packs, int64_t length,
                                int width) {
   if (slabs.columns > 1)
-    return packs.periods <= (width <= 2 ? 4 : 2) || (width == 1 && length <= 8);
-  return length * width <= (length * width % 32 == 0 ? 32 : width == 1 ? 96 : 112);
+    return packs.periods <= (width <= 2 ? 4 : 2) || (width == 1 && length <= 32);
+  return length * width <= (length * width % 32 == 0 ? 32 : 124);
 }
 
 template <class Fold>
