@@ -41,6 +41,8 @@ COMPILE := $(IN_VENV) cmake --build "$(BUILD)" --parallel $(JOBS) --target
 RUN_TOOL := $(IN_VENV) PYTHONPATH="$(CURDIR):$(CURDIR)/build_backend" python
 IN_PARALLEL := -n $(WORKERS) --dist worksteal
 GPU_TESTS := "$(BUILD)/bin/thops_tests" --gtest_filter='*Gpu*' --gtest_brief=1
+# racecheck is hundreds of times slower than a plain run, and the other tests reach the same kernels.
+FOR_RACECHECK := *Gpu*:-*EveryOperation*:Edges.*
 
 .PHONY: sweep test test-gpu bench build build-tests sanitize fuzz check-portability wheel \
   check-release clean
@@ -67,7 +69,8 @@ test: build-tests
 test-gpu: build-tests
 	@$(IN_VENV) python -m pytest -q $(IN_PARALLEL) -m gpu --require-gpu $(ARGS)
 	$(GPU_TESTS)
-	tools/compute_sanitizer.sh $(GPU_TESTS)
+	tools/compute_sanitizer.sh memcheck $(GPU_TESTS)
+	tools/compute_sanitizer.sh racecheck $(GPU_TESTS) --gtest_filter='$(FOR_RACECHECK)'
 
 bench: build
 	@$(CONFIGURE) -B "$(BUILD)" -DTHOPS_BUILD_BENCHMARKS=ON

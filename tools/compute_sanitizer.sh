@@ -1,5 +1,7 @@
 #!/usr/bin/env bash
-# Runs a command under compute-sanitizer's memcheck and racecheck, watching only thops's kernels.
+# Runs a command under one of compute-sanitizer's tools, watching only thops's kernels.
+#
+#   tools/compute_sanitizer.sh TOOL COMMAND...
 set -euo pipefail
 
 if ! command -v compute-sanitizer >/dev/null; then
@@ -8,6 +10,4 @@ if ! command -v compute-sanitizer >/dev/null; then
 fi
 # With torch's cache, a write past the end of a tensor lands in valid memory.
 export PYTORCH_NO_CUDA_MEMORY_CACHING=1
-for tool in memcheck racecheck; do
-  compute-sanitizer --tool "$tool" --error-exitcode 1 --kernel-name kns=thops "$@"
-done
+compute-sanitizer --tool "$1" --error-exitcode 1 --kernel-name kns=thops "${@:2}"

@@ -12,74 +12,94 @@
 namespace thops::bench {
 namespace {
 
-using Call = std::function<Results(const at::Tensor& input, int64_t dim)>;
-
 Results both(const std::tuple<at::Tensor, at::Tensor>& pair) {
   return {std::get<0>(pair), std::get<1>(pair)};
 }
 
-// Returns whether the strategy could take any of the inputs.
-bool agrees_with_the_cpu(const char* strategy, const Call& call) {
-  bool was_taken = false;
+Results select(const at::Tensor& input, int64_t dim) {
+  Results results = both(thops::median(input, dim));
+  results[2] = thops::quantile(input, {0.1, 0.77}, dim);
+  return results;
+}
+
+Results topk(const at::Tensor& input, int64_t dim) {
+  Results results = both(thops::topk(input, 1 + input.size(dim) / 3, dim));
+  results[2] = std::get<1>(thops::topk(input, 2, dim));
+  return results;
+}
+
+Results mode(const at::Tensor& input, int64_t dim) {
+  return both(thops::mode(input, dim));
+}
+
+Results fold(const at::Tensor& input, int64_t dim) {
+  Results results = both(thops::min(input, dim));
+  results[2] = input.is_floating_point() ? thops::var(input, dim) + thops::sum(input, dim)
+                                         : thops::sum(input, dim);
+  return results;
+}
+
+struct Trial {
+  std::string strategy;
+  Results (*call)(const at::Tensor& input, int64_t dim);
+  std::vector<Case> cases;
+};
+
+void PrintTo(const Trial& trial, std::ostream* stream) {  // NOLINT(readability-identifier-naming)
+  *stream << trial.strategy;
+}
+
+std::vector<Trial> trials() {
+  const std::vector<Case> brief = {{{7, 132}, 0}, {{70, 29}, 1}};
+  const std::vector<Case> seated = {{{40, 45}, 1}, {{2, 301, 5}, 1}, {{1, 5001}, 1}};
+  const std::vector<Case> streamed = {{{1, 20001}, 1}, {{2501, 3}, 0}};
+  return {{"cuda/select/thread", select, brief},
+          {"cuda/select/planes", select, seated},
+          {"cuda/select/counting", select, streamed},
+          {"cuda/select/bracket", select, streamed},
+          {"cuda/select/buckets", select, streamed},
+          {"cuda/select/sorting", select, {seated[1], {{40001}, 0}}},
+          {"cuda/topk/thread", topk, brief},
+          {"cuda/topk/planes", topk, seated},
+          {"cuda/topk/bracket", topk, streamed},
+          {"cuda/mode/votes", mode, brief},
+          {"cuda/mode/labels", mode, seated},
+          {"cuda/mode/histogram", mode, streamed},
+          {"cuda/mode/thread", mode, brief},
+          {"cuda/mode/table", mode, seated},
+          {"cuda/mode/counting", mode, streamed},
+          {"cuda/mode/partition", mode, streamed},
+          {"cuda/fold/thread", fold, brief},
+          {"cuda/fold/packs", fold, {seated[1], streamed[0], {{601, 77}, 0}}},
+          {"cuda/fold/teams", fold, streamed}};
+}
+
+class StrategyOnTheGpu : public testing::TestWithParam<Trial> {};
+
+TEST_P(StrategyOnTheGpu, AgreesWithTheCpu) {
+  if (const std::string obstacle = why_no_gpu(); !obstacle.empty()) GTEST_SKIP() << obstacle;
+  const Trial& trial = GetParam();
+  RoutingLog log{.forced = {trial.strategy}, .taken = {}};
   for (const at::ScalarType dtype : {at::kByte, at::kHalf, at::kFloat, at::kLong}) {
-    for (const Case& where : {Case{{7, 132}, 0}, Case{{70, 29}, 1}, Case{{3, 301, 5}, 1},
-                              Case{{2, 20001}, 1}, Case{{3001, 37}, 0}}) {
+    for (const Case& where : trial.cases) {
       for (const Data data : {Data::Normal, Data::Few}) {
         const at::Tensor input = make_input(where, dtype, data);
-        const at::Tensor on_gpu = input.to(at::kCUDA);
-        RoutingLog log{.forced = {strategy}, .taken = {}};
         watch_routing(&log);
-        const Results actual = call(on_gpu, where.dim);
+        const Results actual = trial.call(input.to(at::kCUDA), where.dim);
         watch_routing(nullptr);
-        was_taken |= std::ranges::count(log.taken, strategy) != 0;
-        EXPECT_TRUE(same_bits(call(input, where.dim), actual))
-            << strategy << " " << dtype << " " << where.shape_text("x");
+        EXPECT_TRUE(same_bits(trial.call(input, where.dim), actual))
+            << dtype << " " << where.shape_text("x");
       }
     }
   }
-  return was_taken;
+  EXPECT_NE(std::ranges::count(log.taken, trial.strategy), 0);
 }
 
-void check_strategies(std::initializer_list<const char*> strategies, const Call& call) {
-  if (const std::string obstacle = why_no_gpu(); !obstacle.empty()) GTEST_SKIP() << obstacle;
-  for (const char* strategy : strategies)
-    EXPECT_TRUE(agrees_with_the_cpu(strategy, call)) << strategy;
-}
-
-TEST(StrategiesOnTheGpu, Select) {
-  check_strategies({"cuda/select/thread", "cuda/select/planes", "cuda/select/counting",
-                    "cuda/select/bracket", "cuda/select/buckets", "cuda/select/sorting"},
-                   [](const at::Tensor& input, int64_t dim) {
-                     Results results = both(thops::median(input, dim));
-                     results[2] = thops::quantile(input, {0.1, 0.77}, dim);
-                     return results;
-                   });
-}
-
-TEST(StrategiesOnTheGpu, TopK) {
-  for (const int64_t part : {3, 1000}) {
-    check_strategies({"cuda/topk/thread", "cuda/topk/planes", "cuda/topk/bracket"},
-                     [=](const at::Tensor& input, int64_t dim) {
-                       return both(thops::topk(input, 1 + input.size(dim) / part, dim));
-                     });
-  }
-}
-
-TEST(StrategiesOnTheGpu, Mode) {
-  check_strategies(
-      {"cuda/mode/votes", "cuda/mode/labels", "cuda/mode/histogram", "cuda/mode/thread",
-       "cuda/mode/table", "cuda/mode/counting", "cuda/mode/partition"},
-      [](const at::Tensor& input, int64_t dim) { return both(thops::mode(input, dim)); });
-}
-
-TEST(StrategiesOnTheGpu, Fold) {
-  check_strategies({"cuda/fold/thread", "cuda/fold/packs", "cuda/fold/teams"},
-                   [](const at::Tensor& input, int64_t dim) {
-                     Results results = both(thops::min(input, dim));
-                     results[2] = thops::sum(input, dim);
-                     return results;
-                   });
-}
+INSTANTIATE_TEST_SUITE_P(Each, StrategyOnTheGpu, testing::ValuesIn(trials()), [](const auto& test) {
+  std::string name = test.param.strategy;
+  std::ranges::replace(name, '/', '_');
+  return name;
+});
 
 void check_lists(at::Device device) {
   for (const at::ScalarType dtype : {at::kChar, at::kHalf, at::kFloat, at::kLong}) {

@@ -294,17 +294,30 @@ SeatShape shape_of_tables(const Context& context, const KeyedSlices<Key>& input)
   const int64_t length = input.plan.length;
   // A hash table is larger than the seats, so short ones keep more threads at work on it.
   int log_longest_seat = counts_directly<Key>(length) && length > 256 ? 7 : 5;
-  if (sizeof(Key) > 2 && !input.plan.interleaved() && length >= 2048 &&
-      length < 16 * max_seated_threads(sizeof(Key)) - 16)
-    log_longest_seat = 4;
-  return shape_of_seats(context, {.plan = input.plan,
-                                  .data = input.data,
-                                  .width = sizeof(Key),
-                                  .length = length,
-                                  .room_bytes = slots_for<Key>(length) * int64_t{sizeof(uint32_t)},
-                                  .overlay_bytes = 0,
-                                  .log_longest_seat = log_longest_seat,
-                                  .sorted_items = 0});
+  const auto threads_with = [&](int log_seat) {
+    return ceil_div(length + kPerPack<Key> - 1, 1 << log_seat);
+  };
+  const int most_threads = max_seated_threads(sizeof(Key)) / (input.plan.interleaved() ? 4 : 1);
+  if (sizeof(Key) > 2 && length >= 2048 && threads_with(4) <= most_threads) log_longest_seat = 4;
+  // A thread takes its packs one after another, which is what a small input waits for.
+  while (1 << log_longest_seat > kPerPack<Key> &&
+         threads_with(log_longest_seat - 1) <= most_threads &&
+         input.plan.slices * threads_with(log_longest_seat) < resident_threads(context) / 3) {
+    --log_longest_seat;
+  }
+  SeatRequest request{.plan = input.plan,
+                      .data = input.data,
+                      .width = sizeof(Key),
+                      .length = length,
+                      .room_bytes = slots_for<Key>(length) * int64_t{sizeof(uint32_t)},
+                      .overlay_bytes = 0,
+                      .log_longest_seat = log_longest_seat,
+                      .sorted_items = 0};
+  const SeatShape shape = shape_of_seats(context, request);
+  if (shape.team_bytes != 0) return shape;
+  // Longer seats have fewer gaps between them.
+  request.log_longest_seat = 5;
+  return shape_of_seats(context, request);
 }
 
 template <class Key>

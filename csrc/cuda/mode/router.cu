@@ -59,8 +59,9 @@ void route_mode(Context& context, const ModeTask<Key>& task) {
   const SlicePlan& plan = task.input.plan;
   const SeatShape seats = shape_of_seats(context, task.input, plan.length);
   const bool has_table = shape_of_tables(context, task.input).team_bytes != 0;
-  const bool tries_labels = plan.length > kMaxLengthToSortLabels &&
-                            (plan.slices * plan.length >= kMinElementsToTryLabels<Key> || !has_table);
+  const bool tries_labels =
+      plan.length > kMaxLengthToSortLabels &&
+      (plan.slices * plan.length >= kMinElementsToTryLabels<Key> || !has_table);
   const bool repays_counters =
       plan.interleaved()
           ? plan.length * lesser<int64_t>(plan.batch[0].size, 8) >= (kIsByte ? 40'000 : 24'000)

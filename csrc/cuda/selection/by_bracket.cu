@@ -126,7 +126,10 @@ void select_by_bracket(Context& context, const TopKTask<Key>& task) {
   const SlicePlan& plan = task.input.plan;
   const int64_t room = lesser(int64_t{task.k} + task.k / 16 + kSpareSurvivors, plan.length);
   const auto searches = allocate<Key>(context, plan.slices, 1, true, room);
-  SelectTask<Key> last_result({.input = {}, .rule = RankRule::Kth, .rank = task.k - 1});
+  SelectProblem problem{};
+  problem.rule = RankRule::Kth;
+  problem.rank = task.k - 1;
+  SelectTask<Key> last_result(problem);
   last_result.input = task.input;
 
   // Past this, a multiprocessor would sort for longer than it takes to launch more kernels.

@@ -323,15 +323,16 @@ void narrow_down(Context& context, const SelectTask<Key>& task, const Searches<K
   const int capacity = KeptList<Key>::capacity_of(list_bytes);
   const SearchPlan planned = plan_search(
       context,
-      {.plan = task.input.plan,
-       .width = sizeof(Key),
-       .share = task.rule == RankRule::Kth ? (task.rank + 0.5F) / task.input.length() : 0.5F,
-       .keeps_smaller = searches.keeps_smaller,
-       .jobs = jobs,
-       .tiles = shape.tiles,
-       .resident_blocks = resident,
-       .batches_per_list = static_cast<float>(capacity) / (kWarpSize * Batch<Key>::kLength),
-       .max_tiles_per_list = KeptList<Key>::kMaxBatches});
+      SearchRequest{
+          .plan = task.input.plan,
+          .width = sizeof(Key),
+          .share = task.rule == RankRule::Kth ? (task.rank + 0.5F) / task.input.length() : 0.5F,
+          .keeps_smaller = searches.keeps_smaller,
+          .jobs = jobs,
+          .tiles = shape.tiles,
+          .resident_blocks = resident,
+          .batches_per_list = static_cast<float>(capacity) / (kWarpSize * Batch<Key>::kLength),
+          .max_tiles_per_list = KeptList<Key>::kMaxBatches});
   const int64_t blocks = planned.blocks_per_group;
 
   // A single column takes only half of the bins, which halves its group's scratch memory.

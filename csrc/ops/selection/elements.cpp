@@ -1,5 +1,6 @@
 #include "ops/selection/elements.h"
 
+#include <ATen/TensorOperators.h>
 #include <ATen/ops/cat.h>
 
 #include <algorithm>

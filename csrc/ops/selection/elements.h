@@ -38,7 +38,7 @@ struct FormsOf<Compute, Result (*)(const Elements&, Rest...)> {
 template <auto Function, class Result, class... Arguments, size_t... I>
 constexpr auto with_last_false(Result (*)(Arguments...), std::index_sequence<I...>) {
   return +[](std::tuple_element_t<I, std::tuple<Arguments...>>... first) {
-    return Function(first..., false);
+    return Function(std::move(first)..., false);
   };
 }
 

@@ -14,14 +14,14 @@ template <class Key>
 SeatShape shape_of_seats(const Context& context, const KeyedSlices<Key>& input, int64_t length,
                          int64_t sorted_items = 0) {
   const int64_t bytes = sorted_items * sizeof(PlacedKey<Key>);
-  return shape_of_seats(context, {.plan = input.plan,
-                                  .data = input.data,
-                                  .width = sizeof(Key),
-                                  .length = length,
-                                  .room_bytes = bytes,
-                                  .overlay_bytes = bytes,
-                                  .log_longest_seat = 7,
-                                  .sorted_items = sorted_items});
+  return shape_of_seats(context, SeatRequest{.plan = input.plan,
+                                             .data = input.data,
+                                             .width = sizeof(Key),
+                                             .length = length,
+                                             .room_bytes = bytes,
+                                             .overlay_bytes = bytes,
+                                             .log_longest_seat = 7,
+                                             .sorted_items = sorted_items});
 }
 
 inline Grid grid_of(const SeatShape& shape, const SlicePlan& plan) {
