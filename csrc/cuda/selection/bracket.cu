@@ -54,8 +54,7 @@ __global__ void __launch_bounds__(max_seated_threads(sizeof(Key)))
   const auto samples = static_cast<float>(sampling.length);
   const uint32_t nans = task.counts_nans() && task.ignore_nan ? selector.count_nans() : 0;
   const uint32_t likely_nans = nans * uint64_t{task.input.length()} / sampling.length;
-  const float share =
-      (task.target(searches.first_target + number, likely_nans).rank + 0.5F) / length;
+  const float share = (task.target(number, likely_nans).rank + 0.5F) / length;
   const float margin = sampling.margin(lesser(share, 1.0F));
   const int last = static_cast<int>(sampling.length) - 1;
 

@@ -34,11 +34,10 @@ __global__ void __launch_bounds__(kThreads)
         [&](int64_t i) { return survivors[i].key(); },
         [&](int64_t i) { return survivors[i].position(); });
   };
-  const Target target = task.target(searches.first_target + number, search.nans);
+  const Target target = task.target(number, search.nans);
   const auto [found, next] = find_both<Key>(target, found_at);
   if (warp.rank == 0)
-    task.write(plan.locate(id - number * plan.slices), searches.first_target + number, target,
-               found, next);
+    task.write(plan.locate(id - number * plan.slices), number, target, found, next);
 }
 
 // Writes the results, or leaves them sorted in place of the survivors.
@@ -102,7 +101,7 @@ void write_from_rows(Context& context, const TopKTask<Key>& task, const FarPlace
 template <class Key>
 Searches<Key> allocate(Context& context, int64_t slices, int64_t targets, bool keeps_smaller,
                        int64_t room) {
-  Searches<Key> searches{0, targets, keeps_smaller, static_cast<uint32_t>(room), nullptr, nullptr};
+  Searches<Key> searches{targets, keeps_smaller, static_cast<uint32_t>(room), nullptr, nullptr};
   searches.all = context.scratch<Search<Key>>(slices * targets);
   searches.survivors =
       context.scratch<FarPlacedKey<Key>>(slices * targets * searches.findings_per_search() * room);

@@ -108,8 +108,7 @@ class PanelSearch {
   __device__ Search<Key>& search(int column) const { return searches_.all[search_number(column)]; }
 
   __device__ Target target(uint32_t nans) const {
-    return KeepsSmaller ? Target{task_.rank}
-                        : task_.target(searches_.first_target + job_.target, nans);
+    return KeepsSmaller ? Target{task_.rank} : task_.target(job_.target, nans);
   }
 
   __device__ void restart(int number, bool is_needed) const {

@@ -37,7 +37,6 @@ struct Search {
 // The searches of one call, by target and then by slice.
 template <class Key>
 struct Searches {
-  int64_t first_target;
   int64_t targets;
   // For topk, whose survivors are all the elements up to the rank and a few more.
   bool keeps_smaller;

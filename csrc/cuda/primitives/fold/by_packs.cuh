@@ -12,6 +12,11 @@
 namespace thops::cuda {
 
 template <class Fold>
+concept NamesItsNeutral = requires(Fold fold) {
+  fold.neutral;
+};
+
+template <class Fold>
 class PackTile {
   using Element = typename Fold::Element;
   using Value = typename Fold::Value;
@@ -184,7 +189,7 @@ class PackTile {
     Terms<Element, kLanes> neutrals;
 #pragma unroll
     for (Element& neutral : neutrals.part) {
-      if constexpr (requires { fold_.neutral; }) {
+      if constexpr (NamesItsNeutral<Fold>) {
         neutral = fold_.neutral;
       } else {
         neutral = convert<Element>(Fold::kPadding);
