@@ -1,6 +1,7 @@
 """thops.accelerate(). test_opinfo.py also runs torch's own samples with it on."""
 
 import contextlib
+import os
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -34,6 +35,15 @@ def is_routed(call):
     ):
         call()
     return any(event.name.startswith("thops::") for event in profile.events())
+
+
+def limit_on(device, measured):
+    """A GPU that we have not measured takes a quarter of Hopper's range, and at least 8."""
+    if device == "cpu":
+        return measured
+    is_hopper = torch.cuda.get_device_capability() == (9, 0)
+    is_capped = int(os.environ.get("THOPS_MAX_ARCHITECTURE", "90")) < 90
+    return measured if is_hopper and not is_capped else max(8, measured // 4)
 
 
 def test_importing_changes_nothing():
@@ -239,11 +249,13 @@ def test_quantiles_step_where_torchs_do(interpolation, device):
 )
 def test_a_slower_topk_stays_with_torch(where, shape, dtype, is_sorted, largest_k):
     x = torch.ones(shape, dtype=dtype, device=where)
-    assert is_routed(lambda: x.topk(largest_k, sorted=is_sorted))
-    assert not is_routed(lambda: x.topk(largest_k + 1, sorted=is_sorted))
+    k = limit_on(where, largest_k)
+    assert is_routed(lambda: x.topk(k, sorted=is_sorted))
+    assert not is_routed(lambda: x.topk(k + 1, sorted=is_sorted))
 
 
 def test_thousands_of_quantiles_stay_with_torch_on_cuda(device):
     x = torch.ones(65536, device=device)
-    assert is_routed(lambda: x.quantile(x[:4096]))
-    assert is_routed(lambda: x.quantile(x[:4097])) == (device == "cpu")
+    count = limit_on(device, 4096)
+    assert is_routed(lambda: x.quantile(x[:count]))
+    assert is_routed(lambda: x.quantile(x[: count + 1])) == (device == "cpu")
