@@ -3,7 +3,8 @@
     thops bench --full
     python tools/publish_figures.py thops-bench/report.json
 
-The report is kept as docs/report.json. Without an argument, that one is used.
+The report is kept as docs/report.json. Without an argument, that one is used. Its warnings of a busy
+machine are published with the figures, because a rented machine always has neighbours.
 """
 
 import json
@@ -42,11 +43,12 @@ def _markdown(table: Table) -> str:
 
 def _machine(report: Report) -> str:
     machine, settings = report["machine"], report["survey_settings"]
-    return (
+    description = (
         f"The figures are from an {machine['GPU']} and {machine['CPU threads']} cores of an "
         f"{machine['CPU']},\nwith torch {machine['torch']}. The survey drew {settings['cases']} "
         f"calls for each family and device, with seed {settings['seed']}."
     )
+    return "\n".join([description, *(f'The run warned: "{each}"' for each in report["warnings"])])
 
 
 def _headlines(report: Report) -> Table:
@@ -105,8 +107,6 @@ def main() -> None:
     source = Path(sys.argv[1]) if len(sys.argv) > 1 else KEPT_REPORT
     # A hundredth of a microsecond is far below the noise, and keeps the file small.
     report: Report = json.loads(source.read_bytes(), parse_float=lambda text: round(float(text), 2))
-    if report["warnings"]:
-        sys.exit(f"Nothing was written. {report['warnings'][0]}")
     if not report["survey"] or not report["comparisons"] or "GPU" not in report["machine"]:
         sys.exit("Nothing was written. It needs a report of `thops bench --full` with a GPU.")
     # Each call gets a line.

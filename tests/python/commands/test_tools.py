@@ -1,5 +1,6 @@
 """The scripts of tools/ that guard the project itself."""
 
+import json
 import platform
 import runpy
 import subprocess
@@ -69,6 +70,7 @@ def test_one_report_fills_every_figure_of_the_docs():
     series = {"TH": [1.0, 9.0], "THC": [5.0, 6.0]}
     report = {
         "machine": {"GPU": "A GPU", "CPU": "A CPU", "CPU threads": "4", "torch": "2.11"},
+        "warnings": ["It was busy."],
         "survey_settings": {"cases": 1, "seed": 0},
         "survey": [row | call for row in rows],
         "comparisons": [
@@ -83,4 +85,12 @@ def test_one_report_fills_every_figure_of_the_docs():
     ]
     assert len(regions) == 8
     for name, text in regions:
-        assert {"machine": "A GPU"}.get(name, "432") in text.replace(",", ""), name
+        for part in {"machine": ["A GPU", "It was busy."]}.get(name, ["432"]):
+            assert part in text.replace(",", ""), name
+
+
+def test_the_published_figures_are_those_of_the_kept_report():
+    tool = runpy.run_path(ROOT / "tools" / "publish_figures.py")
+    report = json.loads(tool["KEPT_REPORT"].read_bytes())
+    for path, text in tool["published_files"](report).items():
+        assert path.read_text(encoding="utf-8") == text, path
