@@ -66,6 +66,7 @@ std::vector<Trial> trials() {
           {"cuda/mode/labels", mode, seated},
           {"cuda/mode/histogram", mode, streamed},
           {"cuda/mode/thread", mode, brief},
+          {"cuda/mode/warp", mode, {seated[0], seated[1], {{9, 128}, 1}}},
           {"cuda/mode/table", mode, seated},
           {"cuda/mode/counting", mode, streamed},
           {"cuda/mode/partition", mode, streamed},

@@ -134,6 +134,8 @@ def _mode_and_selection() -> Iterator[Case]:
         yield _case("quantile", (50, 100), dtype, 0.37, 0)
     for how in ("lower", "higher", "midpoint", "nearest"):
         yield _case("quantile", (50, 100), torch.float32, 0.5, 1, interpolation=how)
+    for shape, dim in [((50, 128), 1), ((60, 50), 0)]:
+        yield _case("mode_counts", shape, torch.float32, dim, kind="special")
     yield _case("median", (50, 100), torch.float32, 1, kind="few", is_backward=True)
     yield _case("quantile", (50, 100), torch.float32, [0.3, 0.31], 1, is_backward=True)
     hundredths = [i / 100 for i in range(101)]

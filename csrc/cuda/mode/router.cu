@@ -12,6 +12,8 @@ namespace {
 constexpr int64_t kMinLengthForManyBlocks = 512;
 // Up to this, a sorting network is as fast as counting labels.
 constexpr int64_t kMaxLengthToSortLabels = 16;
+// Up to this, sorting 4-byte keys in a warp beats a hash table, unless it sorts much padding.
+constexpr int64_t kMaxPlacesToSort = 256;
 // Trying labels first takes two more launches, which smaller inputs would notice.
 // Narrow keys gain more from it.
 template <class Key>
@@ -22,6 +24,9 @@ template <class Key>
 void route_any_data(Context& context, const ModeTask<Key>& task, const uint32_t* flag) {
   const int64_t length = task.input.plan.length;
   const SeatShape tables = shape_of_tables(context, task.input);
+  SeatShape warps{};
+  if constexpr (sizeof(Key) == 4) warps = shape_of_sorting_warps(context, task.input);
+  const int64_t places = int64_t{warps.team_size.value()} << warps.log_seat_length;
   const auto in_rows = [&] {
     ModeTask<Key> moved = task;
     moved.input = as_rows(context, task.input, flag);
@@ -32,6 +37,13 @@ void route_any_data(Context& context, const ModeTask<Key>& task, const uint32_t*
                .fits = length <= kMaxThreadSliceLength,
                .pays = true,
                .run = [&] { mode_by_thread(context, task, flag); }},
+      Strategy{.name = "cuda/mode/warp",
+               .fits = warps.team_bytes != 0,
+               .pays = places <= kMaxPlacesToSort && 7 * places <= 8 * length,
+               .run =
+                   [&] {
+                     if constexpr (sizeof(Key) == 4) mode_by_warp(context, task, warps, flag);
+                   }},
       Strategy{.name = "cuda/mode/table",
                .fits = tables.team_bytes != 0,
                .pays = true,

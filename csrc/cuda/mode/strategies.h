@@ -27,6 +27,11 @@ const uint32_t* mode_by_histogram(Context& context, const ModeTask<Key>& task);
 template <class Key>
 void mode_by_thread(Context& context, const ModeTask<Key>& task, const uint32_t* flag);
 
+// Threads of one warp sort one slice in their registers.
+SeatShape shape_of_sorting_warps(const Context& context, const KeyedSlices<int32_t>& input);
+void mode_by_warp(Context& context, const ModeTask<int32_t>& task, const SeatShape& shape,
+                  const uint32_t* flag);
+
 // A team of threads counts one slice in a hash table in shared memory.
 template <class Key>
 SeatShape shape_of_tables(const Context& context, const KeyedSlices<Key>& input);

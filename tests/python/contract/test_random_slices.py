@@ -39,6 +39,8 @@ def draw_input(random):
     elements = log_uniform(random, 2_000, 400_000)
     length = log_uniform(random, 1, elements)
     inner = random.choice([1, log_uniform(random, 1, elements // length)])
+    if random.random() < 0.2:
+        length, inner = log_uniform(random, 1, 300), random.choice([2, 3, 4, 8])
     shape = (max(1, elements // length // inner), length, inner)
     steps = random.choice([(1, 1, 1)] * 4 + [(1, 2, 1), (1, 1, 2), (2, 1, 1)])
     sizes = [(size - 1) * step + 1 for size, step in zip(shape, steps, strict=True)]

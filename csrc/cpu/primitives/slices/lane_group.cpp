@@ -13,17 +13,34 @@ LaneGroup<T>::LaneGroup(const SliceMemory<T>& memory, SliceCursor& cursor, int64
   const Vector<int64_t> output_steps = lane_numbers<int64_t>() * inner.output_stride;
   bool are_adjacent = count_ == kLanes<T> && inner.output_stride == 1;
   int64_t first_output = 0;
-  for (int lane = 0; lane < count_;) {
-    const SliceRun run = cursor.next_run(count_ - lane);
+  int runs = 0;
+  for (int lane = 0, count = count_; lane < count;) {
+    const SliceRun run = cursor.next_run(count - lane);
     if (lane == 0) first_output = run.at.output;
     are_adjacent &= run.at.output == first_output + lane;
-    first_lanes_[runs_++] = static_cast<uint8_t>(lane);
-    for (int done = 0; done < run.count; done += kAtOnce) {
-      store(inputs_ + lane + done, input_steps + (run.at.input + done * inner.input_stride));
-      store(outputs_ + lane + done, output_steps + (run.at.output + done * inner.output_stride));
+
+    // Short runs are many, so those that are evenly spaced leave the cursor at once.
+    const bool may_repeat = run.count == inner.size && lane + 2 * run.count <= count;
+    const int repeats = may_repeat ? cursor.skip_runs((count - lane) / run.count - 1) : 0;
+    const BatchDim outer = repeats == 0 ? BatchDim{} : memory.plan.batch[1];
+    are_adjacent &= repeats == 0 || outer.output_stride == run.count;
+    farthest_ = greater(farthest_, run.at.input + repeats * outer.input_stride +
+                                       (run.count - 1) * inner.input_stride);
+    Vector<int64_t> inputs = input_steps + run.at.input;
+    Vector<int64_t> outputs = output_steps + run.at.output;
+    for (int i = 0; i <= repeats; ++i, lane += run.count) {
+      first_lanes_[runs++] = static_cast<uint8_t>(lane);
+      store(inputs_ + lane, inputs);
+      store(outputs_ + lane, outputs);
+      for (int done = kAtOnce; done < run.count; done += kAtOnce) {
+        store(inputs_ + lane + done, inputs + done * inner.input_stride);
+        store(outputs_ + lane + done, outputs + done * inner.output_stride);
+      }
+      inputs += outer.input_stride;
+      outputs += outer.output_stride;
     }
-    lane += run.count;
   }
+  runs_ = runs;
   has_adjacent_outputs_ = are_adjacent;
   for (int lane = count_; lane < kLanes<T>; ++lane) inputs_[lane] = inputs_[0];
 }
@@ -42,15 +59,24 @@ template <class T>
 template <class Convert>
 void LaneGroup<T>::read(Vector<T>* columns, int64_t pitch, Convert convert) const {
   const SlicePlan& plan = memory_.plan;
-  int64_t farthest = inputs_[count_ - 1];
-  for (int run = 1; run < runs_; ++run)
-    farthest = greater(farthest, inputs_[first_lanes_[run] - 1]);
-  const int64_t room = memory_.extent - farthest - (plan.length - 1) * plan.stride;
+  const int64_t room = memory_.extent - farthest_ - (plan.length - 1) * plan.stride;
   const bool are_neighbours = plan.batch[0].input_stride == 1;
   if (are_neighbours && runs_ == 1 && (room >= kLanes<T> || count_ == kLanes<T>))
     return read_run(columns, pitch, convert);
-  if (plan.stride == 1 && (room >= kCellLanes<T> || plan.length >= kCellLanes<T>))
-    return read_transposed(columns, pitch, convert);
+  if (room >= kCellLanes<T> || plan.length * plan.stride >= kCellLanes<T>) {
+    if (plan.stride == 1) return read_transposed<T>(columns, pitch, convert);
+    // A few neighbours that fill the gaps between each other's elements move as one wider element.
+    if (are_neighbours && plan.batch[0].size == plan.stride && runs_ * plan.stride == count_) {
+      const auto read_as = [&]<class Unit>(Unit) {
+        if constexpr (sizeof(Unit) > sizeof(T)) {
+          if (plan.stride * sizeof(T) != sizeof(Unit)) return false;
+          read_transposed<Unit>(columns, pitch, convert);
+        }
+        return sizeof(Unit) > sizeof(T);
+      };
+      if (read_as(int16_t{}) || read_as(int32_t{}) || read_as(int64_t{})) return;
+    }
+  }
   are_neighbours&& room >= kLanes<T> ? read_runs(columns, pitch) : read_one_by_one(columns, pitch);
   for (int64_t i = 0; i < plan.length; ++i) columns[i * pitch] = convert(columns[i * pitch]);
 }
@@ -99,21 +125,26 @@ void LaneGroup<T>::read_runs(Vector<T>* columns, int64_t pitch) const {
 }
 
 template <class T>
-template <class Convert>
+template <class Unit, class Convert>
 void LaneGroup<T>::read_transposed(Vector<T>* columns, int64_t pitch, Convert convert) const {
-  constexpr int kCell = kCellLanes<T>;
+  constexpr int kCell = kCellLanes<Unit>;
+  constexpr int kPerUnit = kCellLanes<T> / kCell;
   const int64_t length = memory_.plan.length;
-  const T* after = memory_.data + inputs_[count_ - 1] + length;
+  const T* after = memory_.data + inputs_[count_ - 1] + length * kPerUnit;
   for (int64_t next = 0; next < length; next += kCell) {
     const int64_t start = greater<int64_t>(lesser(next, length - kCell), 0);
-    const T* source = memory_.data + start;
-    Vector<T> cells[kCell];
-    load_transposed<T>([&](int lane) THOPS_INLINE_LAMBDA { return source + inputs_[lane]; }, cells);
+    const T* source = memory_.data + start * kPerUnit;
+    Vector<Unit> cells[kCell];
+    load_transposed<Unit>(
+        [&](int unit) THOPS_INLINE_LAMBDA {
+          return reinterpret_cast<const Unit*>(source + inputs_[unit * kPerUnit]);
+        },
+        cells);
     unroll<kCell>([&](auto i) THOPS_INLINE_LAMBDA {
       if (i >= length) return;
       // The next groups usually follow in memory.
       prefetch(after, kPrefetchBytes / 2 + (start + i) * kVectorBytes);
-      columns[(start + i) * pitch] = convert(cells[i]);
+      columns[(start + i) * pitch] = convert(Vector<T>(cells[i]));
     });
   }
 }

@@ -65,14 +65,15 @@ class LaneGroup {
   void read(Vector<T>* columns, int64_t pitch, Convert convert) const;
   template <class Convert>
   void read_run(Vector<T>* columns, int64_t pitch, Convert convert) const;
-  template <class Convert>
+  template <class Unit, class Convert>
   void read_transposed(Vector<T>* columns, int64_t pitch, Convert convert) const;
   void read_runs(Vector<T>* columns, int64_t pitch) const;
   void read_one_by_one(Vector<T>* columns, int64_t pitch) const;
 
   const SliceMemory<T>& memory_;
   int count_;
-  int runs_ = 0;
+  int runs_;
+  int64_t farthest_ = 0;  // of the inputs
   bool has_adjacent_outputs_;
   uint8_t first_lanes_[kLanes<T>];  // of each run
   // These are filled by whole vectors, the last of which may pass the last lane.

@@ -28,6 +28,18 @@ class SliceCursor {
     return run;
   }
 
+  // After the end of a run, passes up to `most` more that follow along the second batch dim.
+  // Returns how many.
+  THOPS_INLINE int skip_runs(int most) {
+    const int64_t runs = lesser<int64_t>(most, runs_left_);
+    if (runs == 0) return 0;
+    runs_left_ -= runs;
+    slice_ += runs * plan_.batch[0].size;
+    at_.input += runs * plan_.batch[1].input_stride;
+    at_.output += runs * plan_.batch[1].output_stride;
+    return static_cast<int>(runs);
+  }
+
  private:
   THOPS_INLINE void start_run() {
     const BatchDim& inner = plan_.batch[0];

@@ -67,6 +67,8 @@ SeatShape shape_of_seats(const Context& context, const SeatRequest& request) {
     const int64_t threads = size << log_teams;
     if (int64_t{1} << log_teams >= plan.slices) return false;
     if (threads < kMinThreads) return size <= kWarpSize || shape.is_across;
+    // Whole sectors are not worth leaving most multiprocessors idle.
+    if (plan.slices >> log_teams < context.device.multiprocessors) return false;
     const int wanted_bytes = threads == kMinThreads ? 4 * kSectorBytes : kSectorBytes;
     return shape.is_across && width << log_teams < wanted_bytes &&
            int64_t{1} << log_teams < plan.batch[0].size;
