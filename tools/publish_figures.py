@@ -3,8 +3,8 @@
     thops bench --full
     python tools/publish_figures.py thops-bench/report.json
 
-The report is kept as docs/report.json. Without an argument, that one is used. Its warnings of a busy
-machine are published with the figures, because a rented machine always has neighbours.
+The report is kept as docs/report.json. Without an argument, that one is used. Its warnings of a
+busy machine are published with the figures, because a rented machine always has neighbours.
 """
 
 import json
