@@ -1,6 +1,7 @@
 """What each rank runs for test_distributed.py. Every result is compared with one process's."""
 
 import itertools
+import os
 import sys
 import warnings
 
@@ -320,3 +321,6 @@ def main(store, rank, device, *mesh_shape):
 
 if __name__ == "__main__":
     main(*sys.argv[1:])
+    # DTensor's caches can keep gloo's threads alive, and one that frees a tensor while Python shuts
+    # down aborts the process.
+    os._exit(0)
