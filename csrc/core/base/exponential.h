@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "core/base/arithmetic.h"
 #include "core/base/float_formats.h"
 
 #ifdef __FMA__
@@ -27,14 +28,20 @@ THOPS_INLINE V multiply_add(V a, V b, V c) {
   return a * b + c;
 }
 
-// e^x for x <= 0, +inf and NaN, which is what logsumexp needs, within 3 units in the last place of
+template <class T>
+inline constexpr int kLowestCutoff = sizeof(T) == 4 ? -88 : -709;
+
+// e^x for x <= 0 and NaN, which is what logsumexp needs, within 3 units in the last place of
 // the result. It may give 0 below `Cutoff`, by default for what is too small to matter beside 1.
 // `V` is the scalar `T` or a compiler vector of it.
 template <class T, int Cutoff = sizeof(T) == 4 ? -60 : -100, class V>
 THOPS_INLINE V exp_of_gap(V x) {
 #ifdef __CUDA_ARCH__
   if constexpr (sizeof(T) == 4) {
-    return __expf(x);
+    // __expf would take three more instructions for results that are subnormal.
+    float result;
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x * 1.44269504F));
+    return result;
   } else {
     return exp(x);
   }
@@ -53,7 +60,7 @@ THOPS_INLINE V exp_of_gap(V x) {
   using Word = std::conditional_t<kIsFloat, uint32_t, uint64_t>;
   typedef Word Words __attribute__((vector_size(sizeof(V))));  // NOLINT(modernize-use-using)
 
-  const V clamped = x < kCutoff ? V{} + kCutoff : x;
+  const V clamped = greater(x, V{} + kCutoff);
   const V rounded = multiply_add<T>(clamped, V{} + T(1.4426950408889634), V{} + kRounder);
   const V power = rounded - kRounder;
   const V rest =
@@ -68,7 +75,9 @@ THOPS_INLINE V exp_of_gap(V x) {
     series = multiply_add<T>(series, rest, V{} + coefficient);
   }
   const V result = series * bits_as<V>(bits_as<Words>(rounded) << kMantissaBits);
-  return x < kCutoff ? V{} : (x > 0 ? x : result);
+  // At the lowest cutoff, the power of two has no bits left and is itself zero.
+  if constexpr (Cutoff == kLowestCutoff<T>) return result;
+  return x < kCutoff ? V{} : result;
 #endif
 }
 

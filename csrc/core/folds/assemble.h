@@ -62,7 +62,8 @@ void with_moment_fold(const FoldProblem& problem, Body body) {
     return body(fold_of<double>(problem, Spread(), ArraySink<Anchor>{problem.anchors}));
   with_float_types(problem.input.dtype, [&]<class Element>(Element, auto) {
     const Moments<std::is_same_v<Element, double>> rule(
-        problem.correction, /*takes_root=*/problem.kind == FoldKind::Deviation, problem.anchors);
+        problem.input.plan.length, problem.correction,
+        /*takes_root=*/problem.kind == FoldKind::Deviation, problem.anchors);
     body(fold_of<Element>(problem, rule, FloatSink{problem.values, problem.result_dtype}));
   });
 }

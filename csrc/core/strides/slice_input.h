@@ -53,9 +53,11 @@ struct KeyedSlices {
 
   THOPS_INLINE uint32_t length() const { return static_cast<uint32_t>(plan.length); }
 
+  THOPS_INLINE bool is_in_one_piece() const { return segment_count == 0; }
+
   // The one that holds `position`, or the nearest.
   THOPS_INLINE Segment<Key> segment_at(SliceOffsets at, int64_t position) const {
-    if (segment_count == 0) return {data + at.input, 0, plan.length};
+    if (is_in_one_piece()) return {data + at.input, 0, plan.length};
     int low = 0;
     for (int high = segment_count - 1; low < high;) {
       const int middle = (low + high) / 2;

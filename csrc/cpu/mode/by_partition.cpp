@@ -13,7 +13,7 @@ namespace thops::cpu::THOPS_ISA {
 namespace {
 
 constexpr int64_t kChunkLength = 1 << 15;
-constexpr int64_t kBucketLength = 1 << 14;
+constexpr int64_t kBucketLength = 1 << 16;
 // With more, the pieces would be shorter than a few cache lines.
 constexpr int64_t kMaxBuckets = 512;
 constexpr int64_t kSamplesPerBucket = 16;
@@ -84,7 +84,7 @@ class PartitionCounter {
   void cut_chunks(const Row<Key>& row, int64_t part) const {
     uint32_t* copies = copies_.data() + part * buckets_;
     std::fill_n(copies, splitter_count_, 0);
-    const int64_t room = round_up(ceil_div(row.length, chunks_) + kPartitionSlack, kLanes<Key>);
+    const int64_t room = room_to_partition(ceil_div(row.length, chunks_));
     const Buffer<Key> keys(2 * room);
     const int64_t share = chunks_ / parts_.count;
     for (int64_t chunk = part * share; chunk < (part + 1) * share; ++chunk) {
@@ -118,7 +118,7 @@ class PartitionCounter {
     for (int64_t chunk = 0; chunk < chunks_; ++chunk)
       count += piece_starts(chunk)[bucket + 1] - piece_starts(chunk)[bucket];
     if (count < best.count) return;
-    const int64_t room = round_up(count + kPartitionSlack, kLanes<Key>);
+    const int64_t room = room_to_partition(count);
     keys.reserve(2 * room);
     Key* end = keys.data();
     for (int64_t chunk = 0; chunk < chunks_; ++chunk) {

@@ -8,9 +8,7 @@ template <class Key>
 class SortingCounter {
  public:
   explicit SortingCounter(const ModeTask<Key>& task)
-      : task_(task),
-        room_(round_up(task.input.plan.length + kPartitionSlack, kLanes<Wide>)),
-        keys_(2 * room_) {}
+      : task_(task), room_(room_to_partition(task.input.plan.length)), keys_(2 * room_) {}
 
   Tally<Key> best_of(const Row<Key>& row) {
     encode_wide(task_.input.codec, row.bits, row.length, keys_.data());

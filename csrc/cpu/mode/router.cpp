@@ -30,6 +30,8 @@ bool sorting_wins(const SlicePlan& plan) {
   // Without these, a 64-bit or a baseline min is a comparison and a blend.
   constexpr bool kHasVectorMin = kVectorBytes == 64 || (kVectorBytes == 32 && sizeof(Key) < 8);
   constexpr int64_t kBudgetPerLane = kHasVectorMin ? 22 : 10;
+  // A quicksort of wide keys skips those that occur once, which for longer slices is most of it.
+  if (sizeof(Key) > 2 && plan.length > 1024) return false;
   const int64_t log_length = ceil_log2(plan.length);
   const int64_t slices_per_thread =
       ceil_div(plan.slices, plan.length > 256 ? available_threads() : 1);

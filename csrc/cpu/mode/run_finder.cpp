@@ -1,5 +1,6 @@
 #include "cpu/mode/run_finder.h"
 
+#include "cpu/mode/repeat_filter.h"
 #include "cpu/primitives/vector_sort.h"
 
 namespace thops::cpu::THOPS_ISA {
@@ -57,7 +58,15 @@ struct RunFinder {
 template <class Wide>
 void find_longest_run(Wide* keys, Wide* spare, int64_t count, std::optional<Wide> ignored,
                       Tally<Wide>& best) {
-  RunFinder<Wide>{ignored, best}.search(most_partitions(count), keys, spare, count);
+  const RunFinder<Wide> finder{ignored, best};
+  if (count > 2 * kMaxSorted<Wide>) {
+    if (const RepeatFilter<Wide> filter(keys, spare, count); filter.mark()) {
+      const auto [kept, smallest] = filter.drop_singles();
+      finder.consider(smallest, 1);
+      count = kept;
+    }
+  }
+  finder.search(most_partitions(count), keys, spare, count);
 }
 
 template void find_longest_run(int32_t*, int32_t*, int64_t, std::optional<int32_t>,

@@ -22,8 +22,9 @@ void encode_wide(KeyCodec<Key> codec, const Key* bits, int64_t count, WideKey<Ke
 // Improves on `best` with the most frequent of `count` keys, other than `ignored` if that is given.
 // Overwrites `keys`, and `spare`, which is as large. Both need kPartitionSlack.
 //
-// It is a quicksort that keeps no order. It counts the copies of each pivot as it drops them, and
-// skips every part that is too small to hold a winner.
+// A filter drops most keys that occur once. Then comes a quicksort that keeps no order. It counts
+// the copies of each pivot as it drops them, and skips every part that is too small to hold a
+// winner.
 template <class Wide>
 void find_longest_run(Wide* keys, Wide* spare, int64_t count, std::optional<Wide> ignored,
                       Tally<Wide>& best);

@@ -7,15 +7,12 @@
 // Comparisons whose results are bits of an integer, with bit i for lane i.
 namespace thops::cpu::THOPS_ISA {
 
+#ifndef __AVX512F__
 // `mask` is the result of a comparison.
 template <class V>
 THOPS_INLINE uint64_t lane_bits(V mask) {
   constexpr size_t kWidth = sizeof(mask[0]);
-#if defined(__AVX512F__)
-  if (kWidth == 1) return _mm512_movepi8_mask(__m512i(mask));
-  if (kWidth == 2) return _mm512_movepi16_mask(__m512i(mask));
-  return kWidth == 4 ? _mm512_movepi32_mask(__m512i(mask)) : _mm512_movepi64_mask(__m512i(mask));
-#elif defined(__AVX2__)
+#if defined(__AVX2__)
   if (kWidth == 1) return static_cast<uint32_t>(_mm256_movemask_epi8(__m256i(mask)));
   if (kWidth == 2) {
     return _mm_movemask_epi8(_mm_packs_epi16(_mm256_castsi256_si128(__m256i(mask)),
@@ -41,6 +38,7 @@ THOPS_INLINE uint64_t lane_bits(V mask) {
   return bits;
 #endif
 }
+#endif
 
 // The lanes are signed integers. With AVX-512 the comparison itself gives the bits.
 template <class V>

@@ -28,4 +28,15 @@ THOPS_INLINE void store_rounded(Half* target, Vector<float> values) {
   }
 }
 
+// Any number of floats, also as they are.
+template <class Float>
+THOPS_INLINE void store_rounded(Float* target, const float* values, int count) {
+  int done = 0;
+  if constexpr (kIsHalfWidthFloat<Float>) {
+    for (; done + kLanes<float> <= count; done += kLanes<float>)
+      store_rounded(target + done, load(values + done));
+  }
+  for (; done < count; ++done) target[done] = convert<Float>(values[done]);
+}
+
 }  // namespace thops::cpu::THOPS_ISA

@@ -11,6 +11,11 @@ namespace thops::cpu::THOPS_ISA {
 // Arrays that are partitioned need this many elements of room past their end.
 inline constexpr int kPartitionSlack = kLanes<int32_t>;
 
+// For an array of `count` keys with its slack, such that another can follow it, aligned.
+constexpr int64_t room_to_partition(int64_t count) {
+  return round_up(count + kPartitionSlack, kPartitionSlack);
+}
+
 // Only keys that were arranged against choose_pivot take more rounds than this.
 inline int most_partitions(int64_t count) {
   return 3 * static_cast<int>(std::bit_width(static_cast<uint64_t>(count)));

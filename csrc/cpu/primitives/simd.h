@@ -153,4 +153,18 @@ THOPS_INLINE void for_each_address(const Address* addresses, Count count, Visit 
   for (; i < count; ++i) visit(i, addresses[i]);
 }
 
+// The element of `table` at each lane's index, for unsigned integers of 32 or 64 bits.
+template <class Word>
+THOPS_INLINE Vector<Word> gather(const Word* table, Vector<Word> indices) {
+#ifdef __AVX512F__
+  return Vector<Word>(sizeof(Word) == 4 ? _mm512_i32gather_epi32(__m512i(indices), table, 4)
+                                        : _mm512_i64gather_epi64(__m512i(indices), table, 8));
+#else
+  // AVX2's instruction is no faster than this on most processors.
+  Vector<Word> words{};
+  for (int lane = 0; lane < kLanes<Word>; ++lane) words[lane] = table[indices[lane]];
+  return words;
+#endif
+}
+
 }  // namespace thops::cpu::THOPS_ISA

@@ -3,7 +3,7 @@
 #include <type_traits>
 
 #include "core/base/float_formats.h"
-#include "cpu/primitives/simd.h"
+#include "cpu/primitives/lane_masks.h"
 
 // Loads that convert narrow elements to a full vector of wider ones. The cases are spelled out
 // because GCC turns the generic conversions into halves or scalars where one instruction exists.
@@ -114,12 +114,8 @@ THOPS_INLINE Vector<Value> load_widened(const Element* source) {
 // As load_widened, reading only the first `count` elements; the other lanes are 0.
 template <class Value, class Element>
 THOPS_INLINE Vector<Value> load_widened(const Element* source, int count) {
-  alignas(64) Element padded[kLanes<Element>] = {};
-#ifdef __AVX512F__
-  store(padded, _mm512_maskz_loadu_epi8(_bzhi_u64(~0ULL, count * sizeof(Element)), source));
-#else
-  std::memcpy(padded, source, count * sizeof(Element));
-#endif
+  alignas(64) Element padded[kLanes<Element>];
+  store(padded, load_first(reinterpret_cast<const uint8_t*>(source), count * sizeof(Element)));
   return load_widened<Value>(padded);
 }
 

@@ -50,9 +50,10 @@ void Candidates<Key>::make_room(int64_t more) {
 
 template <class Key>
 void Candidates<Key>::expect(int64_t count) {
-  if (std::cmp_less_equal(count, keys_.capacity())) return;
-  keys_.reserve(count + count / 8);
-  positions_.reserve(count + count / 8);
+  const int64_t room = count + count / 8 + kFewSpare + kLanes<Key>;
+  if (std::cmp_less(count, keys_.capacity())) return;
+  keys_.reserve(room);
+  positions_.reserve(room);
 }
 
 // The k-th smallest of the minima of some groups has k keys at or below it. With three groups for

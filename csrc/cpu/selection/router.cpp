@@ -59,7 +59,7 @@ void select(const SelectProblem& problem) {
   with_key_type(problem.input.dtype, [&]<class Key>(Key) {
     const SelectTask<Key> task(problem);
     const SlicePlan& plan = task.input.plan;
-    const bool is_in_one_piece = task.input.segment_count == 0;
+    const bool is_in_one_piece = task.input.is_in_one_piece();
     constexpr bool kIsNarrow = sizeof(Key) <= 2;
     route({
         {.name = "cpu/select/lanes",
@@ -86,7 +86,7 @@ void topk(const TopKProblem& problem) {
   with_key_type(problem.input.dtype, [&]<class Key>(Key) {
     const TopKTask<Key> task(problem);
     const SlicePlan& plan = task.input.plan;
-    const bool is_in_one_piece = task.input.segment_count == 0;
+    const bool is_in_one_piece = task.input.is_in_one_piece();
     route({
         {.name = "cpu/topk/lanes",
          .fits = is_in_one_piece && plan.length <= kMaxLaneTopKLength,

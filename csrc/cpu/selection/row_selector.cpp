@@ -101,7 +101,7 @@ void RowSelector<Key>::find_keys(std::span<const uint32_t> ranks, int64_t first_
       }
     }
     if (ranks.size() > kMaxRanksToBisect<Key>) {
-      const int64_t room = round_up(count_ + kPartitionSlack, kLanes<int32_t>);
+      const int64_t room = room_to_partition(count_);
       spare_.reserve(2 * room + std::ssize(ranks));
       int32_t* wide = spare_.data();
       std::copy_n(keys, count_, wide);

@@ -19,6 +19,7 @@ namespace std {
 
 using ::isfinite;
 using ::isinf;
+using ::isnan;
 using ::log1p;
 using ::sqrt;
 

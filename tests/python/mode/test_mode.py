@@ -133,6 +133,18 @@ def test_one_long_slice(device, dtype, kind):
     check(make((1_200_003,), dtype, kind), 0, device)
 
 
+@each("dtype", [torch.int32, torch.float64])
+@each("length", [700, 5000, 30_000, 400_000])
+def test_any_share_of_repeated_values(device, dtype, length):
+    for distinct in (length // 3, length, 3 * length, 30 * length):
+        generator = torch.Generator().manual_seed(distinct)
+        x = torch.randint(distinct, (2, length), generator=generator).to(dtype)
+        # The only repeat of the second slice comes after the part that shows whether many repeat.
+        x[1] = torch.arange(length)
+        x[1, length // 2 :] %= distinct
+        check(x, 1, device)
+
+
 def test_a_lone_pair_at_the_very_end_of_distinct_values(device):
     x = torch.arange(300_000, device=device)
     x[-1] = x[-2]

@@ -20,8 +20,8 @@ namespace thops {
 inline constexpr int kLeafLength = 512;
 
 // An empty slice has one, all padding.
-THOPS_INLINE constexpr int64_t leaves_of(int64_t length) {
-  return greater<int64_t>(ceil_div(length, kLeafLength), 1);
+THOPS_INLINE constexpr int64_t leaves_of(int64_t length, int64_t leaf_length = kLeafLength) {
+  return greater<int64_t>(ceil_div(length, leaf_length), 1);
 }
 
 // The terms of a fold, as an aggregate that engines can take apart lane by lane.
@@ -37,10 +37,11 @@ struct AnchorOf {
   V center;
 };
 
-// Adds terms(First), terms(First + Step), ... below Count, in halves.
+// Adds terms(First), terms(First + Step), ... below Count, in halves. The padding up to a power of
+// two is left out.
 template <class Fold, int Count, int First = 0, int Step = 1, class TermAt>
 THOPS_INLINE auto add_in_halves(TermAt terms) {
-  if constexpr (Step == Count) {
+  if constexpr (First + Step >= Count) {
     return terms(First);
   } else {
     return Fold::add(add_in_halves<Fold, Count, First, 2 * Step>(terms),

@@ -32,6 +32,7 @@ struct RuleBase {
   static constexpr bool kUsesPeak = false;
   static constexpr bool kPicksPeak = false;
   static constexpr bool kUsesAnchor = false;
+  static constexpr bool kCentersOnFirst = false;  // whether the anchor is just the first element
   static constexpr bool kMayOverflow = false;
   static constexpr Value kPadding = 0;
 
@@ -154,19 +155,45 @@ struct Spread : RuleBase<double, 3> {
   }
 };
 
+// Gives the bits of a division in three multiply-adds, which for short slices is much of the work.
+struct FixedDivisor {
+  double value;
+  double reciprocal;
+
+  explicit FixedDivisor(double value) : value(value), reciprocal(1 / value) {}
+
+  // For numbers far from both ends of the range, as the sums of narrower floats are.
+  THOPS_INLINE double divide(double number) const {
+#if defined(__FMA__) || defined(__aarch64__) || defined(__CUDA_ARCH__)
+    const double estimate = number * reciprocal;
+    const double rest = fma(-estimate, value, number);
+    // The rest is NaN beside a zero divisor or an infinity, where the estimate is right.
+    return std::isnan(rest) ? estimate : fma(rest, reciprocal, estimate);
+#else
+    return number / value;
+#endif
+  }
+};
+
 // Sums of d and d^2 in float64, where d is the distance from a center. Narrower inputs have so many
 // spare bits there that their first element serves as the center, and one pass is enough.
 template <bool IsScaled>
 struct Moments : RuleBase<double, 2> {
   using State = Terms<double, 2>;
   static constexpr bool kUsesAnchor = true;
+  static constexpr bool kCentersOnFirst = !IsScaled;
 
-  double correction;
+  FixedDivisor count;
+  FixedDivisor freedom;  // the count less the correction
   bool takes_root;
   const AnchorOf<double>* anchors;  // from Spread, if IsScaled
 
-  Moments(double correction, bool takes_root, const AnchorOf<double>* anchors = nullptr)
-      : correction(correction), takes_root(takes_root), anchors(anchors) {}
+  Moments(int64_t length, double correction, bool takes_root,
+          const AnchorOf<double>* anchors = nullptr)
+      : count(static_cast<double>(length)),
+        freedom(greater(count.value - correction, 0.0)),
+        takes_root(takes_root),
+        anchors(anchors) {}
 
   template <class Source>
   THOPS_INLINE AnchorOf<double> anchor_of(const Source& source, SliceOffsets at) const {
@@ -188,12 +215,18 @@ struct Moments : RuleBase<double, 2> {
   THOPS_INLINE static State merge(State a, State b) { return Moments::add(a, b); }
 
   template <class Put>
-  THOPS_INLINE void conclude(State total, int64_t length, AnchorOf<double> anchor, Put put) const {
-    const auto count = static_cast<double>(length);
-    const double squares = total.part[1] - total.part[0] * (total.part[0] / count);
-    const double variance = (squares < 0 ? 0 : squares) / greater(count - correction, 0.0);
-    const double scale = IsScaled ? anchor.scale : 1;
-    put(takes_root ? std::sqrt(variance) / scale : variance / scale / scale);
+  THOPS_INLINE void conclude(State total, int64_t, AnchorOf<double> anchor, Put put) const {
+    const double squares = total.part[1] - total.part[0] * quotient(total.part[0], count);
+    const double variance = quotient(squares < 0 ? 0 : squares, freedom);
+    // The scale is a power of two, and so is its inverse.
+    const double inverse =
+        IsScaled ? bits_as<double>((uint64_t{2046} << 52) - bits_as<uint64_t>(anchor.scale)) : 1;
+    put(takes_root ? std::sqrt(variance) * inverse : variance * inverse * inverse);
+  }
+
+ private:
+  THOPS_INLINE static double quotient(double number, FixedDivisor divisor) {
+    return IsScaled ? number / divisor.value : divisor.divide(number);
   }
 };
 
@@ -206,8 +239,7 @@ struct LogSumExp : RuleBase<Value, 2> {
   };
   static constexpr bool kUsesPeak = true;
   static constexpr Value kPadding = -std::numeric_limits<Value>::infinity();
-  // Smaller terms would be subnormal.
-  static constexpr int kCutoff = sizeof(Value) == 4 ? -87 : -708;
+  static constexpr int kCutoff = kLowestCutoff<Value>;
 
   // Subtracting an infinite peak from itself would give NaN.
   template <class V>
@@ -218,13 +250,21 @@ struct LogSumExp : RuleBase<Value, 2> {
 
   template <class V>
   THOPS_INLINE static Terms<V, 2> term(V x, V peak, V) {
-    const V gap = x - finite(peak);
+    V gap = x - finite(peak);
+#ifndef __CUDA_ARCH__
+    // The CPU's exponential takes no +inf, which state() makes up for.
+    gap = lesser(gap, V{});
+#endif
     const V is_peak = gap == 0 ? V{} + 1 : V{};
     return {{exp_of_gap<Value, kCutoff>(gap) - is_peak, is_peak}};
   }
 
   THOPS_INLINE static State state(Terms<Value, 2> sums, Value peak, int64_t) {
-    return {finite(peak), sums.part[0] + (sums.part[1] - 1)};
+    Value rest = sums.part[0] + (sums.part[1] - 1);
+#ifndef __CUDA_ARCH__
+    rest += peak == -kPadding ? peak : 0;
+#endif
+    return {finite(peak), rest};
   }
 
   THOPS_INLINE static State merge(State a, State b) {

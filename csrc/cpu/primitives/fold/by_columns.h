@@ -1,7 +1,9 @@
 #pragma once
 
+#include "core/primitives/fold/sinks.h"
 #include "cpu/primitives/fold/column_leaf.h"
 #include "cpu/primitives/fold/parts.h"
+#include "cpu/primitives/narrow.h"
 #include "cpu/primitives/slices/lane_group.h"
 
 // Folds tiles of slices, with one in each vector lane.
@@ -33,6 +35,15 @@ struct ColumnTiles {
   }
 };
 
+// For a rule whose result does not depend on the anchor.
+template <class Fold>
+THOPS_INLINE float result_as_float(const Fold& fold, typename Fold::State state) {
+  float rounded = 0;
+  fold.conclude(state, fold.plan().length, {},
+                [&](auto result) THOPS_INLINE_LAMBDA { rounded = static_cast<float>(result); });
+  return rounded;
+}
+
 // By value: the compiler then knows that the results do not overwrite the fold, and vectorises.
 template <class Fold>
 __attribute__((noinline)) void finish_columns(
@@ -43,6 +54,17 @@ __attribute__((noinline)) void finish_columns(
     for (int i = 0; i < columns; ++i)
       fold.finish(states[i], {at.input + i, at.output + i * stride});
     return;
+  }
+  using Element = typename Fold::Element;
+  if constexpr (sizeof(Element) <= sizeof(float) &&
+                std::is_same_v<decltype(fold.sink), FloatSink>) {
+    // The compiler would not vectorise the sink's choice of a format, nor then the rest.
+    if (width_of(fold.sink.dtype) == sizeof(Element)) {
+      alignas(64) float wide[kMaxColumns<Fold>];
+#pragma omp simd
+      for (int i = 0; i < columns; ++i) wide[i] = result_as_float(fold, states[i]);
+      return store_rounded(static_cast<Element*>(fold.sink.results) + at.output, wide, columns);
+    }
   }
 #pragma omp simd
   for (int i = 0; i < columns; ++i) fold.finish(states[i], {at.input + i, at.output + i});
@@ -69,7 +91,7 @@ void fold_columns(const Fold& fold) {
   const SlicePlan& plan = fold.plan();
   const int stacked = rows_to_stack(fold);
   const int64_t leaf_length = ColumnLeaf<Fold>::length(stacked);
-  const int64_t leaves = greater<int64_t>(ceil_div(plan.length, leaf_length), 1);
+  const int64_t leaves = leaves_of(plan.length, leaf_length);
   const int64_t threads =
       lesser<int64_t>(available_threads(), plan.slices * plan.length / kFoldElementsPerThread);
   const ColumnTiles tiles(plan.slices, plan.batch[0].size, kLanes<typename Fold::Value>,
@@ -128,15 +150,11 @@ void fold_copied_columns(const Fold& fold) {
     Fold local = fold;
     local.source.data = reinterpret_cast<const typename Fold::Element*>(copy.data());
     local.source.plan.stride = pitch * kGroup;
-    SliceCursor cursor(plan, tiles.first_slice(begin));
     for (int64_t tile = begin; tile < end; ++tile) {
-      const auto columns = static_cast<int>(tiles.first_slice(tile + 1) - tiles.first_slice(tile));
-      SliceOffsets at{0, 0};
-      for (int done = 0; done < columns; done += kGroup) {
-        const LaneGroup<Bits> group(memory, cursor, columns - done);
-        if (done == 0) at.output = group.at(0).output;
-        group.read(copy.data() + done / kGroup, pitch);
-      }
+      const int64_t first = tiles.first_slice(tile);
+      const auto columns = static_cast<int>(tiles.first_slice(tile + 1) - first);
+      const SliceOffsets at{0, plan.locate(first).output};
+      read_lane_groups(memory, first, columns, copy.data(), pitch);
       typename Fold::State states[kMaxColumns<Fold>];
       ColumnLeaf<Fold>(local, at, columns, 1).states(0, static_cast<int>(plan.length), states);
       finish_columns(local, states, columns, at);

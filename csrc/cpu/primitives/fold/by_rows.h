@@ -42,8 +42,7 @@ void fold_rows(const Fold& fold) {
   using State = typename Fold::State;
   const SlicePlan& plan = fold.plan();
   constexpr int kLength = kRowLeafLength<Fold>;
-  const FoldParts<Fold> parts(fold, plan.slices,
-                              greater<int64_t>(ceil_div(plan.length, kLength), 1));
+  const FoldParts<Fold> parts(fold, plan.slices, leaves_of(plan.length, kLength));
   const bool is_split = parts.count() > 1;
   // A slice costs about as much again as a few vectors of it.
   const int64_t grain = grain_for(plan.length / parts.count() + 64, kFoldElementsPerThread);

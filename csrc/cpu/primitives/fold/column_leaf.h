@@ -42,7 +42,10 @@ class ColumnLeaf {
         stacked_(stacked),
         columns_(slices * stacked),
         vectors_(static_cast<int>(ceil_div(columns_, kWidth))) {
-    if constexpr (Fold::kUsesAnchor) {
+    if (Fold::kCentersOnFirst && stacked == 1 && fold.plan().length > 0) {
+      for (int v = 0; v < vectors_; ++v)
+        store(centers_ + column_of(v), load_widened<Value>(first_ + column_of(v)));
+    } else if constexpr (Fold::kUsesAnchor) {
       const int64_t output_stride = fold.plan().batch[0].output_stride;
       for (int slice = 0; slice < slices; ++slice) {
         const auto anchor = fold.anchor({at.input + slice, at.output + slice * output_stride});
@@ -90,7 +93,9 @@ class ColumnLeaf {
 
   THOPS_INLINE V prepared(const Fold& fold, const Element* row, int column) const {
     AnchorOf<V> anchor{};
-    if constexpr (Fold::kUsesAnchor) anchor = {load(scales_ + column), load(centers_ + column)};
+    if constexpr (Fold::kUsesAnchor) anchor.center = load(centers_ + column);
+    if constexpr (Fold::kUsesAnchor && !Fold::kCentersOnFirst)
+      anchor.scale = load(scales_ + column);
     return fold.prepare(load_widened<Value>(row + column), anchor);
   }
 

@@ -3,6 +3,35 @@
 #include "cpu/primitives/register_transpose.h"
 
 namespace thops::cpu::THOPS_ISA {
+namespace {
+
+// The slice of a lane starts input_of(lane) after `data`. A Unit is one element or a few
+// neighbours.
+template <class Unit, class T, class InputOf, class Convert>
+THOPS_INLINE void transpose_rows(const T* data, int64_t length, int count, InputOf input_of,
+                                 Vector<T>* columns, int64_t pitch, Convert convert) {
+  constexpr int kCell = kCellLanes<Unit>;
+  constexpr int kPerUnit = kCellLanes<T> / kCell;
+  const T* after = data + input_of(count - 1) + length * kPerUnit;
+  for (int64_t next = 0; next < length; next += kCell) {
+    const int64_t start = greater<int64_t>(lesser(next, length - kCell), 0);
+    const T* source = data + start * kPerUnit;
+    Vector<Unit> cells[kCell];
+    load_transposed<Unit>(
+        [&](int unit) THOPS_INLINE_LAMBDA {
+          return reinterpret_cast<const Unit*>(source + input_of(unit * kPerUnit));
+        },
+        cells);
+    unroll<kCell>([&](auto i) THOPS_INLINE_LAMBDA {
+      if (i >= length) return;
+      // The next groups usually follow in memory.
+      prefetch(after, kPrefetchBytes / 2 + (start + i) * kVectorBytes);
+      columns[(start + i) * pitch] = convert(Vector<T>(cells[i]));
+    });
+  }
+}
+
+}  // namespace
 
 template <class T>
 LaneGroup<T>::LaneGroup(const SliceMemory<T>& memory, SliceCursor& cursor, int64_t slices_left)
@@ -66,19 +95,29 @@ void LaneGroup<T>::read(Vector<T>* columns, int64_t pitch, Convert convert) cons
   if (room >= kCellLanes<T> || plan.length * plan.stride >= kCellLanes<T>) {
     if (plan.stride == 1) return read_transposed<T>(columns, pitch, convert);
     // A few neighbours that fill the gaps between each other's elements move as one wider element.
-    if (are_neighbours && plan.batch[0].size == plan.stride && runs_ * plan.stride == count_) {
-      const auto read_as = [&]<class Unit>(Unit) {
-        if constexpr (sizeof(Unit) > sizeof(T)) {
-          if (plan.stride * sizeof(T) != sizeof(Unit)) return false;
-          read_transposed<Unit>(columns, pitch, convert);
-        }
-        return sizeof(Unit) > sizeof(T);
-      };
-      if (read_as(int16_t{}) || read_as(int32_t{}) || read_as(int64_t{})) return;
-    }
+    if (are_neighbours && plan.batch[0].size == plan.stride && runs_ * plan.stride == count_ &&
+        read_runs_as_units(columns, pitch, convert))
+      return;
   }
   are_neighbours&& room >= kLanes<T> ? read_runs(columns, pitch) : read_one_by_one(columns, pitch);
   for (int64_t i = 0; i < plan.length; ++i) columns[i * pitch] = convert(columns[i * pitch]);
+}
+
+// Returns false if no integer has the size of a run.
+template <class T>
+template <class Convert>
+bool LaneGroup<T>::read_runs_as_units(Vector<T>* columns, int64_t pitch, Convert convert) const {
+  const int64_t bytes = memory_.plan.stride * sizeof(T);
+  if constexpr (sizeof(T) < 2) {
+    if (bytes == 2) read_transposed<int16_t>(columns, pitch, convert);
+  }
+  if constexpr (sizeof(T) < 4) {
+    if (bytes == 4) read_transposed<int32_t>(columns, pitch, convert);
+  }
+  if constexpr (sizeof(T) < 8) {
+    if (bytes == 8) read_transposed<int64_t>(columns, pitch, convert);
+  }
+  return bytes == 2 || bytes == 4 || bytes == 8;
 }
 
 template <class T>
@@ -127,26 +166,9 @@ void LaneGroup<T>::read_runs(Vector<T>* columns, int64_t pitch) const {
 template <class T>
 template <class Unit, class Convert>
 void LaneGroup<T>::read_transposed(Vector<T>* columns, int64_t pitch, Convert convert) const {
-  constexpr int kCell = kCellLanes<Unit>;
-  constexpr int kPerUnit = kCellLanes<T> / kCell;
-  const int64_t length = memory_.plan.length;
-  const T* after = memory_.data + inputs_[count_ - 1] + length * kPerUnit;
-  for (int64_t next = 0; next < length; next += kCell) {
-    const int64_t start = greater<int64_t>(lesser(next, length - kCell), 0);
-    const T* source = memory_.data + start * kPerUnit;
-    Vector<Unit> cells[kCell];
-    load_transposed<Unit>(
-        [&](int unit) THOPS_INLINE_LAMBDA {
-          return reinterpret_cast<const Unit*>(source + inputs_[unit * kPerUnit]);
-        },
-        cells);
-    unroll<kCell>([&](auto i) THOPS_INLINE_LAMBDA {
-      if (i >= length) return;
-      // The next groups usually follow in memory.
-      prefetch(after, kPrefetchBytes / 2 + (start + i) * kVectorBytes);
-      columns[(start + i) * pitch] = convert(Vector<T>(cells[i]));
-    });
-  }
+  transpose_rows<Unit>(
+      memory_.data, memory_.plan.length, count_,
+      [&](int lane) THOPS_INLINE_LAMBDA { return inputs_[lane]; }, columns, pitch, convert);
 }
 
 template <class T>
@@ -160,7 +182,30 @@ void LaneGroup<T>::read_one_by_one(Vector<T>* columns, int64_t pitch) const {
   }
 }
 
-#define THOPS_INSTANTIATE(T) template class LaneGroup<T>;
+template <class T>
+void read_lane_groups(const SliceMemory<T>& memory, int64_t first, int count, Vector<T>* columns,
+                      int64_t pitch) {
+  const SlicePlan& plan = memory.plan;
+  int done = 0;
+  // The rows of a matrix need no table of offsets, which would cost as much as a short row.
+  if (plan.stride == 1 && plan.batch_dims == 1) {
+    const int64_t step = plan.batch[0].input_stride;
+    const int64_t reach = (kLanes<T> - 1) * step + greater<int64_t>(plan.length, kCellLanes<T>);
+    for (; done + kLanes<T> <= count && (first + done) * step + reach <= memory.extent;
+         done += kLanes<T>) {
+      transpose_rows<T>(
+          memory.data + (first + done) * step, plan.length, kLanes<T>,
+          [=](int lane) THOPS_INLINE_LAMBDA { return lane * step; }, columns++, pitch,
+          [](Vector<T> bits) THOPS_INLINE_LAMBDA { return bits; });
+    }
+  }
+  for (SliceCursor cursor(plan, first + done); done < count; done += kLanes<T>)
+    LaneGroup<T>(memory, cursor, count - done).read(columns++, pitch);
+}
+
+#define THOPS_INSTANTIATE(T)   \
+  template class LaneGroup<T>; \
+  template void read_lane_groups(const SliceMemory<T>&, int64_t, int, Vector<T>*, int64_t);
 THOPS_FOR_EACH_KEY_TYPE(THOPS_INSTANTIATE)
 
 }  // namespace thops::cpu::THOPS_ISA

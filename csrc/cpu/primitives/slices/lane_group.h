@@ -67,6 +67,8 @@ class LaneGroup {
   void read_run(Vector<T>* columns, int64_t pitch, Convert convert) const;
   template <class Unit, class Convert>
   void read_transposed(Vector<T>* columns, int64_t pitch, Convert convert) const;
+  template <class Convert>
+  bool read_runs_as_units(Vector<T>* columns, int64_t pitch, Convert convert) const;
   void read_runs(Vector<T>* columns, int64_t pitch) const;
   void read_one_by_one(Vector<T>* columns, int64_t pitch) const;
 
@@ -80,6 +82,11 @@ class LaneGroup {
   alignas(64) int64_t inputs_[kLanes<T> + kLanes<int64_t>];
   alignas(64) int64_t outputs_[kLanes<T> + kLanes<int64_t>];
 };
+
+// Reads `count` slices from `first` on, as LaneGroup::read does, each group one vector further.
+template <class T>
+void read_lane_groups(const SliceMemory<T>& memory, int64_t first, int count, Vector<T>* columns,
+                      int64_t pitch);
 
 // Splits the slices between threads. Each calls body(for_each_group) once, so that it can set up
 // its buffers, and for_each_group(visit) then calls visit(group) on that thread's LaneGroups.

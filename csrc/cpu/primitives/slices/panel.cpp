@@ -14,7 +14,7 @@ int slices_per_panel_tile(const SlicePlan& plan, int element_bytes) {
   return slices_per_tile(plan, element_bytes, element_bytes == 1 ? 2048 : kShortestStretch);
 }
 
-int64_t parts_of_shared_panel(const SlicePlan& plan, int element_bytes) {
+PanelSplit split_into_panels(const SlicePlan& plan, int element_bytes) {
   const int64_t threads = available_threads();
   const int64_t width = slices_per_panel_tile(plan, element_bytes);
   const int64_t tiles = ceil_div(plan.slices, width);
@@ -25,17 +25,20 @@ int64_t parts_of_shared_panel(const SlicePlan& plan, int element_bytes) {
     const int64_t busiest = ceil_div(tiles * parts, threads) * width;
     return 8 * busiest * threads <= 9 * plan.slices * parts;
   };
-  if (most < 2 || is_balanced(1)) return 0;
+  if (most < 2 || is_balanced(1)) return {width, 1};
+  // Narrower tiles cost less than the states of several parts, until most of their lines are
+  // shared.
+  const int64_t even_width = ceil_div(plan.slices, round_up(tiles, threads));
+  if (2 * even_width * element_bytes >= 3 * kCacheLineBytes) return {even_width, 1};
   int64_t parts = 2;
   while (parts < most && !is_balanced(parts)) ++parts;
-  return parts;
+  return {plan.slices, parts};
 }
 
 template <class Key>
 void Panel<Key>::place(int64_t first, int64_t slices, int64_t parts) {
   first_ = first;
-  is_shared_ = parts > 0;
-  parts_ = greater<int64_t>(parts, 1);
+  parts_ = parts;
   is_open_.assign(slices, 1);
   at_.resize(slices);
   SliceCursor cursor(memory_.plan, first);
@@ -58,7 +61,7 @@ template <class Key>
 void Panel<Key>::sample(int64_t slice, int64_t count, Key* bits) const {
   const SliceOffsets at = at_[slice];
   const int64_t length = memory_.plan.length;
-  parallel_for(count, is_shared_ ? 1024 : count, [&](int64_t begin, int64_t end) {
+  parallel_for(count, parts_ > 1 ? 1024 : count, [&](int64_t begin, int64_t end) {
     constexpr int kBatch = 256;
     for (int64_t first = begin; first < end; first += kBatch) {
       uint32_t positions[kBatch];

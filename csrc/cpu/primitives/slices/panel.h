@@ -30,8 +30,13 @@ struct Stretch {
 // How many neighbouring slices are read at once.
 int slices_per_panel_tile(const SlicePlan& plan, int element_bytes);
 
-// Into how many parts to cut each slice, if all threads should share one panel; or else 0.
-int64_t parts_of_shared_panel(const SlicePlan& plan, int element_bytes);
+// Either threads have panels of their own, or all share one whose slices are cut into parts.
+struct PanelSplit {
+  int64_t slices;  // in a panel
+  int64_t parts;
+};
+
+PanelSplit split_into_panels(const SlicePlan& plan, int element_bytes);
 
 // Slices that are read together. Where there are too few to go round, the threads share a panel,
 // and each slice is cut into parts. The functions below pass on the caller's `tools`, which are its
@@ -45,7 +50,7 @@ class Panel {
         width_(slices_per_panel_tile(memory.plan, sizeof(Key))),
         tile_(memory) {}
 
-  // `parts` is 0 if one thread does all the work.
+  // With one part, one thread does all the work.
   void place(int64_t first, int64_t slices, int64_t parts);
 
   int64_t slices() const { return std::ssize(at_); }
@@ -87,7 +92,7 @@ class Panel {
  private:
   template <class Tools, class Body>
   void share(int64_t items, Tools& tools, const Body& body) const {
-    parallel_for(items, is_shared_ ? 1 : items, [&](int64_t begin, int64_t end) {
+    parallel_for(items, parts_ > 1 ? 1 : items, [&](int64_t begin, int64_t end) {
       std::optional<Tools> own;
       body(begin, end, begin == 0 ? tools : own.emplace(tools.task));
     });
@@ -133,7 +138,6 @@ class Panel {
   int64_t width_;
   int64_t first_ = 0;
   int64_t parts_ = 1;
-  bool is_shared_ = false;
   std::vector<SliceOffsets> at_;
   std::vector<uint8_t> is_open_;
   RowTile<Key> tile_;
@@ -144,14 +148,14 @@ template <class Worker, class Task>
 void parallel_panels(const Task& task) {
   const SliceMemory memory(task.input);
   const SlicePlan& plan = memory.plan;
-  const int64_t parts = parts_of_shared_panel(plan, sizeof *memory.data);
-  const int64_t width = parts > 0 ? plan.slices : slices_per_panel_tile(plan, sizeof *memory.data);
+  const PanelSplit split = split_into_panels(plan, sizeof *memory.data);
+  const int64_t width = split.slices;
   const int64_t grain = grain_for(width * plan.length, kMinSplitRowLength);
   parallel_for(ceil_div(plan.slices, width), grain, [&](int64_t begin, int64_t end) {
     Worker worker(task);
     Panel panel(task.input, memory);
     for (int64_t first = begin * width; first < end * width; first += width) {
-      panel.place(first, lesser(width, plan.slices - first), parts);
+      panel.place(first, lesser(width, plan.slices - first), split.parts);
       worker.run(panel);
     }
   });
