@@ -184,7 +184,7 @@ TEST(DimMerger, JoinsDimsThatContinueInEveryOperand) {
 TEST(GpuLimits, OneArchitecturesMeasurementsStayWithIt) {
   EXPECT_EQ(gpu_limits(90).architecture, 90);
   for (const int architecture : {75, 89, 120}) {
-    EXPECT_LT(gpu_limits(architecture).sorted_topk.most, kHopper.sorted_topk.most);
+    EXPECT_GT(gpu_limits(architecture).sorted_topk.part, kHopper.sorted_topk.part);
   }
 }
 

@@ -61,6 +61,8 @@ std::vector<Trial> trials() {
           {"cuda/select/sorting", select, {seated[1], {{40001}, 0}}},
           {"cuda/topk/thread", topk, brief},
           {"cuda/topk/planes", topk, seated},
+          {"cuda/topk/groups", topk, {streamed[0], {{5, 3001}, 1}}},
+          {"cuda/topk/radix", topk, streamed},
           {"cuda/topk/bracket", topk, streamed},
           {"cuda/mode/votes", mode, brief},
           {"cuda/mode/labels", mode, seated},
@@ -71,6 +73,7 @@ std::vector<Trial> trials() {
           {"cuda/mode/counting", mode, streamed},
           {"cuda/mode/partition", mode, streamed},
           {"cuda/fold/thread", fold, brief},
+          {"cuda/fold/rows", fold, {seated[0], streamed[0]}},
           {"cuda/fold/packs", fold, {seated[1], streamed[0], {{601, 77}, 0}}},
           {"cuda/fold/teams", fold, streamed}};
 }
@@ -123,7 +126,7 @@ void check_lists(at::Device device) {
 
 // Each quantile hands on all of its gradient.
 void check_quantile_gradients(at::Device device) {
-  for (const int64_t count : {5, 65}) {
+  for (const int64_t count : {5, 65, 4097}) {
     const at::Tensor x =
         make_input({{9, 30}, 0}, at::kDouble, Data::Normal).to(device).requires_grad_();
     thops::quantile(x, at::linspace(0, 1, count, x.options().requires_grad(false)), 0)

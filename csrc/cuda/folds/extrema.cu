@@ -15,7 +15,7 @@ template <class Key>
 struct FirstHighest : RuleBase<typename Levels<Key>::Level, kSharesWord<Key> ? 1 : 2> {
   using Level = typename Levels<Key>::Level;
   using Best = Terms<Level, kSharesWord<Key> ? 1 : 2>;
-  static constexpr uint32_t kLast = kLeafLength - 1;
+  static constexpr uint32_t kLast = kLongestFreeLeaf - 1;
 
   struct State {
     Level level;
@@ -23,7 +23,7 @@ struct FirstHighest : RuleBase<typename Levels<Key>::Level, kSharesWord<Key> ? 1
   };
 
   Levels<Key> levels;
-  Key neutral;  // it can tie, but never comes first
+  Key neutral;  // the lowest element
 
   FirstHighest(DType dtype, bool is_minimum) : levels(KeyCodec<Key>(dtype), is_minimum) {
     const KeyCodec<Key> codec(dtype);
@@ -72,7 +72,8 @@ struct FirstHighest : RuleBase<typename Levels<Key>::Level, kSharesWord<Key> ? 1
 
   template <class Put>
   THOPS_INLINE void conclude(State best, int64_t, AnchorOf<Level>, Put put) const {
-    put(best.index);
+    // A neutral before the slice comes first if all the elements are as low.
+    put(State{best.level, greater<int64_t>(best.index, 0)});
   }
 
  private:
@@ -89,12 +90,29 @@ struct FirstHighest : RuleBase<typename Levels<Key>::Level, kSharesWord<Key> ? 1
   }
 };
 
+// Reading the element again would keep a block waiting, so its level gives the value if it can.
+template <class Key>
+struct LevelSink {
+  ElementSink<Key> outputs;
+  Levels<Key> levels;
+
+  template <class Source>
+  THOPS_INLINE void put(const Source& source, SliceOffsets at,
+                        typename FirstHighest<Key>::State best) const {
+    if (outputs.indices != nullptr) outputs.indices[at.output] = best.index;
+    if (outputs.values == nullptr) return;
+    outputs.values[at.output] = outputs.codec.bits_of(
+        levels.key_of(best.level), [&] { return source.element(at, best.index); });
+  }
+};
+
 }  // namespace
 
 void fold_extrema(Context& context, const FoldProblem& problem) {
   with_key_type(problem.input.dtype, [&]<class Key>(Key) {
     const FirstHighest<Key> rule(problem.input.dtype, problem.kind == FoldKind::Min);
-    run_fold(context, fold_of<Key>(problem, rule, element_sink<Key>(problem)));
+    run_fold(context,
+             fold_of<Key>(problem, rule, LevelSink<Key>{element_sink<Key>(problem), rule.levels}));
   });
 }
 

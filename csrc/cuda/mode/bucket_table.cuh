@@ -6,10 +6,8 @@
 
 namespace thops::cuda {
 
-// A hash table in shared memory with which a block finds the most frequent of any number of keys.
-//
-// A key's first occurrence only claims a slot; later ones add to the slot's `repeats`. Distinct
-// data therefore costs one compare-and-swap per key, and its mode is simply the smallest key.
+// A hash table in shared memory with which a block finds the most frequent of the keys that repeat.
+// A key's first occurrence only claims a slot; later ones add to the slot's `repeats`.
 template <class Key>
 class BucketTable {
   using Word = std::conditional_t<sizeof(Key) == 8, unsigned long long, uint32_t>;
@@ -21,27 +19,23 @@ class BucketTable {
   static constexpr int kBytesPerSlot = sizeof(Word) + sizeof(uint32_t);
 
   // `slots` is a multiple of 4.
-  __device__ explicit BucketTable(int slots)
+  __device__ BucketTable(int slots, uint32_t salt)
       : team_(Team::whole_block()),
         slots_(slots),
+        salt_(salt),
         words_(SharedArena().take<Word>(0)),
         repeats_(reinterpret_cast<uint32_t*>(words_ + slots)) {}
 
   __device__ void clear() {
     auto* memory = reinterpret_cast<uint4*>(words_);
     for (int i = team_.rank; i < slots_ * kBytesPerSlot / 16; i += team_.size) memory[i] = {};
-    smallest_ = kMaxKey<Key>;
     largest_count_ = 0;
     last_word_ = kEmpty;
     team_.sync();
   }
 
-  // The table's memory, which has room for a key in each slot.
-  __device__ Key* as_keys() const { return reinterpret_cast<Key*>(words_); }
-
   // Returns false if kMaxProbes slots in a row belonged to other keys.
   __device__ __forceinline__ bool add(Key key) {
-    smallest_ = lesser(smallest_, key);
     // The largest key is what an empty slot would decode to, so it is counted in a register.
     if (key == kMaxKey<Key>) {
       ++largest_count_;
@@ -54,7 +48,8 @@ class BucketTable {
       return true;
     }
     last_word_ = word;
-    uint32_t hash = hash_key(key, 0);
+    uint32_t hash = hash_key(key, salt_);
+#pragma unroll 1
     for (int probe = 0; probe < kMaxProbes; ++probe, hash = next_probe(hash)) {
       const uint32_t slot = last_slot_ = scale_hash(hash, slots_);
       const Word owner = atomicCAS(words_ + slot, kEmpty, word);
@@ -70,7 +65,7 @@ class BucketTable {
   // The team's result, for every member.
   __device__ Tally<Key> best(bool ignore_largest) const {
     team_.sync();
-    Tally<Key> mine{smallest_ != kMaxKey<Key> ? 1U : 0U, smallest_};
+    Tally<Key> mine;
     for (int base = 4 * team_.rank; base < slots_; base += 4 * team_.size) {
       const uint4 four = *reinterpret_cast<const uint4*>(repeats_ + base);
       const uint32_t most = greater(greater(four.x, four.y), greater(four.z, four.w));
@@ -94,9 +89,9 @@ class BucketTable {
  private:
   Team team_;
   int slots_;
+  uint32_t salt_;
   Word* words_;
   uint32_t* repeats_;
-  Key smallest_;
   uint32_t largest_count_;
   Word last_word_;
   uint32_t last_slot_;

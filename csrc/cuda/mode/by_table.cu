@@ -19,6 +19,31 @@ THOPS_INLINE int64_t slots_for(int64_t length) {
   return counts_directly<Key>(length) ? kLabels : round_up(2 * length + 4, 4);
 }
 
+// All ones in each half of the word whose top bit is set.
+__device__ __forceinline__ uint32_t spread_top_bits(uint32_t pair) {
+  uint32_t spread;
+  asm("prmt.b32 %0, %1, 0, 0xbb99;" : "=r"(spread) : "r"(pair));
+  return spread;
+}
+
+// KeyCodec::encode on both halves of a word, for a codec that is neither reversed nor of
+// magnitudes.
+template <class Key>
+__device__ __forceinline__ uint32_t encode_pair(const KeyCodec<Key>& codec, uint32_t pair) {
+  constexpr uint32_t kOnes = 0x00010001;
+  constexpr uint32_t kLargest = INT16_MAX * kOnes;
+  if (codec.float_sign == 0) return pair ^ static_cast<uint16_t>(codec.flip) * kOnes;
+  const uint32_t magnitudes = pair & kLargest;
+  const uint32_t negated = (0x8000 * kOnes - magnitudes) ^ 0x8000 * kOnes;
+  const uint32_t nans = spread_top_bits(magnitudes + (INT16_MAX - codec.infinity) * kOnes);
+  return choose_bits(nans, kLargest, choose_bits(spread_top_bits(pair), negated, pair));
+}
+
+__device__ __forceinline__ uint32_t half_at_top(uint4 pack, int lane) {
+  const auto pair = element_of<uint32_t>(pack, lane / 2);
+  return lane % 2 == 0 ? pair << 16 : pair & 0xffff0000;
+}
+
 // A team's slice, whose packs the members take in turn.
 template <class Key>
 struct SeatedSlice {
@@ -51,6 +76,20 @@ struct SeatedSlice {
       }
       memcpy(&copy, keys, sizeof copy);
       pack = copy;
+    });
+  }
+
+  // The same for 2-byte keys, two at a time. It calls visit(key at the top of a word), also on what
+  // lies around the slice in its packs.
+  template <class Visit>
+  __device__ __forceinline__ void encode_pairs(const KeyCodec<Key>& codec, Visit visit) const {
+    for_each_pack([&](uint4& pack, int, uint32_t) {
+      uint32_t pairs[] = {pack.x, pack.y, pack.z, pack.w};
+#pragma unroll
+      for (uint32_t& pair : pairs) pair = encode_pair(codec, pair);
+      const uint4 keys = pack = {pairs[0], pairs[1], pairs[2], pairs[3]};
+#pragma unroll
+      for (int i = 0; i < kLanes; ++i) visit(half_at_top(keys, i));
     });
   }
 
@@ -126,8 +165,13 @@ class SeatTable {
   // Encodes the slice. Returns false if the keys collide in the hash so often that it gave up.
   __device__ __forceinline__ bool count(const KeyCodec<Key>& codec) {
     const Team& team = slice_.seats.team;
-    slice_.encode(codec,
-                  [&](Key key, int place) { atomicExch(first_slot(key), name_of(key, place)); });
+    if constexpr (sizeof(Key) == 2) {
+      // A stranger in a slot only sends the keys that belong there on to the probing.
+      slice_.encode_pairs(codec, [&](uint32_t name) { atomicExch(slot_of_name(name), name); });
+    } else {
+      slice_.encode(codec,
+                    [&](Key key, int place) { atomicExch(first_slot(key), name_of(key, place)); });
+    }
     team.sync();
     uint32_t unsettled = 0;
     uint32_t found = 0;
@@ -162,10 +206,18 @@ class SeatTable {
     return kHoldsKey ? static_cast<Key>(slot >> 16) : slice_.seats.bits_at(slot >> 16);
   }
 
-  // Narrow keys have no long runs of zeros that one multiplication would leave.
+  // Narrow keys have no long runs of zeros that one multiplication would leave. The factor is 2^16
+  // over the golden ratio.
+  __device__ __forceinline__ uint32_t* slot_of_name(uint32_t name) const {
+    return slots_ + scale_hash(name * 40503, size_);
+  }
+
   __device__ __forceinline__ uint32_t* first_slot(Key key) const {
-    const uint32_t hash = kHoldsKey ? static_cast<uint32_t>(key) * 0x9e3779b1U : hash_key(key, 0);
-    return slots_ + scale_hash(hash, size_);
+    return kHoldsKey ? slot_of_name(name_of(key, 0)) : slots_ + scale_hash(hash_key(key, 0), size_);
+  }
+
+  __device__ __forceinline__ static uint32_t name_in(uint4 pack, int lane) {
+    return sizeof(Key) == 2 ? half_at_top(pack, lane) : name_of(element_of<Key>(pack, lane), 0);
   }
 
   // Of a set of this thread's elements, which has a bit for each in the order of its packs.
@@ -190,11 +242,14 @@ class SeatTable {
     uint32_t named = 0;
 #pragma unroll
     for (int i = 0; i < kLanes; ++i) {
-      const Key key = element_of<Key>(pack, i);
-      const bool is_present = (present >> i & 1) != 0;
-      const uint32_t owner = kHoldsKey || is_present ? *first_slot(key) : 0;
-      missed |= uint32_t{key_in(owner) != key} << i;
-      if constexpr (!kHoldsKey) {
+      if constexpr (kHoldsKey) {
+        const uint32_t name = name_in(pack, i);
+        add_if_below(missed, 1U << i, 0, *slot_of_name(name) ^ name);
+      } else {
+        const Key key = element_of<Key>(pack, i);
+        const bool is_present = (present >> i & 1) != 0;
+        const uint32_t owner = is_present ? *first_slot(key) : 0;
+        missed |= uint32_t{key_in(owner) != key} << i;
         named |= uint32_t{owner == name_of(key, place + i)} << i;
         best.key = is_present ? lesser(best.key, key) : best.key;
       }
@@ -211,7 +266,7 @@ class SeatTable {
 #pragma unroll
         for (int i = 0; i < kLanes; ++i) {
           const uint32_t amount = found >> i & 1;
-          const uint32_t old = atomicAdd(first_slot(element_of<Key>(pack, i)), amount);
+          const uint32_t old = atomicAdd(slot_of_name(name_in(pack, i)), amount);
           best_score =
               greater(best_score, amount * ((__byte_perm(old, 0, 0x1032) ^ INT16_MAX) + (1 << 16)));
         }

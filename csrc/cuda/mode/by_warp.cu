@@ -54,7 +54,7 @@ __global__ void __launch_bounds__(max_seated_threads(sizeof(Key)))
     Seats<Key> seats(task.input.plan, shape, block);
     const Team& team = seats.team;
     __builtin_assume(team.size <= kWarpSize);
-    seats.load(task.input);
+    seats.load<kKeysPerLane / kPerPack<Key>>(task.input);
     const auto length = static_cast<int>(task.input.length());
     const uint32_t present = seats.present(0, length);
 

@@ -27,11 +27,6 @@ void route_any_data(Context& context, const ModeTask<Key>& task, const uint32_t*
   SeatShape warps{};
   if constexpr (sizeof(Key) == 4) warps = shape_of_sorting_warps(context, task.input);
   const int64_t places = int64_t{warps.team_size.value()} << warps.log_seat_length;
-  const auto in_rows = [&] {
-    ModeTask<Key> moved = task;
-    moved.input = as_rows(context, task.input, flag);
-    return moved;
-  };
   route({
       Strategy{.name = "cuda/mode/thread",
                .fits = length <= kMaxThreadSliceLength,
@@ -53,14 +48,16 @@ void route_any_data(Context& context, const ModeTask<Key>& task, const uint32_t*
                .pays = true,
                .run =
                    [&] {
-                     if constexpr (sizeof(Key) == 2) mode_by_counting(context, in_rows(), flag);
+                     if constexpr (sizeof(Key) == 2)
+                       mode_by_counting(context, in_rows(context, task, flag), flag);
                    }},
       Strategy{.name = "cuda/mode/partition",
                .fits = sizeof(Key) > 2 && length >= kMinLengthForManyBlocks,
                .pays = true,
                .run =
                    [&] {
-                     if constexpr (sizeof(Key) > 2) mode_by_partition(context, in_rows(), flag);
+                     if constexpr (sizeof(Key) > 2)
+                       mode_by_partition(context, in_rows(context, task, flag), flag);
                    }},
   });
 }

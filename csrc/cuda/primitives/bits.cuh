@@ -96,6 +96,25 @@ __device__ __forceinline__ void make_opaque(uint64_t& word) {
   asm volatile("" : "+l"(word));
 }
 
+// The pack of elements first[0], first[step] and so on. Those past `last` repeat it.
+template <class Key>
+__device__ __forceinline__ uint4 gather_pack(const Key* first, int64_t step, uint32_t start,
+                                             uint32_t last) {
+  using Unsigned = std::make_unsigned_t<Key>;
+  // In bytes, an address takes two multiply-adds and no shift.
+  uint64_t bytes = step * sizeof(Key);
+  make_opaque(bytes);
+  Unsigned elements[kPerPack<Key>];
+#pragma unroll
+  for (uint32_t i = 0; i < kPerPack<Key>; ++i) {
+    const uint64_t address = reinterpret_cast<uint64_t>(first) + min(start + i, last) * bytes;
+    elements[i] = __ldg(reinterpret_cast<const Unsigned*>(address));
+  }
+  uint4 pack;
+  memcpy(&pack, elements, sizeof pack);
+  return pack;
+}
+
 // The lowest `count` bits: none below 0, and all above 32.
 __device__ __forceinline__ uint32_t lowest_bits(int count) {
   return __funnelshift_lc(~0U, 0, max(count, 0));

@@ -16,19 +16,19 @@ class Levels {
   static constexpr int kShift = 8 * (sizeof(Level) - sizeof(Key));
 
   // Whether the codec is reversed does not matter.
-  Levels(const KeyCodec<Key>& codec, bool falls) {
+  Levels(const KeyCodec<Key>& codec, bool falls)
+      : is_float_(codec.float_sign != 0), flip_(codec.flip) {
     constexpr Level kTopBit = Level{1} << (8 * sizeof(Level) - 1);
     constexpr Level kStep = Level{1} << kShift;
-    const bool is_float = codec.float_sign != 0;
     const bool is_unsigned = (codec.flip < 0) != codec.is_reversed();
     const Level infinity = static_cast<Level>(codec.infinity) << kShift;
     factor_ = falls ? -Level{1} : 1;
-    addend_ = is_float ? infinity : (is_unsigned ? 0 : kTopBit) - (falls ? kStep : 0);
+    addend_ = is_float_ ? infinity : (is_unsigned ? 0 : kTopBit) - (falls ? kStep : 0);
     // A float loses its sign bit, and is then negated unless it stands for its magnitude.
-    sign_ = is_float || codec.negating_sign != 0 ? kTopBit : 0;
+    sign_ = is_float_ || codec.negating_sign != 0 ? kTopBit : 0;
     signed_factor_ = codec.negating_sign != 0 ? -factor_ : factor_;
-    signed_addend_ = addend_ + (is_float ? kTopBit : 0);
-    ceiling_ = is_float ? 2 * infinity + kStep : codec.truth_bits != 0 ? kStep : -kStep;
+    signed_addend_ = addend_ + (is_float_ ? kTopBit : 0);
+    ceiling_ = is_float_ ? 2 * infinity + kStep : codec.truth_bits != 0 ? kStep : -kStep;
   }
 
   // NaNs of either sign wrap around to the top, but stay unequal. So do the bytes of true bools.
@@ -38,13 +38,24 @@ class Levels {
     return level;
   }
 
+  // Makes those equal.
+  THOPS_INLINE Level merged(Level rough_level) const { return lesser(rough_level, ceiling_); }
+
   // Not for the magnitudes of bytes.
   THOPS_INLINE Level exact(Level bits) const {
     if constexpr (sizeof(Key) == 1) return lesser(bits, ceiling_) * factor_ + addend_;
-    return lesser(rough(bits), ceiling_);
+    return merged(rough(bits));
+  }
+
+  // Undoes exact(), for a codec that is neither reversed nor of magnitudes.
+  THOPS_INLINE Key key_of(Level level) const {
+    if (is_float_ && level == ceiling_) return kMaxKey<Key>;
+    return static_cast<Key>((level - addend_) * factor_ >> kShift) ^ flip_;
   }
 
  private:
+  bool is_float_;
+  Key flip_;
   Level factor_;
   Level addend_;
   Level sign_;

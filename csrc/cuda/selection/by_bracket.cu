@@ -2,14 +2,13 @@
 #include "cuda/primitives/sort/on_device.h"
 #include "cuda/runtime/launch.cuh"
 #include "cuda/selection/bisection.cuh"
+#include "cuda/selection/item_rows.h"
 #include "cuda/selection/search.h"
 #include "cuda/selection/strategies.h"
 
 namespace thops::cuda {
 namespace {
 
-// More would cost the last step more than another round of bins costs the one before.
-constexpr int kSpareSurvivors = 224;
 constexpr int kThreads = 128;
 
 template <class Key>
@@ -50,7 +49,7 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
   auto* items = SharedArena().take<FarPlacedKey<Key>>(0);
 #pragma unroll 3
   for (uint32_t i = threadIdx.x; i < count; i += blockDim.x) items[i] = survivors[i];
-  const auto* sorted = merge_sort(Team::whole_block(), items, items + searches.room, count);
+  const auto* sorted = sort_in_block(items, items + searches.room, count);
   const SliceOffsets at = task.input.plan.locate(blockIdx.x);
   for (uint32_t rank = threadIdx.x; rank < task.k; rank += blockDim.x) {
     if (writes_results) {
@@ -61,59 +60,13 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
   }
 }
 
-constexpr int kResultsPerThread = 4;
-
-// A block has 2^log_slices slices, which neighbouring threads take, as the results run.
-template <class Key>
-__global__ void __launch_bounds__(kThreads)
-    write_sorted(const __grid_constant__ TopKTask<Key> task, const FarPlacedKey<Key>* sorted,
-                 uint32_t room, int log_slices, uint32_t slice_tiles) {
-  const int64_t slice =
-      (int64_t{blockIdx.x % slice_tiles} << log_slices) + threadIdx.x % (1 << log_slices);
-  if (slice >= task.input.plan.slices) return;
-  const SliceOffsets at = task.input.plan.locate(slice);
-  const int threads_per_slice = kThreads >> log_slices;
-  const int64_t first = int64_t{blockIdx.x / slice_tiles} * threads_per_slice * kResultsPerThread +
-                        (threadIdx.x >> log_slices);
-  FarPlacedKey<Key> items[kResultsPerThread];
-#pragma unroll
-  for (int i = 0; i < kResultsPerThread; ++i)
-    items[i] = sorted[slice * room + lesser<int64_t>(first + i * threads_per_slice, task.k - 1)];
-#pragma unroll
-  for (int i = 0; i < kResultsPerThread; ++i) {
-    const int64_t rank = first + i * threads_per_slice;
-    if (rank < task.k) task.write(at, rank, static_cast<Key>(items[i].key()), items[i].position());
-  }
-}
-
-template <class Key>
-void write_from_rows(Context& context, const TopKTask<Key>& task, const FarPlacedKey<Key>* sorted,
-                     int64_t room) {
-  const SlicePlan& plan = task.input.plan;
-  const int log_slices =
-      plan.output_step == 1 ? 0 : lesser(ceil_log2(plan.slices), ceil_log2(kWarpSize));
-  const int64_t slice_tiles = ceil_div(plan.slices, 1 << log_slices);
-  launch(context, write_sorted<Key>,
-         {slice_tiles * ceil_div(task.k, (kThreads >> log_slices) * kResultsPerThread), kThreads},
-         task, sorted, static_cast<uint32_t>(room), log_slices, static_cast<uint32_t>(slice_tiles));
-}
-
-template <class Key>
-Searches<Key> allocate(Context& context, int64_t slices, int64_t targets, bool keeps_smaller,
-                       int64_t room) {
-  Searches<Key> searches{targets, keeps_smaller, static_cast<uint32_t>(room), nullptr, nullptr};
-  searches.all = context.scratch<Search<Key>>(slices * targets);
-  searches.survivors =
-      context.scratch<FarPlacedKey<Key>>(slices * targets * searches.findings_per_search() * room);
-  return searches;
-}
-
 }  // namespace
 
 template <class Key>
 void select_by_bracket(Context& context, const SelectTask<Key>& task) {
   const SlicePlan& plan = task.input.plan;
-  const auto searches = allocate<Key>(context, plan.slices, task.targets(), false, kSpareSurvivors);
+  const auto searches =
+      Searches<Key>::allocate(context, plan.slices, task.targets(), false, kSpareSurvivors);
   narrow_down(context, task, searches);
   launch(context, pick_survivors<Key>,
          {ceil_div(plan.slices * task.targets(), kThreads / kWarpSize), kThreads}, task, searches);
@@ -124,12 +77,8 @@ void select_by_bracket(Context& context, const TopKTask<Key>& task) {
   using Item = FarPlacedKey<Key>;
   const SlicePlan& plan = task.input.plan;
   const int64_t room = lesser(int64_t{task.k} + task.k / 16 + kSpareSurvivors, plan.length);
-  const auto searches = allocate<Key>(context, plan.slices, 1, true, room);
-  SelectProblem problem{};
-  problem.rule = RankRule::Kth;
-  problem.rank = task.k - 1;
-  SelectTask<Key> last_result(problem);
-  last_result.input = task.input;
+  const auto searches = Searches<Key>::allocate(context, plan.slices, 1, true, room);
+  const SelectTask<Key> last_result = search_for_last(task);
 
   // Past this, a multiprocessor would sort for longer than it takes to launch more kernels.
   constexpr int64_t kMostInOneBlock = 4608;
@@ -153,7 +102,7 @@ void select_by_bracket(Context& context, const TopKTask<Key>& task) {
   check(cudaMemsetAsync(searches.survivors, 0xff, count * sizeof(Item), context.stream));
   narrow_down(context, last_result, searches);
   const Item* sorted =
-      sort_on_device(context, searches.survivors, context.scratch<Item>(count), plan.slices, room);
+      sort_by_merging(context, searches.survivors, context.scratch<Item>(count), plan.slices, room);
   write_from_rows(context, task, sorted, room);
 }
 

@@ -291,7 +291,7 @@ void select_by_buckets(Context& context, const SelectTask<Key>& task) {
                    task.indices ? context.scratch<uint32_t>(plan.slices * room) : nullptr};
   launch(context, take_sample<Key>, {total / kThreads, kThreads}, task.input, all, process_salt(),
          sample);
-  all.sample = sort_on_device(context, sample, sample + total, plan.slices, count);
+  all.sample = sort_by_merging(context, sample, sample + total, plan.slices, count);
 
   const PanelShape shape(task.input);
   // Large tables leave room for few blocks, which then need more threads.

@@ -1,6 +1,6 @@
 #include "cuda/primitives/slices/seats.cuh"
 #include "cuda/primitives/sort/by_merging.cuh"
-#include "cuda/primitives/sort/on_device.h"
+#include "cuda/selection/item_rows.h"
 #include "cuda/selection/strategies.h"
 
 namespace thops::cuda {
@@ -40,18 +40,6 @@ constexpr int kThreads = 256;
 
 template <class Key>
 __global__ void __launch_bounds__(kThreads)
-    place_keys(const __grid_constant__ KeyedSlices<Key> input, int64_t first_slice,
-               uint32_t blocks_per_slice, FarPlacedKey<Key>* items) {
-  const uint32_t row = blockIdx.x / blocks_per_slice;
-  const int64_t position = int64_t{blockIdx.x % blocks_per_slice} * kThreads + threadIdx.x;
-  if (position >= input.plan.length) return;
-  const Key bits = __ldg(input.address_of(input.plan.locate(first_slice + row), position));
-  items[row * input.plan.length + position] = {input.codec.encode(bits),
-                                               static_cast<uint32_t>(position)};
-}
-
-template <class Key>
-__global__ void __launch_bounds__(kThreads)
     write_from_sorted(const __grid_constant__ SelectTask<Key> task, int64_t first_slice,
                       int64_t rows, const FarPlacedKey<Key>* sorted) {
   const int64_t result = int64_t{blockIdx.x} * kThreads + threadIdx.x;
@@ -68,20 +56,16 @@ template <class Key>
 void select_by_sorting(Context& context, const SelectTask<Key>& task) {
   const SlicePlan& plan = task.input.plan;
   const SeatShape shape = shape_of_seats(context, task.input, plan.length, plan.length);
-  if (shape.team_bytes != 0 && task.input.segment_count == 0)
+  if (shape.team_bytes != 0 && task.input.is_in_one_piece())
     return launch(context, sort_in_seats<Key>, grid_of(shape, plan), task, shape);
 
   // Slices are sorted a batch at a time, which bounds the scratch memory.
   constexpr int64_t kBatchElements = 1 << 22;
   const int64_t batch = lesser(ceil_div(kBatchElements, plan.length), plan.slices);
   auto* items = context.scratch<FarPlacedKey<Key>>(2 * batch * plan.length);
-  const auto blocks_per_slice = static_cast<uint32_t>(ceil_div(plan.length, kThreads));
   for (int64_t first = 0; first < plan.slices; first += batch) {
     const int64_t rows = lesser(batch, plan.slices - first);
-    launch(context, place_keys<Key>, {rows * blocks_per_slice, kThreads}, task.input, first,
-           blocks_per_slice, items);
-    const auto* sorted =
-        sort_on_device(context, items, items + batch * plan.length, rows, plan.length);
+    const auto* sorted = sort_slices(context, task.input, first, rows, items);
     launch(context, write_from_sorted<Key>, {ceil_div(rows * task.targets(), kThreads), kThreads},
            task, first, rows, sorted);
   }

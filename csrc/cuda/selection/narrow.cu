@@ -230,6 +230,7 @@ class PanelSearch {
       finding.before = interval.before;
       finding.through = interval.through;
       finding.key = interval.low;
+      finding.last_key = interval.high;
     }
     return interval.is_open();
   }

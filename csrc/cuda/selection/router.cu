@@ -2,6 +2,7 @@
 #include "cuda/primitives/slices/rows.cuh"
 #include "cuda/primitives/slices/seats.cuh"
 #include "cuda/primitives/slices/thread_slice.cuh"
+#include "cuda/primitives/sort/on_device.h"
 #include "cuda/runtime/kernels.h"
 #include "cuda/runtime/upload.h"
 #include "cuda/selection/search.h"
@@ -14,10 +15,12 @@ namespace {
 constexpr int64_t kMaxLengthForNetworks = 16;
 // Past this, buckets cost less than a sort.
 constexpr int64_t kMaxLengthToSortFirst = 8192;
+// Past this, most buckets hold a target and would be listed.
+constexpr int64_t kMostTargetsInBuckets = 5000;
 
 template <class Key>
 void upload_segments(Context& context, KeyedSlices<Key>& input) {
-  if (input.segment_count != 0)
+  if (!input.is_in_one_piece())
     input.segments = upload(context, std::span(input.segments, input.segment_count));
 }
 
@@ -49,15 +52,10 @@ void route_select(Context& context, SelectTask<Key> task) {
   if (quantiles.on_host)
     quantiles.fractions = upload(context, std::span(quantiles.fractions, quantiles.count));
   const SlicePlan& plan = task.input.plan;
-  const bool is_in_one_piece = task.input.segment_count == 0;
+  const bool is_in_one_piece = task.input.is_in_one_piece();
   const SeatShape seats = shape_of_seats(context, task.input, plan.length);
   const bool is_seated = is_in_one_piece && seats.team_bytes != 0;
   const bool is_long = plan.length >= kMinBracketedLength;
-  const auto in_rows = [&] {
-    SelectTask<Key> moved = task;
-    moved.input = as_rows(context, task.input, nullptr);
-    return moved;
-  };
   const bool prefers_planes = is_seated && planes_win<Key>(seats, plan, false);
   const bool shares_work = has_many_targets(task, prefers_planes);
   route({
@@ -82,10 +80,12 @@ void route_select(Context& context, SelectTask<Key> task) {
                .run = [&] { select_by_bracket(context, task); }},
       Strategy{.name = "cuda/select/buckets",
                .fits = sizeof(Key) > 1 && is_long,
-               .pays = plan.length > 32 * task.targets() && plan.length > kMaxLengthToSortFirst,
+               .pays = task.targets() <= kMostTargetsInBuckets &&
+                       plan.length > 128 * task.targets() && plan.length > kMaxLengthToSortFirst,
                .run =
                    [&] {
-                     if constexpr (sizeof(Key) > 1) select_by_buckets(context, in_rows());
+                     if constexpr (sizeof(Key) > 1)
+                       select_by_buckets(context, in_rows(context, task));
                    }},
       Strategy{.name = "cuda/select/sorting",
                .fits = true,
@@ -98,18 +98,28 @@ template <class Key>
 void route_topk(Context& context, TopKTask<Key> task) {
   upload_segments(context, task.input);
   const SlicePlan& plan = task.input.plan;
-  const bool is_in_one_piece = task.input.segment_count == 0;
+  const bool is_in_one_piece = task.input.is_in_one_piece();
   const SeatShape seats = shape_of_seats(context, task.input, plan.length, task.k);
   const bool is_long = plan.length >= kMinBracketedLength;
+  const std::optional<Groups> groups = shape_of_groups(context, task);
   route({
       Strategy{.name = "cuda/topk/thread",
                .fits = is_in_one_piece && plan.length <= kMaxThreadSliceLength,
                .pays = plan.length <= kMaxLengthForNetworks || task.k <= 4,
                .run = [&] { select_by_thread(context, task); }},
+      Strategy{.name = "cuda/topk/groups",
+               .fits = groups.has_value(),
+               .pays = groups && plan.length >= 8192 && 8 * groups->candidates <= plan.length,
+               .run = [&] { select_by_groups(context, task, *groups); }},
       Strategy{.name = "cuda/topk/planes",
                .fits = is_in_one_piece && seats.team_bytes != 0,
                .pays = planes_win<Key>(seats, plan, true),
                .run = [&] { select_by_planes(context, task, seats); }},
+      Strategy{.name = "cuda/topk/radix",
+               .fits = is_long,
+               .pays = radix_beats_merging(task.k, sizeof(Key)) ||
+                       5 * int64_t{task.k} >= 3 * plan.length,
+               .run = [&] { select_by_radix(context, in_rows(context, task)); }},
       Strategy{.name = "cuda/topk/bracket",
                .fits = is_long,
                .pays = true,

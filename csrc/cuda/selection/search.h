@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/selection/select.h"
+#include "core/selection/topk.h"
 #include "cuda/primitives/sort/placed_key.h"
 #include "cuda/runtime/context.h"
 #include "cuda/selection/search_plan.h"
@@ -21,7 +22,8 @@ struct Finding {
   uint32_t through;   // and how many come before or among them
   uint32_t gathered;  // 0 if they all have `key`, so that only the first matters
   uint32_t first_position;
-  WideKey<Key> key;
+  WideKey<Key> key;       // no greater than any of theirs, and greater than those before
+  WideKey<Key> last_key;  // the same from above
 };
 
 // One target in one slice.
@@ -34,6 +36,9 @@ struct Search {
   Finding<Key> findings[2];
 };
 
+// More would cost the last step more than another round of bins costs the one before.
+inline constexpr int kSpareSurvivors = 224;
+
 // The searches of one call, by target and then by slice.
 template <class Key>
 struct Searches {
@@ -44,12 +49,31 @@ struct Searches {
   Search<Key>* all;
   FarPlacedKey<Key>* survivors;
 
+  static Searches allocate(Context& context, int64_t slices, int64_t targets, bool keeps_smaller,
+                           int64_t room) {
+    Searches searches{targets, keeps_smaller, static_cast<uint32_t>(room), nullptr, nullptr};
+    searches.all = context.scratch<Search<Key>>(slices * targets);
+    searches.survivors = context.scratch<FarPlacedKey<Key>>(slices * targets *
+                                                            searches.findings_per_search() * room);
+    return searches;
+  }
+
   THOPS_INLINE int findings_per_search() const { return keeps_smaller ? 1 : 2; }
 
   THOPS_INLINE FarPlacedKey<Key>* survivors_of(int64_t search, int finding) const {
     return survivors + (search * findings_per_search() + finding) * room;
   }
 };
+
+template <class Key>
+SelectTask<Key> search_for_last(const TopKTask<Key>& task) {
+  SelectProblem problem{};
+  problem.rule = RankRule::Kth;
+  problem.rank = task.k - 1;
+  SelectTask<Key> search(problem);
+  search.input = task.input;
+  return search;
+}
 
 // A sample needs whole packs.
 inline constexpr int64_t kMinBracketedLength = 1024;

@@ -1,5 +1,7 @@
 #include "cuda/selection/search_plan.h"
 
+#include <initializer_list>
+
 #include "core/base/arithmetic.h"
 
 namespace thops::cuda {
@@ -29,9 +31,11 @@ class CostModel {
     const auto samples = static_cast<float>(sampling.length);
     const float all_tiles = static_cast<float>(request.jobs * request.tiles) /
                             static_cast<float>(request.resident_blocks);
-    sampling_ = greater((request.keeps_smaller ? 5.0F : 7.0F) * all_tiles * samples /
-                            static_cast<float>(request.plan.length),
-                        samples / (request.plan.stride == 1 ? 6000 : 2000));
+    sampling_ =
+        greater((request.keeps_smaller ? 5.0F : 7.0F) * all_tiles * samples *
+                    static_cast<float>(sampling.samples) / static_cast<float>(request.plan.length),
+                samples / (request.plan.stride == 1 ? 6000 : 2000)) +
+        (sampling.samples > 1 ? 0.8F : 0);
   }
 
   // More blocks for each panel keep the GPU full and their lists short, but they wait for each
@@ -63,16 +67,14 @@ class CostModel {
 SearchPlan plan_search(const Context& context, const SearchRequest& request) {
   const SlicePlan& plan = request.plan;
   // Where one slice in many misses, they all wait for it.
-  Sampling sampling{0, 3.2F + 0.1F * static_cast<float>(ceil_log2(plan.slices)),
+  Sampling sampling{0, 1, 3.2F + 0.1F * static_cast<float>(ceil_log2(plan.slices)),
                     static_cast<uint32_t>(5 + (plan.stride == 1 ? 16 / request.width : 0))};
   const int64_t seated = lesser(dynamic_shared_limit(context) * 3 / 4, 1 << 16) / request.width;
   const int64_t fewest_waves = ceil_div(2 * request.jobs, request.resident_blocks);
 
   SearchPlan best{};
   float least = INFINITY;
-  // A power of two fills the seats.
-  for (sampling.length = 128; sampling.length <= lesser(plan.length / 8, seated);
-       sampling.length *= 2) {
+  const auto consider_sampling = [&] {
     const CostModel model(request, sampling);
     const auto consider = [&](int64_t blocks) {
       if (const float cost = model.with_groups_of(blocks); cost < least) {
@@ -84,6 +86,14 @@ SearchPlan plan_search(const Context& context, const SearchRequest& request) {
     for (int64_t waves = fewest_waves; waves <= lesser(request.jobs, 8 * fewest_waves);
          waves += 1 + waves / 4)
       consider(lesser(request.resident_blocks / ceil_div(request.jobs, waves), request.tiles));
+  };
+  for (const uint32_t samples : {1U, Sampling::kSeveral}) {
+    sampling.samples = samples;
+    // A power of two fills the seats.
+    for (sampling.length = 128; sampling.length <= lesser(plan.length / 8 / samples, seated);
+         sampling.length *= 2) {
+      consider_sampling();
+    }
   }
   return best;
 }

@@ -9,13 +9,20 @@
 namespace thops::cuda {
 
 struct Sampling {
+  // A block's sample is limited by its shared memory. With several, a bracket has their median
+  // ends.
+  static constexpr uint32_t kSeveral = 32;
+
   uint32_t length;
+  uint32_t samples;  // 1 or kSeveral
   float deviations;  // of the rank in the sample, to each side
   uint32_t slack;    // in ranks of the sample, for what the elements of a pack have in common
 
   // In ranks of the sample, around one that has `share` of the slice before it.
   THOPS_INLINE float margin(float share) const {
-    return deviations * sqrtf(static_cast<float>(length) * share * (1 - share)) +
+    // The variance of a median is pi / 2 times that of a mean.
+    const float variance = static_cast<float>(length) * share * (1 - share);
+    return deviations * sqrtf(samples == 1 ? variance : variance * (1.57F / kSeveral)) +
            static_cast<float>(slack);
   }
 };

@@ -25,8 +25,10 @@ class KeptList {
   using Word = typename Batch<Key>::Word;
 
  public:
-  // Tags have 16 bits.
-  static constexpr int kMaxBatches = (1 << 16) / (kWarpSize * Batch<Key>::kLength);
+  // Only the low 16 bits of a tag are stored. The list notes where they wrap around.
+  static constexpr int kBatchesPerLap = (1 << 16) / (kWarpSize * Batch<Key>::kLength);
+  static constexpr int kLaps = 16;
+  static constexpr int kMaxBatches = kLaps * kBatchesPerLap;
 
   // It must be enough for a batch from each lane.
   static int capacity_of(int bytes) {
@@ -71,7 +73,25 @@ class KeptList {
     return kIsNarrow ? words_[slot] & 0xffff : tags()[slot];
   }
 
+  // One lane calls this whenever its tags are about to wrap around, and before the first.
+  __device__ static void start_lap(int lap, uint32_t slot) {
+    lap_starts()[lap] = static_cast<uint16_t>(slot);
+    lap_starts()[lap + 1] = UINT16_MAX;
+  }
+
+  // The number of the batch that a slot is from.
+  __device__ uint32_t batch_of(int slot) const {
+    int lap = 0;
+    while (lap_starts()[lap + 1] <= slot) ++lap;
+    return lap * kBatchesPerLap + tag(slot) / (kWarpSize * Batch<Key>::kLength);
+  }
+
  private:
+  __device__ static uint16_t* lap_starts() {
+    __shared__ uint16_t by_warp[kPanelThreads / kWarpSize][kLaps + 1];
+    return by_warp[threadIdx.x / kWarpSize];
+  }
+
   __device__ uint16_t* tags() const {
     return reinterpret_cast<uint16_t*>(words_ + capacity);
   }
@@ -161,10 +181,11 @@ class Sieve {
       if constexpr (!KeepsSmaller) under_low = (under_low ^ low.inverted) & present;
       const uint32_t inside = (under_high ^ high.inverted) & present & ~under_low;
       const uint32_t added = warp.sum<uint32_t>(__popc(inside));
-      if (count_ + added > list_.capacity || tag > UINT16_MAX) {
+      if (count_ + added > list_.capacity || tag >> 16 == list_.kLaps) {
         has_all_ = false;
         break;
       }
+      if (static_cast<uint16_t>(tag) == 0) list_.start_lap(tag >> 16, count_);
       below += __popc(under_low);
       if (!KeepsSmaller && errand == Errand::CountNans && highest >= test_.nan_level())
         nans += count_nans(batch);
@@ -200,7 +221,7 @@ class Sieve {
       const uint32_t tag = list_.tag(slot);
       const uint32_t lane = tag / kLength % kWarpSize;
       visit(reader_.column_of(lane), WideKey<Key>{codec_.encode(list_.bits(slot))}, [&] {
-        const uint32_t tile = kept_from_tile_ + tag / (kLength * kWarpSize) * tile_step_;
+        const uint32_t tile = kept_from_tile_ + list_.batch_of(slot) * tile_step_;
         return reader_.position_of(lane, tile, tag % kLength);
       });
     }

@@ -236,6 +236,41 @@ def test_empty_slices(device, dtype):
     assert thops.sum(torch.empty(0, 3, 0, device=device)) == 0
 
 
+@each("dtype", DTYPES)
+@each("length", [40, 137, 3001, 30_001])
+def test_extremes_of_rows_and_columns_that_hold_only_the_worst_value(device, dtype, length):
+    special = make((99,), dtype, "special")
+    numbers = special[~special.isnan()]
+    for worst, largest in [(numbers.min(), True), (numbers.max(), False)]:
+        x = worst.repeat(1 + 17 * length)[1:]
+        function = thops.max if largest else thops.min
+        for view, dim in [(x.view(17, length), 1), (x.view(length, 17), 0)]:
+            expected = oracles.extreme(view, dim, largest)
+            assert_same(function(to_device(view, device), dim), expected)
+
+
+@pytest.mark.gpu
+@each("dtype", [torch.uint8, torch.bfloat16, torch.int32, torch.float64])
+@each(("length", "columns"), [(37, 1), (777, 1), (1_000_003, 1), (2051, 3), (553, 7001)])
+def test_extremes_of_inputs_so_large_that_leaves_grow(dtype, length, columns):
+    slabs = 160_000_000 // (length * columns * dtype.itemsize)
+    generator = torch.Generator("cuda").manual_seed(0)
+    x = torch.empty(slabs, length, columns, dtype=dtype, device="cuda")
+    x.random_(min(length // 2, 256), generator=generator)
+    for ours, theirs in [(thops.max, torch.max), (thops.min, torch.min)]:
+        assert all(map(torch.equal, ours(x, 1), theirs(x, 1)))
+
+
+@each("correction", [0, 1, 0.37, -1e30, 6.999])
+def test_a_variance_is_divided_exactly(device, correction):
+    x = make((20_000, 7), torch.int8).float()
+    shifted = (x - x[:, :1]).double().numpy()
+    sums = shifted.sum(1)
+    variance = ((shifted**2).sum(1) - sums * (sums / 7)) / (7 - correction)
+    wide = torch.ops.thops._wide_std(x.to(device), [1], correction=correction)
+    assert_same(wide, torch.from_numpy(np.sqrt(variance)))
+
+
 def test_corrections(device):
     x = torch.tensor([1.0, 2, 6], device=device)
     assert [thops.var(x), thops.var(x, False), thops.var(x, 0, True)] == [

@@ -165,7 +165,10 @@ def test_a_list_of_fractions_survives_in_a_cuda_graph():
 
 
 @each("dtype", FLOATS)
-@each(("shape", "count"), [((40, 7), 300), ((9, 3), 5), ((1, 2000), 1001), ((40_000, 4), 12)])
+@each(
+    ("shape", "count"),
+    [((40, 7), 300), ((9, 3), 5), ((1, 2000), 1001), ((3, 900), 2500), ((40_000, 4), 12)],
+)
 def test_gradients_that_meet_are_added_in_the_order_of_q(shape, count, dtype, device):
     x = make(shape, dtype, "few").T.contiguous().to(device).requires_grad_()
     q = torch.rand(count, generator=torch.Generator().manual_seed(0), dtype=torch.float64)

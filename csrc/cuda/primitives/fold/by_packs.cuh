@@ -4,6 +4,7 @@
 #include "cuda/primitives/fold/pack_shape.h"
 #include "cuda/primitives/fold/parts.cuh"
 #include "cuda/primitives/fold/share.cuh"
+#include "cuda/primitives/slices/alignment.h"
 
 // Folds rows, and columns of matrices of any width, with 16-byte loads at any alignment. Each
 // thread adds its packs lane by lane, and leaves those shares in shared memory. The block then adds
@@ -11,10 +12,9 @@
 // core/primitives/fold/order.h.
 namespace thops::cuda {
 
+// A rule with a peak could too, but its shares would not fit in registers beside the packs.
 template <class Fold>
-concept NamesItsNeutral = requires(Fold fold) {
-  fold.neutral;
-};
+inline constexpr bool kTakesPacksInBatches = kIsOrderFree<Fold> && !Fold::kUsesPeak;
 
 template <class Fold>
 class PackTile {
@@ -22,9 +22,10 @@ class PackTile {
   using Value = typename Fold::Value;
   using State = typename Fold::State;
   static constexpr int kLanes = kPerPack<Element>;
-  // Whether one element stands for padding in any slice. It is kPadding, unless the rule has a
-  // `neutral`.
+  // Whether one element stands for padding in any slice.
   static constexpr bool kHasNeutral = !Fold::kUsesAnchor;
+  // Whether terms cost so much that leaves of five or six periods get their own code.
+  static constexpr bool kHasSixes = sizeof(Element) == 2 && Fold::kTerms > 1;
 
  public:
   using Share = cuda::Share<Fold>;
@@ -64,7 +65,7 @@ class PackTile {
     const uint32_t columns = shape_.tile_columns.value();
     const int64_t first_leaf = int64_t{part_} * shape_.tile_leaves.value();
     const auto leaves = static_cast<uint32_t>(
-        lesser<int64_t>(fold_.leaves() - first_leaf, shape_.tile_leaves.value()));
+        lesser<int64_t>(shape_.leaves - first_leaf, shape_.tile_leaves.value()));
     const uint32_t count = shape_.tile_slabs * columns << shape_.log_tile_leaves;
     bool is_lost = false;
     for (uint32_t i = threadIdx.x; i / kWarpSize * kWarpSize < count; i += blockDim.x) {
@@ -78,7 +79,7 @@ class PackTile {
               ? ((slab * shape_.tile_leaves.value() + leaf) * columns << shape_.log_period) + column
               : 0;
       const Share sum = join_last(shares, first);
-      State state = state_of<Fold>(sum, (first_leaf + leaf) * kLeafLength);
+      State state = state_of<Fold>(sum, (first_leaf + leaf) * leaf_length());
       if constexpr (Fold::kMayOverflow) {
         if (is_real && !isfinite(sum.part[0])) {
           is_lost = shrunk == nullptr;
@@ -104,6 +105,10 @@ class PackTile {
  private:
   static constexpr int kLogFanIn = 3;
   static constexpr int kFanIn = 1 << kLogFanIn;
+
+  __device__ int leaf_length() const {
+    return kTakesPacksInBatches<Fold> ? shape_.leaf_length : kLeafLength;
+  }
 
   template <int Count>
   __device__ __forceinline__ static Share join_in_halves(const Share* shares, uint32_t first,
@@ -140,7 +145,7 @@ class PackTile {
     const uint32_t pack = shape_.packs_per_run.split(run);
     uint32_t slab = shape_.is_dense ? run : run >> shape_.log_period;
     const uint32_t leaf = shape_.tile_leaves.split(slab);
-    const int64_t start = (int64_t{part_} * shape_.tile_leaves.value() + leaf) * kLeafLength;
+    const int64_t start = (int64_t{part_} * shape_.tile_leaves.value() + leaf) * leaf_length();
     if (slab >= shape_.tile_slabs || first_slab_ + slab >= shape_.slabs || start >= plan.length)
       return;
 
@@ -151,21 +156,62 @@ class PackTile {
     lanes.run_length = shape_.is_dense
                            ? shape_.run_length
                            : lesser<int64_t>(shape_.run_length, shape_.columns - first_column_);
-    const auto left = static_cast<uint32_t>(lesser<int64_t>(plan.length - start, kLeafLength));
+    const auto left = static_cast<uint32_t>(lesser<int64_t>(plan.length - start, leaf_length()));
     lanes.whole_periods = left >> shape_.log_period;
     lanes.longer_below = shape_.is_dense ? (left & period_mask) * shape_.tile_columns.value()
                          : lanes.position < (left & period_mask) ? lanes.run_length
                                                                  : 0;
     const Element* first =
         fold_.source.data + lanes.at.input + (start + lanes.position) * plan.stride;
-    const int index =
-        pack * kLanes - reinterpret_cast<uintptr_t>(first) % sizeof(uint4) / sizeof(Element);
+    const int index = pack * kLanes - lead_of(first);
     lanes.first_index = index;
     if (index >= static_cast<int>(lanes.run_length)) return;
 
+    const int count = lanes.whole_periods + (greater(index, 0) < lanes.longer_below);
+    if constexpr (kTakesPacksInBatches<Fold>) {
+      fold_in_batches(first + index, start + index, count, lanes, shares);
+    } else {
+      fold_at_once<Shrinks>(first + index, start + index, count, lanes, shares);
+    }
+  }
+
+  __device__ __forceinline__ void fold_in_batches(const Element* first, uint32_t position,
+                                                  int count, Lanes lanes, Share* shares) const {
+    Share totals[kLanes];
+#pragma unroll
+    for (Share& total : totals) total = empty_share<Fold>();
+    const int batch_length = kPacksPerBatch << shape_.log_period;
+#pragma unroll 1
+    for (int done = 0; count > 0; done += batch_length) {
+      uint4 packs[kPacksPerBatch];
+      load(packs, first, position + done, lesser(count, kPacksPerBatch));
+      first += batch_length * fold_.plan().stride;
+      count -= kPacksPerBatch;
+      if (lanes.whole_periods < kPacksPerBatch) neutralise(packs, lanes);
+#pragma unroll
+      for (int lane = 0; lane < kLanes; ++lane) {
+        Value values[kPacksPerBatch];
+#pragma unroll
+        for (int i = 0; i < kPacksPerBatch; ++i)
+          values[i] = fold_.prepare(convert<Value>(element_of<Element>(packs[i], lane)), {});
+        totals[lane] =
+            ShareJoiner<Fold>::add(totals[lane], share_of<Fold>(values, done, shape_.log_period));
+      }
+      lanes.whole_periods -= kPacksPerBatch;
+    }
+#pragma unroll
+    for (int lane = 0; lane < kLanes; ++lane) {
+      const uint32_t index = lanes.first_index + lane;
+      totals[lane] = Fold::place(totals[lane], lanes.position + shape_.tile_columns.divide(index));
+      if (index < lanes.run_length) shares[spread(lanes.first_share + index)] = totals[lane];
+    }
+  }
+
+  template <bool Shrinks>
+  __device__ __forceinline__ void fold_at_once(const Element* first, uint32_t position, int count,
+                                               const Lanes& lanes, Share* shares) const {
     uint4 packs[kPacksPerThread];
-    load(packs, first + index, start + index,
-         lanes.whole_periods + (greater(index, 0) < lanes.longer_below));
+    load(packs, first, position, count);
     if constexpr (kHasNeutral) {
       if (lanes.whole_periods < kPacksPerThread) neutralise(packs, lanes);
     }
@@ -173,6 +219,8 @@ class PackTile {
     if (!kHasNeutral && sizeof(Element) <= 2 &&
         __all_sync(__activemask(), lanes.whole_periods == kPacksPerThread)) {
       fold_lanes<kPacksPerThread, true, Shrinks>(packs, lanes, shares);
+    } else if (kHasSixes && (shape_.periods == 5 || shape_.periods == 6) && !Shrinks) {
+      fold_lanes<6, kHasNeutral, Shrinks>(packs, lanes, shares);
     } else if (shape_.periods > (sizeof(Element) <= 2 ? 4 : 2) || Shrinks) {
       fold_lanes<kPacksPerThread, kHasNeutral, Shrinks>(packs, lanes, shares);
     } else if (sizeof(Element) <= 2 && shape_.periods > 2) {
@@ -182,40 +230,23 @@ class PackTile {
     }
   }
 
-  // Puts an element that counts for nothing in place of those past the end of the leaf, a word at a
-  // time.
-  __device__ __forceinline__ void neutralise(uint4 (&packs)[kPacksPerThread],
-                                             const Lanes& lanes) const {
-    Terms<Element, kLanes> neutrals;
+  // For the elements past the end of the leaf.
+  template <int Count>
+  __device__ __forceinline__ void neutralise(uint4 (&packs)[Count], const Lanes& lanes) const {
+    const auto longer = static_cast<int>(lanes.longer_below - lanes.first_index);
 #pragma unroll
-    for (Element& neutral : neutrals.part) {
-      if constexpr (NamesItsNeutral<Fold>) {
-        neutral = fold_.neutral;
-      } else {
-        neutral = convert<Element>(Fold::kPadding);
-      }
-    }
-    const auto filler = bits_as<Terms<uint32_t, 4>>(neutrals);
-    const int real_bits =
-        8 * sizeof(Element) * static_cast<int>(lanes.longer_below - lanes.first_index);
-#pragma unroll
-    for (int i = 0; i < kPacksPerThread; ++i) {
-      if (i < lanes.whole_periods) continue;
-      auto words = bits_as<Terms<uint32_t, 4>>(packs[i]);
-#pragma unroll
-      for (int w = 0; w < 4; ++w) {
-        const uint32_t real = i == lanes.whole_periods ? lowest_bits(real_bits - 32 * w) : 0;
-        words.part[w] = choose_bits(real, words.part[w], filler.part[w]);
-      }
-      packs[i] = bits_as<uint4>(words);
+    for (int i = 0; i < Count; ++i) {
+      if (i >= lanes.whole_periods)
+        packs[i] = neutral_outside(fold_, packs[i], 0, i == lanes.whole_periods ? longer : 0);
     }
   }
 
-  __device__ __forceinline__ void load(uint4 (&packs)[kPacksPerThread], const Element* first,
+  template <int Count>
+  __device__ __forceinline__ void load(uint4 (&packs)[Count], const Element* first,
                                        uint32_t position, int count) const {
     if (shape_.skip != 0) {
 #pragma unroll
-      for (int i = 0; i < kPacksPerThread; ++i) {
+      for (int i = 0; i < Count; ++i) {
         const uint32_t further = i << shape_.log_period;
         const Element* source =
             first + further + shape_.stretch.divide(position + further) * shape_.skip;
@@ -223,18 +254,22 @@ class PackTile {
       }
       return;
     }
-    const int64_t step = fold_.plan().stride << shape_.log_period;
-    const Element* last = first + (count - 1) * step;
-    const bool is_cut = count > 0 && last + kLanes > shape_.memory_end;
+    auto address = reinterpret_cast<uint64_t>(first);
+    const auto* last = reinterpret_cast<const uint4*>(address + static_cast<uint32_t>(count - 1) *
+                                                                    shape_.period_bytes);
+    const bool is_cut = count > 0 && last + 1 > shape_.memory_end;
 #pragma unroll
-    for (int i = 0; i < kPacksPerThread; ++i, first += step)
-      packs[i] = i < count - is_cut ? __ldg(reinterpret_cast<const uint4*>(first)) : uint4{};
+    for (int i = 0; i < Count; ++i, address += shape_.period_bytes) {
+      packs[i] = i < count - is_cut ? __ldg(reinterpret_cast<const uint4*>(address)) : uint4{};
+      make_opaque(address);
+    }
     if (!is_cut) return;
     const uint4 cut = load_cut_pack(last, shape_.memory_end);
 #pragma unroll
-    for (int i = 0; i < kPacksPerThread; ++i) packs[i] = i == count - 1 ? cut : packs[i];
+    for (int i = 0; i < Count; ++i) packs[i] = i == count - 1 ? cut : packs[i];
   }
 
+  // The rules that come here ignore positions.
   template <int Count, bool IsFull, bool Shrinks>
   __device__ __forceinline__ void fold_lanes(const uint4 (&packs)[kPacksPerThread],
                                              const Lanes& lanes, Share* shares) const {
@@ -255,7 +290,7 @@ class PackTile {
             fold_.prepare(convert<Value>(element_of<Element>(packs[i], lane)), anchor);
         values[i] = IsFull || i < count ? shrunk_if<Fold, Shrinks>(prepared) : Fold::kPadding;
       }
-      const Share share = share_of<Fold>(values, lanes.position + position, shape_.log_period);
+      const Share share = share_of<Fold>(values, 0, 0);
       if (is_inside) shares[spread(lanes.first_share + index)] = share;
     }
   }
@@ -284,12 +319,11 @@ __global__ void __launch_bounds__(kMaxPackThreads, 2)
 }
 
 template <class Fold>
-std::optional<PackShape> shape_of_packs(const Context& context, const Fold& fold) {
+std::optional<PackShape> shape_of_packs(const FoldRequest& request) {
   // Two blocks then fit, with their gaps, and leave L1 the room that their loads need.
-  const int64_t bytes = lesser(dynamic_shared_limit(context) * 3 / 4, 64 << 10);
+  const int64_t bytes = lesser(dynamic_shared_limit(request.context) * 3 / 4, 64 << 10);
   const int64_t share_bytes = sizeof(typename PackTile<Fold>::Share) << Fold::kMayOverflow;
-  return shape_of_packs({fold.plan(), fold.source.positions, fold.source.data,
-                         sizeof(typename Fold::Element), bytes / share_bytes});
+  return shape_of_packs(request, kTakesPacksInBatches<Fold>, bytes / share_bytes);
 }
 
 template <class Fold>

@@ -3,47 +3,57 @@
 #include "cuda/primitives/bits.cuh"
 #include "cuda/primitives/fold/share.cuh"
 #include "cuda/primitives/fold/slab_shape.h"
+#include "cuda/primitives/slices/alignment.h"
 #include "cuda/runtime/launch.cuh"
 
 // Folds short slices. A block copies its part of the input to shared memory as it lies, and each
 // thread then folds whole slices from there.
 namespace thops::cuda {
 
-// The elements `step` apart from `first` are taken eight at a time, a period apart. Those sums are
-// added in halves too, which is a tree of neighbours if they come in bit-reversed order.
+// Of `count` elements from position `start` on, a period apart. All threads have the same count, so
+// each count has its own code, with no padding.
+template <bool Shrinks, int Least = 1, int Most = 8, class Fold>
+__device__ __forceinline__ Share<Fold> fold_few(const Fold& fold,
+                                                AnchorOf<typename Fold::Value> anchor,
+                                                const typename Fold::Element* first, int step,
+                                                int start, int log_period, int count) {
+  using Value = typename Fold::Value;
+  if constexpr (Least < Most) {
+    constexpr int kMiddle = (Least + Most) / 2;
+    return count <= kMiddle ? fold_few<Shrinks, Least, kMiddle>(fold, anchor, first, step, start,
+                                                                log_period, count)
+                            : fold_few<Shrinks, kMiddle + 1, Most>(fold, anchor, first, step, start,
+                                                                   log_period, count);
+  } else {
+    Value values[Least];
+#pragma unroll
+    for (int i = 0; i < Least; ++i)
+      values[i] = shrunk_if<Fold, Shrinks>(fold.prepare(convert<Value>(first[i * step]), anchor));
+    return share_of<Fold>(values, start, log_period);
+  }
+}
+
+// The elements `step` apart from `first` are taken up to eight at a time, a period apart. Those
+// sums are added in halves too, which is a tree of neighbours if they come in bit-reversed order.
 template <bool Shrinks, class Fold>
 __device__ __forceinline__ Share<Fold> fold_slice(const Fold& fold, SliceOffsets at,
                                                   const typename Fold::Element* first, int step,
                                                   int log_period) {
-  using Value = typename Fold::Value;
-  constexpr int kLevels = ceil_log2(kMaxSlabLength / 8);
-  const auto length = static_cast<int>(fold.plan().length);
+  const auto last = static_cast<int>(fold.plan().length) - 1;
   const auto anchor = fold.anchor(at);
-  Share<Fold> waiting[kLevels];
-  Share<Fold> share;
+  Share<Fold> waiting[ceil_log2(kMaxSlabLength / 8)];
 #pragma unroll 1
-  for (uint32_t turn = 0; turn < 1U << log_period; ++turn) {
+  for (uint32_t turn = 0;; ++turn) {
     const int start = __brev(turn) >> 1 >> (31 - log_period);
-    Value values[8];
-#pragma unroll
-    for (int i = 0; i < 8; ++i) {
-      const int position = start + (i << log_period);
-      values[i] = Fold::kPadding;
-      if (position < length)
-        values[i] =
-            shrunk_if<Fold, Shrinks>(fold.prepare(convert<Value>(first[position * step]), anchor));
-    }
-    share = share_of<Fold>(values, start, log_period);
-#pragma unroll
-    for (int level = 0; level < kLevels; ++level) {
-      if ((turn >> level & 1) == 0) {
-        waiting[level] = share;
-        break;
-      }
-      share = ShareJoiner<Fold>::add(waiting[level], share);
-    }
+    Share<Fold> share = fold_few<Shrinks>(fold, anchor, first + start * step, step << log_period,
+                                          start, log_period, ((last - start) >> log_period) + 1);
+    if (log_period == 0) return share;
+    int level = 0;
+#pragma unroll 1
+    for (; (turn >> level & 1) != 0; ++level) share = ShareJoiner<Fold>::add(waiting[level], share);
+    if (level == log_period) return share;
+    waiting[level] = share;
   }
-  return share;
 }
 
 // Integers may be taken in any order, and so need no padding.
@@ -67,9 +77,6 @@ template <class Element>
 __device__ __forceinline__ const Element* copy_runs(const Element* source, int64_t stride,
                                                     int run_length, const SlabShape& shape) {
   constexpr int kInFlight = 4;
-  const auto lead_of = [](const Element* start) -> int {
-    return reinterpret_cast<uintptr_t>(start) % sizeof(uint4) / sizeof(Element);
-  };
   Element* copy = SharedArena().take<Element>(0) + lead_of(source);
   if (shape.runs == 1 && source + run_length + kPerPack<Element> <= shape.memory_end) {
     const auto* packs = reinterpret_cast<const uint4*>(source - lead_of(source));

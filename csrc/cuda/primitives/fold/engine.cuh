@@ -2,6 +2,7 @@
 
 #include "core/tuning/routing.h"
 #include "cuda/primitives/fold/by_packs.cuh"
+#include "cuda/primitives/fold/by_rows.cuh"
 #include "cuda/primitives/fold/by_teams.cuh"
 #include "cuda/primitives/fold/by_thread.cuh"
 
@@ -30,25 +31,38 @@ void fold_by_teams(Context& context, const Fold& fold) {
 inline bool threads_beat_packs(const SlabShape& slabs, const PackShape& packs, int64_t length,
                                int width) {
   if (slabs.columns > 1)
-    return packs.periods <= (width <= 2 ? 4 : 2) || (width == 1 && length <= 32);
+    return packs.periods <= (width <= 2 ? 4 : 2) || length <= (width == 1   ? 32
+                                                               : width == 2 ? 7
+                                                                            : 0);
   return length * width <= (length * width % 32 == 0 ? 32 : 124);
 }
 
 template <class Fold>
 void run_fold(Context& context, const Fold& fold) {
-  const std::optional<PackShape> packs = shape_of_packs(context, fold);
-  const std::optional<SlabShape> slabs = shape_of_slabs(
-      fold.plan(), fold.source.positions, fold.source.data, sizeof(typename Fold::Element));
+  const FoldRequest request{context, fold.plan(), fold.source.positions, fold.source.data,
+                            sizeof(typename Fold::Element)};
+  const int64_t length = fold.plan().length;
+  const std::optional<PackShape> packs = shape_of_packs<Fold>(request);
+  const std::optional<SlabShape> slabs = shape_of_slabs(request);
+  const std::optional<RowShape> rows = kIsOrderFree<Fold> ? shape_of_rows(request) : std::nullopt;
   // Each share costs an exponential, which is too much in float64, or for a few elements.
-  const bool are_shares_dear =
-      Fold::kUsesPeak && packs && (sizeof(typename Fold::Value) == 8 || packs->periods <= 4);
+  const bool are_shares_dear = Fold::kUsesPeak && packs && !rows &&
+                               (sizeof(typename Fold::Value) == 8 || packs->periods <= 4);
   route({
-      Strategy{.name = "cuda/fold/thread",
-               .fits = slabs.has_value(),
-               .pays = slabs && (!packs || are_shares_dear ||
-                                 threads_beat_packs(*slabs, *packs, fold.plan().length,
-                                                    sizeof(typename Fold::Element))),
-               .run = [&] { fold_by_thread(context, fold, *slabs); }},
+      Strategy{
+          .name = "cuda/fold/thread",
+          .fits = slabs.has_value(),
+          .pays = slabs && (rows ? length * request.width <= 32 || length < 8
+                                 : !packs || are_shares_dear ||
+                                       threads_beat_packs(*slabs, *packs, length, request.width)),
+          .run = [&] { fold_by_thread(context, fold, *slabs); }},
+      Strategy{.name = "cuda/fold/rows",
+               .fits = rows.has_value(),
+               .pays = true,
+               .run =
+                   [&] {
+                     if constexpr (kIsOrderFree<Fold>) fold_by_rows(context, fold, *rows);
+                   }},
       Strategy{.name = "cuda/fold/packs",
                .fits = packs.has_value(),
                .pays = !are_shares_dear,

@@ -7,7 +7,7 @@ namespace thops::cuda {
 namespace {
 
 // Packs must not straddle two stretches.
-bool describe_stretches(const PackRequest& request, PackShape& shape) {
+bool describe_stretches(const FoldRequest& request, PackShape& shape) {
   const SlicePlan& positions = request.positions;
   shape.stretch = Divisor(1);
   if (positions.batch_dims == 1) return true;
@@ -22,33 +22,52 @@ bool describe_stretches(const PackRequest& request, PackShape& shape) {
   return true;
 }
 
-int64_t choose_period(const PackRequest& request) {
-  const int64_t leaf = lesser<int64_t>(request.plan.length, kLeafLength);
-  int64_t period = ceil_pow2(ceil_div(leaf, kPacksPerThread));
+// The shortest period from `wanted` on whose positions have the same place in their packs.
+int64_t choose_period(const FoldRequest& request, int64_t leaf, int64_t wanted) {
+  int64_t period = ceil_pow2(wanted);
   while (period < leaf && period * request.plan.stride * request.width % kPackBytes != 0)
     period *= 2;
   return period;
 }
 
+void choose_leaves(const FoldRequest& request, bool is_order_free, PackShape& shape) {
+  constexpr int64_t kLongestPeriod = kLeafLength / kPacksPerThread;
+  const int64_t length = request.plan.length;
+  const int64_t share = is_order_free ? request.packs_per_thread() : kPacksPerThread;
+  // A shorter period leaves a block longer runs of a wide matrix.
+  const bool is_wide = request.plan.stride * request.width > 128;
+  const int64_t longest = share * kLongestPeriod / (is_wide && share >= 16 ? 2 : 1);
+  const int64_t leaf = is_order_free ? ceil_div(length, ceil_div(length, longest))
+                                     : lesser<int64_t>(length, kLeafLength);
+  const int64_t period = choose_period(request, leaf, ceil_div(leaf, share));
+  shape.log_period = ceil_log2(period);
+  shape.period_bytes = period * request.plan.stride * request.width;
+  shape.periods = static_cast<int>(ceil_div(leaf, period));
+  shape.leaf_length = is_order_free
+                          ? static_cast<int>(round_up(shape.periods, kPacksPerBatch) * period)
+                          : kLeafLength;
+  shape.leaves = ceil_div(length, shape.leaf_length);
+}
+
 }  // namespace
 
-std::optional<PackShape> shape_of_packs(const PackRequest& request) {
+std::optional<PackShape> shape_of_packs(const FoldRequest& request, bool is_order_free,
+                                        int64_t most_shares) {
   const SlicePlan& plan = request.plan;
   const bool is_across = plan.interleaved() && plan.batch[0].input_stride == 1;
   PackShape shape{};
   if (plan.length == 0 || (!is_across && plan.stride != 1) || !describe_stretches(request, shape))
     return std::nullopt;
   const int64_t per_pack = kPackBytes / request.width;
-  const int64_t period = choose_period(request);
-  shape.log_period = ceil_log2(period);
-  shape.periods = static_cast<int>(ceil_div(lesser<int64_t>(plan.length, kLeafLength), period));
+  choose_leaves(request, is_order_free, shape);
+  const int64_t period = int64_t{1} << shape.log_period;
   shape.columns = is_across ? plan.batch[0].size : 1;
   shape.slabs = plan.slices / shape.columns;
-  const int64_t extent = batch_extent(plan) + (plan.length - 1) * plan.stride +
-                         (plan.length - 1) / shape.stretch.value() * shape.skip + 1;
-  shape.memory_end = static_cast<const char*>(request.data) + extent * request.width;
+  const int64_t last = plan.length - 1;
+  shape.memory_end = memory_end_of(plan, request.data, request.width,
+                                   last * plan.stride + last / shape.stretch.value() * shape.skip);
 
-  const int64_t most_threads = lesser<int64_t>(request.most_shares / per_pack, kMaxPackThreads);
+  const int64_t most_threads = lesser<int64_t>(most_shares / per_pack, kMaxPackThreads);
   const int64_t usual_threads = lesser<int64_t>(most_threads, 288);
   const int64_t slab_strides = batch_strides(plan, is_across);
   int64_t lead = longest_lead(request.data, slab_strides, request.width);
@@ -71,7 +90,7 @@ std::optional<PackShape> shape_of_packs(const PackRequest& request) {
   // The leaves of a tile are merged within a warp. They must be a subtree, or all that there are.
   const int64_t threads_per_leaf = shape.packs_per_run.value() * (shape.is_dense ? 1 : period);
   const int64_t room = greater<int64_t>(usual_threads / threads_per_leaf, 1);
-  const int64_t all_leaves = leaves_of(plan.length);
+  const int64_t all_leaves = shape.leaves;
   int64_t leaves = all_leaves;
   if (all_leaves > lesser<int64_t>(room, kWarpSize)) {
     leaves = lesser<int64_t>(ceil_pow2(room + 1) / 2, kWarpSize);

@@ -2,8 +2,7 @@
 
 #include <optional>
 
-#include "core/primitives/fold/order.h"
-#include "core/strides/index_map.h"
+#include "cuda/primitives/fold/request.h"
 
 namespace thops::cuda {
 
@@ -16,9 +15,12 @@ inline constexpr int kMaxPackThreads = 512;
 // A block's tile has some leaves of some columns of some slabs. Positions that are a `period` apart
 // are the first to be added, and the period is such that they have the same place in their packs.
 // So a thread loads up to kPacksPerThread whole packs, one for each period, however the columns are
-// aligned.
+// aligned. Where the order is free it loads more, in batches.
 struct PackShape {
+  int leaf_length;
+  int64_t leaves;
   int log_period;
+  uint64_t period_bytes;
   int periods;  // in the longest leaf
   // Whether the positions of a period follow each other in memory. A run is then a period of all
   // columns, and otherwise one position of the tile's.
@@ -49,15 +51,8 @@ struct PackShape {
   }
 };
 
-struct PackRequest {
-  const SlicePlan& plan;
-  const SlicePlan& positions;
-  const void* data;
-  int width;
-  int64_t most_shares;
-};
-
 // None if memory runs neither along the slices nor across them.
-std::optional<PackShape> shape_of_packs(const PackRequest& request);
+std::optional<PackShape> shape_of_packs(const FoldRequest& request, bool is_order_free,
+                                        int64_t most_shares);
 
 }  // namespace thops::cuda

@@ -4,26 +4,28 @@
 
 namespace thops::cuda {
 
-std::optional<SlabShape> shape_of_slabs(const SlicePlan& plan, const SlicePlan& positions,
-                                        const void* data, int width) {
-  constexpr int64_t kUsualBytes = 8 << 10;
+std::optional<SlabShape> shape_of_slabs(const FoldRequest& request) {
+  const SlicePlan& plan = request.plan;
+  const int width = request.width;
+  // Larger tiles repay a block's setting up, as long as there are a few waves of blocks.
+  const int64_t usual_bytes =
+      request.packs_per_thread() > kFewestPacksPerThread ? 20 << 10 : 8 << 10;
   constexpr int64_t kMostBytes = 32 << 10;
   const bool is_across = plan.interleaved() && plan.batch[0].input_stride == 1;
   const int64_t slice_bytes = plan.length * width;
   if (plan.length == 0 || plan.length > kMaxSlabLength || kSlabThreads * slice_bytes > kMostBytes ||
-      positions.batch_dims > 1 || (!is_across && plan.stride != 1)) {
+      request.positions.batch_dims > 1 || (!is_across && plan.stride != 1)) {
     return std::nullopt;
   }
   SlabShape shape{};
   shape.columns = is_across ? plan.batch[0].size : 1;
   shape.slabs = plan.slices / shape.columns;
-  shape.memory_end = static_cast<const char*>(data) +
-                     (batch_extent(plan) + (plan.length - 1) * plan.stride + 1) * width;
+  shape.memory_end = memory_end_of(plan, request.data, width, (plan.length - 1) * plan.stride);
   shape.log_period = ceil_log2(ceil_div(plan.length, 8));
 
   // A whole number of slices for each thread, or nearly.
   const int64_t slices =
-      kSlabThreads * greater<int64_t>(kUsualBytes / (kSlabThreads * slice_bytes), 1);
+      kSlabThreads * greater<int64_t>(usual_bytes / (kSlabThreads * slice_bytes), 1);
   const int64_t slab_length = plan.length * shape.columns;
   const bool is_contiguous = plan.stride == shape.columns && plan.batch_dims == 1 + is_across &&
                              plan.batch[is_across].input_stride == slab_length;

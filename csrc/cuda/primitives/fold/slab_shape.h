@@ -2,8 +2,7 @@
 
 #include <optional>
 
-#include "core/strides/index_map.h"
-#include "core/strides/slice_plan.h"
+#include "cuda/primitives/fold/request.h"
 
 namespace thops::cuda {
 
@@ -28,7 +27,6 @@ struct SlabShape {
   int64_t shared_bytes;
 };
 
-std::optional<SlabShape> shape_of_slabs(const SlicePlan& plan, const SlicePlan& positions,
-                                        const void* data, int width);
+std::optional<SlabShape> shape_of_slabs(const FoldRequest& request);
 
 }  // namespace thops::cuda

@@ -10,12 +10,19 @@
 // merging of leaves.
 namespace thops::cuda {
 
+// One instruction for floats. A NaN need not be the peak, as its term spoils the sum.
+template <class Value>
+__device__ __forceinline__ Value higher(Value a, Value b) {
+  if constexpr (std::is_same_v<Value, float>) return fmaxf(a, b);
+  return greater(a, b);
+}
+
 template <class Fold, int Count>
 __device__ __forceinline__ typename Fold::Value peak_of(
     const typename Fold::Value (&values)[Count]) {
   typename Fold::Value peak = values[0];
 #pragma unroll
-  for (int i = 1; i < Count; ++i) peak = greater(peak, values[i]);
+  for (int i = 1; i < Count; ++i) peak = higher(peak, values[i]);
   return peak;
 }
 

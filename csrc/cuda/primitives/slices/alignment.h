@@ -8,6 +8,12 @@ namespace thops::cuda {
 
 inline constexpr int kPackBytes = 16;
 
+// The elements that its pack has before this one.
+template <class Element>
+THOPS_INLINE int lead_of(const Element* element) {
+  return reinterpret_cast<uintptr_t>(element) % kPackBytes / sizeof(Element);
+}
+
 // The most elements that a pack has before a start, if starts are `data` plus multiples of the
 // strides that are or-ed together in `strides`.
 inline int64_t longest_lead(const void* data, int64_t strides, int width) {
@@ -21,9 +27,10 @@ inline int64_t batch_strides(const SlicePlan& plan, int first_dim = 0) {
   return strides;
 }
 
-// From the start of the first slice to that of the last.
-inline int64_t batch_extent(const SlicePlan& plan) {
-  return plan.locate(plan.slices - 1).input;
+// Past the end of the last slice, whose last element is `reach` after its first.
+inline const void* memory_end_of(const SlicePlan& plan, const void* data, int width,
+                                 int64_t reach) {
+  return static_cast<const char*>(data) + (plan.locate(plan.slices - 1).input + reach + 1) * width;
 }
 
 }  // namespace thops::cuda

@@ -3,6 +3,7 @@
 #include "core/strides/slice_input.h"
 #include "cuda/primitives/bits.cuh"
 #include "cuda/primitives/block.h"
+#include "cuda/primitives/slices/alignment.h"
 #include "cuda/primitives/slices/panels.h"
 
 namespace thops::cuda {
@@ -73,7 +74,7 @@ class PanelReader {
     offset_ = input.plan.locate(panel.first_slice + lesser(column, panel.columns - 1)).input;
     origin = column < panel.columns && row < shape.rows_per_load.value() ? row : kIdle;
     if (shape.is_in_packs) {
-      const int lead = reinterpret_cast<uintptr_t>(input.data + offset_) % 16 / sizeof(Key);
+      const int lead = lead_of(input.data + offset_);
       origin = row / kWarpSize * kWarpSize * kLength + row % kWarpSize * kPerPack<Key> - lead;
     }
   }

@@ -29,7 +29,7 @@ struct PanelShape {
 
   template <class Input>
   explicit PanelShape(const Input& input)
-      : PanelShape(input.plan, sizeof *input.data, input.segment_count != 0) {}
+      : PanelShape(input.plan, sizeof *input.data, !input.is_in_one_piece()) {}
 
   PanelShape(const SlicePlan& plan, int width, bool has_segments);
 };

@@ -1,48 +1,49 @@
+#include "cuda/primitives/slices/panels.cuh"
 #include "cuda/primitives/slices/rows.cuh"
 #include "cuda/runtime/gate.cuh"
 
 namespace thops::cuda {
 namespace {
 
-constexpr int kThreads = 256;
-constexpr int kLogTileElements = 11;
-constexpr int kPerThread = (1 << kLogTileElements) / kThreads;
-constexpr int kMaxLogTileSlices = 5;
+constexpr int kPacksPerThread = 4;
 
-// Tiles are 2^log_slices slices by as many positions as make kTileElements, so that three long
-// interleaved slices fill a block as well as a thousand do.
+// A block takes a stretch of a panel. Neighbouring threads gather packs of neighbouring slices, and
+// then store neighbouring packs of a row.
 template <class Key>
-__global__ void __launch_bounds__(kThreads)
-    pack_rows(Gate gate, const __grid_constant__ KeyedSlices<Key> input, Key* rows, int log_slices,
-              uint32_t slice_tiles) {
-  gate.for_each_block([&](uint32_t block_number) {
-    __shared__ Key tile[(1 << kLogTileElements) + 2 * kWarpSize];
-    const SlicePlan& plan = input.plan;
-    const int log_positions = kLogTileElements - log_slices;
-    const int pitch = (1 << log_positions) + (kWarpSize >> log_slices);
-    const int64_t first_slice = int64_t{block_number % slice_tiles} << log_slices;
-    const int64_t first_position = int64_t{block_number / slice_tiles} << log_positions;
+__global__ void __launch_bounds__(kPanelThreads)
+    pack_rows(Gate gate, const __grid_constant__ KeyedSlices<Key> input,
+              const __grid_constant__ PanelShape shape, Divisor panels, Divisor packs_per_tile,
+              uint32_t packs_per_row, uint4* rows) {
+  gate.for_each_block([&](uint32_t block) {
+    __shared__ uint4 tile[kPanelThreads * kPacksPerThread + kMaxPanelColumns];
+    const Panel panel(input.plan, shape, panels.split(block));
+    const uint32_t first_pack = block * packs_per_tile.value();
+    const uint32_t packs = lesser(packs_per_row - first_pack, packs_per_tile.value());
+    const uint32_t pitch = packs_per_tile.value() + 1;
 
-    const int row = threadIdx.x & ((1 << log_slices) - 1);
-    if (first_slice + row < plan.slices) {
-      const Key* source = input.data + plan.locate(first_slice + row).input;
+    uint32_t own = threadIdx.x;
+    const uint32_t column = shape.columns.split(own);
+    if (column < panel.columns && own < shape.rows_per_load.value()) {
+      const Key* slice = input.data + input.plan.locate(panel.first_slice + column).input;
+      uint4 gathered[kPacksPerThread];
 #pragma unroll
-      for (int i = 0; i < kPerThread; ++i) {
-        const int column = (threadIdx.x + i * kThreads) >> log_slices;
-        const int64_t position = lesser(first_position + column, plan.length - 1);
-        tile[row * pitch + column] = __ldg(source + position * plan.stride);
+      for (int i = 0; i < kPacksPerThread; ++i) {
+        const uint32_t pack = lesser(own + i * shape.rows_per_load.value(), packs - 1);
+        gathered[i] = gather_pack(slice, input.plan.stride, (first_pack + pack) * kPerPack<Key>,
+                                  input.length() - 1);
       }
+#pragma unroll
+      for (int i = 0; i < kPacksPerThread; ++i)
+        tile[column * pitch + own + i * shape.rows_per_load.value()] = gathered[i];
     }
     __syncthreads();
 #pragma unroll
-    for (int i = 0; i < kPerThread; ++i) {
-      const int element = threadIdx.x + i * kThreads;
-      const int out_row = element >> log_positions;
-      const int column = element & ((1 << log_positions) - 1);
-      if (first_slice + out_row < plan.slices && first_position + column < plan.length) {
-        rows[(first_slice + out_row) * plan.length + first_position + column] =
-            tile[out_row * pitch + column];
-      }
+    for (int i = 0; i < kPacksPerThread; ++i) {
+      uint32_t row = threadIdx.x + i * kPanelThreads;
+      const uint32_t pack = packs_per_tile.split(row);
+      if (row < panel.columns && pack < packs)
+        rows[(panel.first_slice + row) * packs_per_row + first_pack + pack] =
+            tile[row * pitch + pack];
     }
   });
 }
@@ -54,17 +55,20 @@ KeyedSlices<Key> as_rows(Context& context, const KeyedSlices<Key>& input, const 
   const SlicePlan& plan = input.plan;
   if (plan.stride == 1) return input;
 
-  Key* rows = context.scratch<Key>(plan.slices * plan.length);
-  const int log_slices = plan.interleaved() ? lesser(ceil_log2(plan.slices), kMaxLogTileSlices) : 0;
-  const int64_t slice_tiles = ceil_div(plan.slices, 1 << log_slices);
-  const int64_t position_tiles = ceil_div(plan.length, 1 << (kLogTileElements - log_slices));
-  launch_if(context, flag, pack_rows<Key>, {slice_tiles * position_tiles, kThreads}, input, rows,
-            log_slices, static_cast<uint32_t>(slice_tiles));
+  // Rows start on sectors.
+  const int64_t packs_per_row = round_up(ceil_div(plan.length, kPerPack<Key>), 2);
+  auto* rows = context.scratch<uint4>(plan.slices * packs_per_row);
+  const PanelShape shape(input);
+  const int64_t packs_per_tile = shape.rows_per_load.value() * kPacksPerThread;
+  launch_if(context, flag, pack_rows<Key>,
+            {shape.panels * ceil_div(packs_per_row, packs_per_tile), kPanelThreads}, input, shape,
+            Divisor(shape.panels), Divisor(packs_per_tile), static_cast<uint32_t>(packs_per_row),
+            rows);
 
   KeyedSlices<Key> packed = input;
-  packed.data = rows;
+  packed.data = reinterpret_cast<const Key*>(rows);
   packed.plan.stride = 1;
-  int64_t stride = plan.length;
+  int64_t stride = packs_per_row * kPerPack<Key>;
   for (int dim = 0; dim < plan.batch_dims; ++dim) {
     packed.plan.batch[dim].input_stride = stride;
     stride *= plan.batch[dim].size;

@@ -14,6 +14,13 @@ namespace thops::cuda {
 template <class Key>
 KeyedSlices<Key> as_rows(Context& context, const KeyedSlices<Key>& input, const uint32_t* flag);
 
+// The same for the input of a task.
+template <class Task>
+Task in_rows(Context& context, Task task, const uint32_t* flag = nullptr) {
+  task.input = as_rows(context, task.input, flag);
+  return task;
+}
+
 // Splits every row between `per_row` blocks.
 struct RowChunks {
   uint32_t per_row;
@@ -61,11 +68,9 @@ __device__ __forceinline__ void for_each_element(const Key* elements, uint32_t c
   const auto* aligned = reinterpret_cast<const uint4*>(elements + head);
 
   const auto visit_pack = [&](uint4 pack, uint32_t number) {
-    Key unpacked[kPerPack<Key>];
-    memcpy(unpacked, &pack, sizeof pack);
 #pragma unroll
     for (uint32_t i = 0; i < kPerPack<Key>; ++i)
-      visit(unpacked[i], head + number * kPerPack<Key> + i);
+      visit(element_of<Key>(pack, i), head + number * kPerPack<Key> + i);
   };
   const auto fetch = [&](uint32_t pack) { return pack < packs ? __ldg(aligned + pack) : uint4{}; };
   uint4 current = fetch(threadIdx.x);

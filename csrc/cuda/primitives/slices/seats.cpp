@@ -19,8 +19,7 @@ SeatShape shape_of_seats(const Context& context, const SeatRequest& request) {
   const bool is_whole_row = plan.stride == 1 && request.length == plan.length;
   int64_t length = request.length;
   if (is_whole_row) {
-    shape.memory_end =
-        static_cast<const char*>(request.data) + (batch_extent(plan) + length) * width;
+    shape.memory_end = memory_end_of(plan, request.data, width, length - 1);
     length += longest_lead(request.data, batch_strides(plan), width);
   }
 
@@ -38,8 +37,10 @@ SeatShape shape_of_seats(const Context& context, const SeatRequest& request) {
   const auto leaves_room = [&](int64_t size) {
     return plan.slices * size < resident_threads(context) / 8;
   };
-  const int64_t sorters = rounded(lesser<int64_t>(
-      ceil_div(request.sorted_items, leaves_room(request.sorted_items / 16) ? 9 : 27), 256));
+  const int64_t sorters =
+      rounded(leaves_room(request.sorted_items / 16)
+                  ? lesser<int64_t>(ceil_div(request.sorted_items, 9), max_seated_threads(width))
+                  : lesser<int64_t>(ceil_div(request.sorted_items, 27), 256));
   for (; shape.log_seat_length > kLogShortestSeat; --shape.log_seat_length) {
     const int64_t size = team_size(shape.log_seat_length);
     if (size >= sorters && (size > 128 || !leaves_room(size))) break;
@@ -69,11 +70,17 @@ SeatShape shape_of_seats(const Context& context, const SeatRequest& request) {
     if (threads < kMinThreads) return size <= kWarpSize || shape.is_across;
     // Whole sectors are not worth leaving most multiprocessors idle.
     if (plan.slices >> log_teams < context.device.multiprocessors) return false;
+    // Nor are they worth a multiprocessor with one block, if that mostly works on its room.
+    if (room_bytes > seat_bytes && width << log_teams >= kPackBytes &&
+        team_bytes << (log_teams + 1) > dynamic_shared_limit(context) / 3)
+      return false;
     const int wanted_bytes = threads == kMinThreads ? 4 * kSectorBytes : kSectorBytes;
     return shape.is_across && width << log_teams < wanted_bytes &&
            int64_t{1} << log_teams < plan.batch[0].size;
   };
   while (wants_more(shape.log_teams) && fits(shape.log_teams + 1)) ++shape.log_teams;
+  // Slices of other runs would only spread a load over more lines.
+  shape.log_across = lesser(shape.log_teams, ceil_log2(plan.batch[0].size));
   shape.team_size = Divisor(size);
   shape.team_bytes = static_cast<int>(team_bytes);
   shape.room_offset = static_cast<int>(room_offset);

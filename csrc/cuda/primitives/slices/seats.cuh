@@ -2,6 +2,7 @@
 
 #include "core/strides/slice_input.h"
 #include "cuda/primitives/bit_planes.cuh"
+#include "cuda/primitives/slices/alignment.h"
 #include "cuda/primitives/slices/seats.h"
 #include "cuda/primitives/sort/placed_key.h"
 #include "cuda/primitives/team.cuh"
@@ -26,20 +27,6 @@ SeatShape shape_of_seats(const Context& context, const KeyedSlices<Key>& input, 
 
 inline Grid grid_of(const SeatShape& shape, const SlicePlan& plan) {
   return {shape.blocks(plan), shape.threads(), shape.shared_bytes()};
-}
-
-// The pack of elements first[0], first[step] and so on. Those past `last` repeat it.
-template <class Key>
-__device__ __forceinline__ uint4 gather_pack(const Key* first, int64_t step, uint32_t start,
-                                             uint32_t last) {
-  using Unsigned = std::make_unsigned_t<Key>;
-  Unsigned elements[kPerPack<Key>];
-#pragma unroll
-  for (uint32_t i = 0; i < kPerPack<Key>; ++i)
-    elements[i] = __ldg(reinterpret_cast<const Unsigned*>(first) + lesser(start + i, last) * step);
-  uint4 pack;
-  memcpy(&pack, elements, sizeof pack);
-  return pack;
 }
 
 // The slices of a block, as SeatShape lays them out. Teams past the last slice repeat it, so that
@@ -67,17 +54,19 @@ class Seats {
     at = plan.locate(lesser(slice, plan.slices - 1));
   }
 
-  // Seats whole slices, coalesced along whichever way memory runs.
+  // Seats whole slices, coalesced along whichever way memory runs. Strided ones come `Batch` packs
+  // to a thread at a time.
+  template <int Batch = BitPlanes<Key>::kPacks>
   __device__ __forceinline__ void load(const KeyedSlices<Key>& input) {
     const uint32_t length = input.length();
     const auto start = reinterpret_cast<uintptr_t>(input.data + at.input);
     const auto* packs = reinterpret_cast<const uint4*>(start & ~uintptr_t{15});
     const uint32_t count = (start % 16 + length * sizeof(Key) + 15) / 16;
     if (packs + count <= shape_.memory_end) {
-      lead = start % 16 / sizeof(Key);
+      lead = lead_of(input.data + at.input);
       fill<kMaxPacks>(team.number, team.rank, count, [&](int pack) { return __ldg(packs + pack); });
     } else {
-      gather(input.plan, length, [&](SliceOffsets from, uint32_t pack) {
+      gather<Batch>(input.plan, length, [&](SliceOffsets from, uint32_t pack) {
         return gather_pack(input.data + from.input, input.plan.stride, pack * kPerPack<Key>,
                            length - 1);
       });
@@ -88,7 +77,7 @@ class Seats {
   // Seats `length` elements of each slice, which pack_of(at, number) gives a pack at a time.
   template <class PackOf>
   __device__ __forceinline__ void load(const SlicePlan& plan, uint32_t length, PackOf pack_of) {
-    gather(plan, length, pack_of);
+    gather<BitPlanes<Key>::kPacks>(plan, length, pack_of);
     wait_for_loads();
   }
 
@@ -134,23 +123,24 @@ class Seats {
 
   __device__ void wait_for_loads() const { shape_.is_across ? __syncthreads() : team.sync(); }
 
-  template <class PackOf>
+  template <int Batch, class PackOf>
   __device__ __forceinline__ void gather(const SlicePlan& plan, uint32_t length, PackOf pack_of) {
     int number = team.number;
     int rank = team.rank;
     SliceOffsets from = at;
     if (shape_.is_across) {
-      number = threadIdx.x & (shape_.teams() - 1);
-      rank = threadIdx.x >> shape_.log_teams;
+      const int first = team.number & -(1 << shape_.log_across);
+      const int thread = threadIdx.x - first * team.size;
+      number = first + (thread & ((1 << shape_.log_across) - 1));
+      rank = thread >> shape_.log_across;
       from = plan.locate(lesser(first_slice_ + number, plan.slices - 1));
     }
     // Packs past the end are loaded too: a branch around each would make its loads wait for the
     // last.
     const int count = (length + kPerPack<Key> - 1) / kPerPack<Key>;
-    constexpr int kBatch = BitPlanes<Key>::kPacks;
 #pragma unroll 1
-    for (; rank < count; rank += kBatch * team.size) {
-      fill<kBatch, true>(number, rank, count, [&](int pack) { return pack_of(from, pack); });
+    for (; rank < count; rank += Batch * team.size) {
+      fill<Batch, true>(number, rank, count, [&](int pack) { return pack_of(from, pack); });
     }
   }
 

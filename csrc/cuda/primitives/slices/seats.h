@@ -20,6 +20,7 @@ struct SeatShape {
   int team_bytes;   // from one team's memory to the next; its seats come first
   int room_offset;  // where the room that the caller asked for starts in that memory
   bool is_across;   // whether neighbouring threads load neighbouring slices
+  int log_across;   // of the teams whose threads then take turns
   // Rows are loaded in aligned packs, which may start before a row and end after it, but not past
   // this address. It is null where elements are loaded one by one.
   const void* memory_end;

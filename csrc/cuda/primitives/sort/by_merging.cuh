@@ -105,4 +105,26 @@ __device__ __forceinline__ Item* merge_sort(const Team& team, Item* items, Item*
   return items;
 }
 
+// The same for a whole block and distinct items. Where threads are to spare, several count for each
+// item, which shortens the wait.
+template <class Item>
+__device__ __forceinline__ Item* sort_in_block(Item* items, Item* spare, int count) {
+  if (count > lesser<int>(blockDim.x / 2, 192))
+    return merge_sort(Team::whole_block(), items, spare, count);
+  const int log_team = lesser(bit_width(blockDim.x / count) - 1, 3);
+  __builtin_assume(log_team <= 3);
+  const Team team(log_team);
+  __syncthreads();
+  if (threadIdx.x / kWarpSize * kWarpSize < count << log_team) {
+    const Item item = items[lesser(team.number, count - 1)];
+    int rank = 0;
+#pragma unroll 4
+    for (int i = team.rank; i < count; i += team.size) rank += items[i] < item;
+    rank = team.sum(rank);
+    if (team.rank == 0 && team.number < count) spare[rank] = item;
+  }
+  __syncthreads();
+  return spare;
+}
+
 }  // namespace thops::cuda

@@ -107,8 +107,8 @@ __global__ void __launch_bounds__(kThreads)
 }  // namespace
 
 template <class Item>
-const Item* sort_on_device(Context& context, Item* items, Item* spare, int64_t rows,
-                           int64_t length) {
+const Item* sort_by_merging(Context& context, Item* items, Item* spare, int64_t rows,
+                            int64_t length) {
   const auto tiles_per_row = static_cast<uint32_t>(ceil_div(length, kTileLength));
   Grid grid{rows * tiles_per_row, kThreads, shared_bytes_for<Item>(2 * kTileLength)};
   launch(context, sort_tiles<Item>, grid, items, length, tiles_per_row);
@@ -120,9 +120,9 @@ const Item* sort_on_device(Context& context, Item* items, Item* spare, int64_t r
   return items;
 }
 
-template const PlacedKey<int32_t>* sort_on_device(Context&, PlacedKey<int32_t>*,
-                                                  PlacedKey<int32_t>*, int64_t, int64_t);
-template const PlacedKey<int64_t>* sort_on_device(Context&, PlacedKey<int64_t>*,
-                                                  PlacedKey<int64_t>*, int64_t, int64_t);
+template const PlacedKey<int32_t>* sort_by_merging(Context&, PlacedKey<int32_t>*,
+                                                   PlacedKey<int32_t>*, int64_t, int64_t);
+template const PlacedKey<int64_t>* sort_by_merging(Context&, PlacedKey<int64_t>*,
+                                                   PlacedKey<int64_t>*, int64_t, int64_t);
 
 }  // namespace thops::cuda
