@@ -7,11 +7,9 @@
 namespace thops {
 
 // The largest k for which our topk beats ATen's: one part in so many of a slice, and no more than
-// `most`. Ours sorts what it selects, which ATen need not, and its merges lose to a radix sort of
-// many narrow keys.
+// `most`. Ours sorts what it selects even where ATen need not.
 struct FasterTopK {
-  int64_t part_if_wide;
-  int64_t part_if_narrow;  // of 1 or 2 bytes
+  int64_t part;
   int64_t most;
 };
 
@@ -25,16 +23,14 @@ struct GpuLimits {
   // These leave to ATen the calls that thops._bench.details.accelerate finds to lose.
   FasterTopK sorted_topk;
   FasterTopK unsorted_topk;
-  int64_t max_quantiles;  // past this, one sort of a whole slice costs less
 };
 
 // Measured on an H100 80GB HBM3.
 inline constexpr GpuLimits kHopper = {
     .architecture = 90,
     .max_pixels_to_fuse_planes = 1 << 18,
-    .sorted_topk = {.part_if_wide = 2, .part_if_narrow = 4, .most = 1 << 20},
-    .unsorted_topk = {.part_if_wide = 16, .part_if_narrow = 16, .most = 1 << 19},
-    .max_quantiles = 4096,
+    .sorted_topk = {.part = 1, .most = INT64_MAX},
+    .unsorted_topk = {.part = 16, .most = 1 << 19},
 };
 
 // Nothing here was measured. Between our own strategies a wrong guess costs little, so those are
@@ -42,9 +38,8 @@ inline constexpr GpuLimits kHopper = {
 inline constexpr GpuLimits kUnmeasured = {
     .architecture = 0,
     .max_pixels_to_fuse_planes = 1 << 18,
-    .sorted_topk = {.part_if_wide = 8, .part_if_narrow = 16, .most = 1 << 18},
-    .unsorted_topk = {.part_if_wide = 64, .part_if_narrow = 64, .most = 1 << 17},
-    .max_quantiles = 1024,
+    .sorted_topk = {.part = 4, .most = INT64_MAX},
+    .unsorted_topk = {.part = 64, .most = 1 << 17},
 };
 
 inline constexpr GpuLimits kMeasuredGpus[] = {kHopper};

@@ -160,8 +160,7 @@ bool is_our_quantile(const Tensor& self, Q q, std::optional<int64_t> dim,
     return is_fine(q);
   } else {
     if (at::isTensorSubclassLike(q) || q.layout() != at::kStrided || q.is_neg() || q.dim() > 1 ||
-        q.numel() == 0 || q.scalar_type() != self.scalar_type() || q.device() != self.device() ||
-        !ops::is_faster_quantile(self, q.numel())) {
+        q.numel() == 0 || q.scalar_type() != self.scalar_type() || q.device() != self.device()) {
       return false;
     }
     if (q.is_cuda()) return !needs_ranks;

@@ -28,20 +28,15 @@ int64_t largest_faster_k_on_cpu(const Tensor& self, int64_t length, bool sorted)
 int64_t largest_faster_k_on_cuda(const Tensor& self, int64_t length, bool sorted) {
   const GpuLimits& limits = gpu_limits(gpu_of(self).architecture);
   const FasterTopK& faster = sorted ? limits.sorted_topk : limits.unsorted_topk;
-  const int64_t part = self.element_size() <= 2 ? faster.part_if_narrow : faster.part_if_wide;
   // So few need no sort to speak of.
   constexpr int64_t kAlwaysFaster = 8;
-  return std::clamp(length / part, kAlwaysFaster, faster.most);
+  return std::clamp(length / faster.part, kAlwaysFaster, faster.most);
 }
 
 }  // namespace
 
 int64_t largest_faster_k(const Tensor& self, int64_t length, bool sorted) {
   return (self.is_cpu() ? largest_faster_k_on_cpu : largest_faster_k_on_cuda)(self, length, sorted);
-}
-
-bool is_faster_quantile(const Tensor& self, int64_t count) {
-  return self.is_cpu() || count <= gpu_limits(gpu_of(self).architecture).max_quantiles;
 }
 
 }  // namespace thops::ops

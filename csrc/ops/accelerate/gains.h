@@ -6,6 +6,5 @@
 namespace thops::ops {
 
 int64_t largest_faster_k(const at::Tensor& self, int64_t length, bool sorted);
-bool is_faster_quantile(const at::Tensor& self, int64_t count);
 
 }  // namespace thops::ops

@@ -238,9 +238,7 @@ def test_quantiles_step_where_torchs_do(interpolation, device):
         *(
             pytest.param("cuda", *case, marks=pytest.mark.gpu)
             for case in [
-                ((2, 2048), torch.float32, True, 1024),
-                ((2, 32768), torch.bfloat16, True, 8192),
-                ((1, 1 << 23), torch.uint8, True, 1 << 20),
+                ((1, 1 << 24), torch.uint8, False, 1 << 19),
                 ((2, 32768), torch.float32, False, 2048),
                 ((2, 64), torch.float32, False, 8),
             ]
@@ -254,8 +252,7 @@ def test_a_slower_topk_stays_with_torch(where, shape, dtype, is_sorted, largest_
     assert not is_routed(lambda: x.topk(k + 1, sorted=is_sorted))
 
 
-def test_thousands_of_quantiles_stay_with_torch_on_cuda(device):
+def test_no_sorted_topk_and_no_count_of_quantiles_stays_with_torch(device):
     x = torch.ones(65536, device=device)
-    count = limit_on(device, 4096)
-    assert is_routed(lambda: x.quantile(x[:count]))
-    assert is_routed(lambda: x.quantile(x[: count + 1])) == (device == "cpu")
+    assert is_routed(lambda: x.topk(limit_on(device, len(x))))
+    assert is_routed(lambda: x.quantile(x))
