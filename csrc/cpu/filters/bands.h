@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "core/filters/stencil.h"
-#include "cpu/primitives/copy_bytes.h"
+#include "cpu/filters/load_rows.h"
 #include "cpu/runtime/host.h"
 
 // A thread works down a band of one plane. It loads each row once, with its halo and border and in
@@ -18,21 +17,6 @@ inline constexpr int kGroupLanes = kGroupVectors* kLanes<T>;
 
 // The most that one thread's rows may take.
 inline constexpr int64_t kMaxRingBytes = 2 << 20;
-
-// Up to this many cells of border are fastest copied one by one, from the row that is being loaded.
-inline constexpr int kMaxShortBorder = 4;
-
-struct Band {
-  Offsets image;
-  int64_t z;
-  Range rows;
-  int64_t x;
-  int width;
-
-  int64_t output_row(const Stencil& stencil, int64_t y) const {
-    return image.output + stencil.output_offset(z, y, x);
-  }
-};
 
 // A row of the input or the output that will be needed next. Loops that only compute fetch it as
 // they go, or the loads and stores between them would be all waiting.
@@ -76,6 +60,16 @@ class Upcoming {
   const std::byte* start_ = &kNothing;
   int64_t element_bytes_ = 0;
 };
+
+// Most taps straddle two cache lines, and the compiler would load those again for each use.
+template <class T>
+THOPS_INLINE Vector<T> load_once(const T* source) {
+  Vector<T> cells = load(source);
+#ifdef __AVX2__
+  asm("" : "+v"(cells));
+#endif
+  return cells;
+}
 
 // Of the bands, for a ring of `rows` rows. It stays in L1 if rows of 2 KiB allow that, and else in
 // L2.
@@ -132,75 +126,17 @@ void for_each_band(const Stencil& stencil, int width, int64_t cost, MakeWorker m
   parallel_for(
       stencil.images.count() * planes * strips * height, grain, [&](int64_t begin, int64_t end) {
         auto worker = make_worker();
-        for (int64_t band = begin / height; band * height < end; ++band) {
-          const int64_t x = band % strips * width;
-          worker(Band{
-              stencil.images.locate(band / strips / planes),
-              band / strips % planes,
-              {greater<int64_t>(begin - band * height, 0), lesser(end - band * height, height)},
-              x,
-              static_cast<int>(lesser<int64_t>(width, size_x - x))});
+        Band band;
+        for (int64_t number = begin / height; number * height < end; ++number) {
+          const int64_t x = number % strips * width;
+          band.image = stencil.images.locate(number / strips / planes);
+          band.z = number / strips % planes;
+          band.rows = {greater<int64_t>(begin - number * height, 0),
+                       lesser(end - number * height, height)};
+          band.set_columns(stencil, x, static_cast<int>(lesser<int64_t>(width, size_x - x)));
+          worker(band);
         }
       });
-}
-
-// Fills `row` with the band's windows' part of the image's row at positions z and y.
-// `convert_run(source, count, target)` converts contiguous elements.
-template <class T, class Element, class ConvertRun>
-THOPS_INLINE void load_row(T* row, const Stencil& stencil, const Element* image, const Band& band,
-                           int64_t z, int64_t y, T constant, ConvertRun convert_run) {
-  const Axis& axis = stencil.axes[kX];
-  const int64_t first = band.x - axis.before;
-  const int64_t count = band.width + axis.window - 1;
-  const int64_t offset = stencil.row_offset(z, y);
-  if (offset == kNoSource) return void(std::fill_n(row, count, constant));
-  const Element* source = image + offset;
-
-  // The cells from `begin` to `end` come from the sources `start`, `start + step` and so on.
-  const auto gather = [&](int64_t begin, int64_t end, int64_t start, int64_t step)
-                          THOPS_INLINE_LAMBDA {
-                            constexpr int kBatch = 256;
-                            Element gathered[kBatch];
-                            const int64_t stride = step * axis.stride;
-                            for (int64_t done = 0; done < end - begin; done += kBatch) {
-                              const Element* next = source + start * axis.stride + done * stride;
-                              const int64_t length = lesser<int64_t>(end - begin - done, kBatch);
-                              for (int64_t i = 0; i < length; ++i) gathered[i] = next[i * stride];
-                              convert_run(gathered, length, row + begin + done);
-                            }
-                          };
-  const Range inside = {greater<int64_t>(-first, 0), lesser(axis.size - first, count)};
-  if (axis.stride == 1) {
-    convert_run(source + first + inside.begin, inside.end - inside.begin, row + inside.begin);
-  } else {
-    gather(inside.begin, inside.end, first + inside.begin, 1);
-  }
-  for (const Range outside : {Range{0, inside.begin}, Range{inside.end, count}}) {
-    if (stencil.border == Border::Constant) {
-      std::fill(row + outside.begin, row + outside.end, constant);
-      continue;
-    }
-    if (outside.end - outside.begin <= kMaxShortBorder) {
-      for (int64_t i = outside.begin; i < outside.end; ++i) {
-        const int64_t cell = stencil.source(kX, first + i) - first;
-        if (cell >= inside.begin && cell < inside.end) {
-          row[i] = row[cell];
-        } else {
-          gather(i, i + 1, first + cell, 1);
-        }
-      }
-      continue;
-    }
-    // A border runs through the image in straight lines, from edge to edge.
-    for (int64_t begin = outside.begin, length = 0; begin < outside.end; begin += length) {
-      const int64_t start = stencil.source(kX, first + begin);
-      const int64_t step = stencil.source(kX, first + begin + 1) - start;
-      const int64_t to_edge = step == 1 ? axis.size - start : (step == -1 ? start + 1 : 1);
-      length = stencil.border == Border::Replicate ? outside.end - begin
-                                                   : lesser(to_edge, outside.end - begin);
-      gather(begin, begin + length, start, step);
-    }
-  }
 }
 
 // For filters that need a whole window at once: the rows of every plane of it.

@@ -145,8 +145,8 @@ class BilateralWorker {
     const int64_t channels = problem_.channels;
     const int64_t first_z = band.z - problem_.stencil.axes[kZ].before;
     const auto load = [&](Work* row, int64_t layer, int64_t y) {
-      load_numbers(row, problem_, band.image.input + layer % channels * problem_.channel_stride,
-                   band, first_z + layer / channels, y, static_cast<Work>(problem_.value));
+      load_numbers(row, 0, problem_, band.image.input + layer % channels * problem_.channel_stride,
+                   band, {first_z + layer / channels, y}, static_cast<Work>(problem_.value));
     };
     ring_.slide(band, load, [&](int64_t y) { emit(band, y); });
   }
@@ -179,7 +179,8 @@ class BilateralWorker {
     (channels == 1 ? weigh_row<Work, 1>
                    : (channels == 3 ? weigh_row<Work, 3> : weigh_row<Work, 0>))(job, band.width);
     for (int64_t c = 0; c < channels; ++c) {
-      store_numbers(problem_, offset + c * problem_.output_channel_stride, results_[c], band.width);
+      store_numbers(problem_, offset + c * problem_.output_channel_stride, 0, results_[c], 0, 1,
+                    band.width);
     }
     if (problem_.weight_sums != nullptr) {
       std::copy_n(results_[channels], band.width,

@@ -15,12 +15,14 @@ THOPS_INLINE Bits mirror_negative_floats(const WindowCodec<Key>& codec, Bits bit
   return (bits & sign) != 0 ? Bits(-(bits & kMaxKey<Key>)) : bits;
 }
 
-// As load_row. Returns whether the row has a -0 or a NaN.
+// As load_converted. Returns whether they have a -0 or a NaN.
 template <class Key>
-bool load_keys(Key* row, const RankProblem& problem, const WindowCodec<Key>& codec,
-               const Band& band, int64_t z, int64_t y);
+bool load_keys(Key* rows, int64_t pitch, const RankProblem& problem, const WindowCodec<Key>& codec,
+               const Band& band, RowRun run);
 
+// The rows of `target` are `stride` apart.
 template <class Key>
-void store_keys(Key* target, WindowCodec<Key> codec, const Key* row, int count);
+void store_keys(Key* target, int64_t stride, WindowCodec<Key> codec, const Key* rows, int64_t pitch,
+                int count, int width);
 
 }  // namespace thops::cpu::THOPS_ISA

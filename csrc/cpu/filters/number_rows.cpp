@@ -1,70 +1,100 @@
 #include "cpu/filters/number_rows.h"
 
-#include "cpu/primitives/narrow.h"
 #include "cpu/primitives/widen.h"
 
 namespace thops::cpu::THOPS_ISA {
 namespace {
 
+template <class Element>
+constexpr bool kFitsInt = std::is_integral_v<Element> &&
+                          (sizeof(Element) < 4 || std::is_same_v<Element, int32_t>);
+
+// A vector's worth.
 template <class Work, class Element>
-void widen_run(const Element* __restrict source, int64_t count, Work* __restrict target) {
-  int64_t i = 0;
-  // Compilers vectorise these badly.
-  if constexpr (std::is_same_v<Element, Float16> || std::is_same_v<Element, Work>) {
-    for (; i + kLanes<Work> <= count; i += kLanes<Work>) {
-      store(target + i, load_widened<Work>(source + i));
-      asm("");  // or a plain copy becomes a call to memmove, which is slow to start
-    }
-  } else if constexpr (std::is_same_v<Element, uint8_t> && std::is_same_v<Work, float>) {
-    for (; i + kLanes<Work> <= count; i += kLanes<Work>)
-      store(target + i, __builtin_convertvector(load_widened<int32_t>(source + i), Vector<float>));
+THOPS_INLINE Vector<Work> load_as_work(const Element* source) {
+  if constexpr (!std::is_integral_v<Element>) {
+    return load_widened<Work>(source);
+  } else if constexpr (sizeof(Work) == 4) {
+    return __builtin_convertvector(load_widened<int32_t>(source), Vector<float>);
+  } else {
+    using Ints = Vector<std::conditional_t<kFitsInt<Element>, int32_t, Element>,
+                        kLanes<Work> * greater<int>(sizeof(Element), 4)>;
+    Ints ints{};
+    unroll<kLanes<Work>>([&](auto lane) THOPS_INLINE_LAMBDA { ints[lane()] = source[lane]; });
+    return __builtin_convertvector(ints, Vector<double>);
   }
-  for (; i < count; ++i) target[i] = convert<Work>(source[i]);
+}
+
+template <class Work, class Element>
+THOPS_INLINE void widen_run(const Element* source, int64_t count, Work* target) {
+  if (count < kLanes<Work>) {
+    for (int64_t i = 0; i < count; ++i) target[i] = convert<Work>(source[i]);
+    return;
+  }
+  for_each_vector<Work>(count, [=](int64_t i) THOPS_INLINE_LAMBDA {
+    store(target + i, load_as_work<Work>(source + i));
+  });
 }
 
 template <class Element, class Work>
-void narrow_run(Work* __restrict row, int count, Element* __restrict target) {
-  int i = 0;
-  constexpr bool kFitsInt =
-      std::is_integral_v<Element> && (sizeof(Element) < 4 || std::is_same_v<Element, int32_t>);
-  if constexpr (kFitsInt) {
-    // Compilers do not vectorise comparisons that may raise a floating-point exception.
-    for (int x = 0; x < count; x += kLanes<Work>)
-      store(row + x, saturated<Element, Work>(load(row + x)));
-    for (; i < count; ++i) target[i] = static_cast<Element>(static_cast<int32_t>(row[i]));
+THOPS_INLINE void store_as_elements(Element* target, Vector<Work> values) {
+  if constexpr (std::is_same_v<Element, Work>) {
+    store(target, values);
+  } else if constexpr (std::is_integral_v<Element> && sizeof(Work) == 4) {
+    store_saturated(target, values);
+  } else if constexpr (kIsHalfWidthFloat<Element> && sizeof(Work) == 4) {
+    store_rounded(target, values);
+  } else if constexpr (kFitsInt<Element>) {
+    const auto ints = __builtin_convertvector(saturated<Element, Work>(values),
+                                              Vector<int32_t, 4 * kLanes<Work>>);
+    store(target, __builtin_convertvector(ints, Vector<Element, sizeof(Element) * kLanes<Work>>));
+  } else {
+    for (int lane = 0; lane < kLanes<Work>; ++lane)
+      target[lane] = to_element<Element>(values[lane]);
   }
-  if constexpr (kIsHalfWidthFloat<Element> && std::is_same_v<Work, float>) {
-    for (; i + kLanes<float> <= count; i += kLanes<float>) store_rounded(target + i, load(row + i));
+}
+
+template <class Element, class Work>
+THOPS_INLINE void narrow_run(const Work* row, int count, Element* target) {
+  if (count < kLanes<Work>) {
+    for (int i = 0; i < count; ++i) target[i] = to_element<Element>(row[i]);
+    return;
   }
-  if constexpr (!kFitsInt) {
-    for (; i < count; ++i) target[i] = to_element<Element>(row[i]);
-  }
+  for_each_vector<Work>(count, [=](int64_t i) THOPS_INLINE_LAMBDA {
+    store_as_elements<Element, Work>(target + i, load(row + i));
+  });
 }
 
 }  // namespace
 
 template <class Work>
-void load_numbers(Work* row, const NumberImages& images, int64_t image, const Band& band, int64_t z,
-                  int64_t y, Work constant) {
+void load_numbers(Work* rows, int64_t pitch, const NumberImages& images, int64_t image,
+                  const Band& band, RowRun run, Work constant) {
   with_number_type<Work>(images.dtype, [&](auto type) {
     using Element = decltype(type);
-    load_row(row, images.stencil, static_cast<const Element*>(images.input) + image, band, z, y,
-             constant, widen_run<Work, Element>);
+    load_converted(rows, pitch, images.stencil, static_cast<const Element*>(images.input), image,
+                   band, run, constant,
+                   [](const Element* source, int64_t count, Work* target)
+                       THOPS_INLINE_LAMBDA { widen_run(source, count, target); });
   });
 }
 
 template <class Work>
-void store_numbers(const NumberImages& images, int64_t offset, Work* row, int count) {
+void store_numbers(const NumberImages& images, int64_t offset, int64_t stride, const Work* rows,
+                   int64_t pitch, int count, int width) {
   with_number_type<Work>(images.output_dtype, [&](auto type) {
-    narrow_run(row, count, static_cast<decltype(type)*>(images.output) + offset);
+    auto* target = static_cast<decltype(type)*>(images.output) + offset;
+    for (int row = 0; row < count; ++row)
+      narrow_run(rows + row * pitch, width, target + row * stride);
   });
 }
 
-template void load_numbers(float*, const NumberImages&, int64_t, const Band&, int64_t, int64_t,
-                           float);
-template void load_numbers(double*, const NumberImages&, int64_t, const Band&, int64_t, int64_t,
-                           double);
-template void store_numbers(const NumberImages&, int64_t, float*, int);
-template void store_numbers(const NumberImages&, int64_t, double*, int);
+#define THOPS_INSTANTIATE(Work)                                                                 \
+  template void load_numbers(std::add_pointer_t<Work>, int64_t, const NumberImages&, int64_t,   \
+                             const Band&, RowRun, Work);                                        \
+  template void store_numbers(const NumberImages&, int64_t, int64_t, const Work*, int64_t, int, \
+                              int);
+THOPS_INSTANTIATE(float)
+THOPS_INSTANTIATE(double)
 
 }  // namespace thops::cpu::THOPS_ISA

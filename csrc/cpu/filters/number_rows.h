@@ -2,36 +2,51 @@
 
 #include "core/filters/numbers.h"
 #include "cpu/filters/bands.h"
+#include "cpu/primitives/narrow.h"
 
 namespace thops::cpu::THOPS_ISA {
 
-// As load_row. `image` is an offset into the input.
+// As load_converted.
 template <class Work>
-void load_numbers(Work* row, const NumberImages& images, int64_t image, const Band& band, int64_t z,
-                  int64_t y, Work constant);
+void load_numbers(Work* rows, int64_t pitch, const NumberImages& images, int64_t image,
+                  const Band& band, RowRun run, Work constant);
 
-// `offset` is into the output. It may change `row`, up to the end of a group.
+// `offset` is into the output, whose rows are `stride` apart.
 template <class Work>
-void store_numbers(const NumberImages& images, int64_t offset, Work* row, int count);
+void store_numbers(const NumberImages& images, int64_t offset, int64_t stride, const Work* rows,
+                   int64_t pitch, int count, int width);
 
-// As to_element<uint8_t> on each lane.
-THOPS_INLINE void store_saturated(uint8_t* target, Vector<float> values) {
-  // Adding 2^23 rounds, and leaves the integer in the lowest byte.
-  values = values > 0 ? values : Vector<float>{};
-  const auto words = Vector<uint32_t>((values < 255 ? values : broadcast(255.0F)) + 0x1p23F);
-#if defined(__AVX512F__)
-  store(target, _mm512_cvtepi32_epi8(__m512i(words)));
-#elif defined(__AVX2__)
-  const __m256i halves = _mm256_shuffle_epi8(__m256i(words), _mm256_set1_epi32(0x0c080400));
-  _mm_storel_epi64(
-      reinterpret_cast<__m128i*>(target),
-      _mm_unpacklo_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1)));
-#elif defined(__aarch64__)
-  const uint8x16_t bytes = vqtbl1q_u8(uint8x16_t(words), uint8x16_t(vdupq_n_u32(0x0c080400)));
-  store(target, uint32x4_t(bytes)[0]);
+// For a row that has just been loaded, and so is in L1.
+template <class Work>
+THOPS_INLINE void watch_for_hazards(Hazards hazards, const Work* row, int cells) {
+  // Rows have room for a last whole vector. A double's trailing words are zeroed, and so harmless.
+  using Words = Vector<uint32_t>;
+  Words least = ~Words{};
+  for (int x = 0; x < cells; x += kLanes<Work>) {
+    auto words = Words(load(row + x));
+    if constexpr (sizeof(Work) == 8) words = Words(Vector<uint64_t>(words) >> 32);
+    least = lesser(least, Hazards::excess_of_word<Work>(words));
+  }
+  if (any_lane(hazards.include_excess<Work>(least))) hazards.report();
+}
+
+// As to_element on each lane, for integers of one or two bytes.
+template <class Element>
+THOPS_INLINE void store_saturated(Element* target, Vector<float> values) {
+  constexpr float kLowest = std::numeric_limits<Element>::min();
+  constexpr float kHighest = std::numeric_limits<Element>::max();
+  // NOLINTNEXTLINE(misc-redundant-expression): false for NaN
+  if constexpr (kLowest < 0) values = values == values ? values : Vector<float>{};
+#ifdef __AVX2__
+  // The compiler would compare and blend, for fear of a NaN's order.
+  values =
+      THOPS_WIDEST(min_ps)(THOPS_WIDEST(max_ps)(values, broadcast(kLowest)), broadcast(kHighest));
 #else
-  store(target, __builtin_convertvector(words, Vector<uint8_t, kLanes<float> >));
+  values = values > kLowest ? values : broadcast(kLowest);
+  values = values < kHighest ? values : broadcast(kHighest);
 #endif
+  // Adding this rounds, and leaves the integer in the lowest bytes.
+  store_low_bits(target, Vector<int32_t>(values + 0x1.8p23F));
 }
 
 // a * b + c with one rounding. Without the instruction that is slow, but has the same bits.

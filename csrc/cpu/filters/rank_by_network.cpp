@@ -14,16 +14,6 @@ struct RowJob {
   const Key* next_output;
 };
 
-// Most taps straddle two cache lines, and the compiler would load those again for each use.
-template <class Key>
-THOPS_INLINE Vector<Key> load_once(const Key* source) {
-  Vector<Key> keys = load(source);
-#ifdef __AVX512F__
-  asm("" : "+v"(keys));
-#endif
-  return keys;
-}
-
 // `count` is at least a vector. The last one is moved back to end with the row.
 template <class Key, int N>
 void select_row(Key* target, int count, const RowJob<Key>& job, const WindowRank& rule,
@@ -34,8 +24,10 @@ void select_row(Key* target, int count, const RowJob<Key>& job, const WindowRank
       const int64_t x = lesser<int64_t>(next, count - kLanes<Key>);
       __builtin_prefetch(job.next_input + x, 0, 2);
       __builtin_prefetch(job.next_output + x, 0, 2);
-      const auto load_tap = [&](int tap)
-                                THOPS_INLINE_LAMBDA { return load_once(job.taps[tap] + x); };
+      const auto load_tap = [&](int tap) THOPS_INLINE_LAMBDA {
+        // Fewer registers are better spent on the wires.
+        return kVectorRegisters >= 32 ? load_once(job.taps[tap] + x) : load(job.taps[tap] + x);
+      };
       const auto keys = network.template select<Vector<Key>>(load_tap, may_have_nan);
       store(target + x, codec.flip_only(mirror_negative_floats(codec, keys)));
     }
@@ -61,7 +53,7 @@ class NetworkWorker {
     const Axis(&axes)[kAxes] = problem_.stencil.axes;
     int64_t last_lossy = INT64_MIN;  // the position of a row
     const auto load = [&](Key* row, int64_t plane, int64_t y) {
-      if (load_keys(row, problem_, codec_, band, band.z - axes[kZ].before + plane, y))
+      if (load_keys(row, 0, problem_, codec_, band, {band.z - axes[kZ].before + plane, y}))
         last_lossy = y;
     };
     ring_.slide(band, load, [&](int64_t y) {

@@ -13,28 +13,6 @@
 namespace thops::cpu::THOPS_ISA {
 namespace {
 
-// Each plane of a window is loaded for every result; past this a pass of its own is faster.
-constexpr int kMaxFusedExtremumPlanes = 5;
-// A band repeats the pass along x for the rows of its halo. Without that pass, bands can be narrow
-// and tall.
-constexpr int kMaxFusedExtremumRows = 64;
-
-void extremum(RankProblem problem, std::atomic<bool>& needs_restoring) {
-  const bool is_minimum = problem.is_minimum();
-  problem.stencil = with_windows_clipped(problem.stencil);
-  Buffer<std::byte> image;
-  const Axis(&axes)[kAxes] = problem.stencil.axes;
-  const AxisSet long_axes = (axes[kZ].window > kMaxFusedExtremumPlanes) << kZ |
-                            (axes[kY].window > kMaxFusedExtremumRows) << kY;
-  run_extremum_passes(
-      problem, long_axes,
-      [&](const RankProblem& part) { extremum_by_rows(part, is_minimum, needs_restoring); },
-      [&](int64_t bytes) {
-        image.reserve(bytes);
-        return image.data();
-      });
-}
-
 template <class Work>
 bool route_pass(const LinearProblem& pass) {
   return route({
@@ -59,8 +37,7 @@ void gaussian_weights(const GaussianProblem& problem) {
 }
 
 void linear_filter(const LinearProblem& given) {
-  if (route({{.name = "cpu/linear_filter/mean_of_bytes",
-              .run = [&] { return mean_of_bytes(given); }}}))
+  if (route({{.name = "cpu/linear_filter/mean_rows", .run = [&] { return mean_by_rows(given); }}}))
     return;
   LinearProblem problem = given;
   int met_hazard = 0;
@@ -88,10 +65,15 @@ void rank_filter(const RankProblem& problem) {
     route({
         {.name = "cpu/rank_filter/extremum",
          .fits = problem.is_minimum() || problem.is_maximum(),
-         .run = [&] { extremum(problem, needs_restoring); }},
+         .run = [&] { extremum_by_rows(problem, needs_restoring); }},
         {.name = "cpu/rank_filter/network",
          .fits = fits_network(problem.rule),
          .run = [&] { rank_by_network(problem, needs_restoring); }},
+        {.name = "cpu/rank_filter/histograms",
+         .fits = fits_histograms(problem),
+         // Each plane of a window is counted in and out for every result.
+         .pays = problem.stencil.axes[kZ].window <= 2 * problem.stencil.axes[kY].window + 5,
+         .run = [&] { rank_by_histograms(problem); }},
         {.name = "cpu/rank_filter/walk",
          .run = [&] { return rank_by_walk(problem, needs_restoring); }},
         {.name = "cpu/rank_filter/bisection", .run = bisect},

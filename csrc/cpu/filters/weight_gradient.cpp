@@ -48,13 +48,13 @@ void sum_groups(const WeightGradientProblem& problem) {
                ((tap_row * taps + tap) * problem.groups + group) * kSegment;
       };
       for (int tap = 0; tap < taps; ++tap) std::fill_n(sums(tap), kSegment, 0);
+      Band band;
       problem.for_each_piece(all, group, [&](const Pixel& start, Range columns) {
         for (int64_t x = columns.begin; x < columns.end; x += kWidth) {
-          const Band band{
-              start.image, 0, {}, x, static_cast<int>(lesser<int64_t>(columns.end - x, kWidth))};
-          load_numbers<Work>(loaded[0], images, start.image.input, band,
-                             start.at[kZ] - along_z.before + tap_row / along_y.window,
-                             start.at[kY] - along_y.before + tap_row % along_y.window,
+          band.set_columns(stencil, x, static_cast<int>(lesser<int64_t>(columns.end - x, kWidth)));
+          load_numbers<Work>(loaded[0], 0, images, start.image.input, band,
+                             {start.at[kZ] - along_z.before + tap_row / along_y.window,
+                              start.at[kY] - along_y.before + tap_row % along_y.window},
                              static_cast<Work>(problem.value));
           const Work* grads = static_cast<const Work*>(problem.grad) + start.output + x;
           for (int tap = 0; tap < taps; ++tap)

@@ -89,4 +89,14 @@ THOPS_INLINE Vector<T> load_first(const T* source, int64_t count) {
 #endif
 }
 
+// The first `count` lanes, which must be fewer than all.
+template <class T>
+THOPS_INLINE void store_first(T* target, Vector<T> lanes, int64_t count) {
+#ifdef __AVX512F__
+  _mm512_mask_storeu_epi8(target, first_bits(count * sizeof(T)), __m512i(lanes));
+#else
+  std::memcpy(target, &lanes, count * sizeof(T));
+#endif
+}
+
 }  // namespace thops::cpu::THOPS_ISA

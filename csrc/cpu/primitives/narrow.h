@@ -28,6 +28,30 @@ THOPS_INLINE void store_rounded(Half* target, Vector<float> values) {
   }
 }
 
+// The low one or two bytes of each lane.
+template <class Element>
+THOPS_INLINE void store_low_bits(Element* target, Vector<int32_t> words) {
+#if defined(__AVX512F__)
+  if constexpr (sizeof(Element) == 1) store(target, _mm512_cvtepi32_epi8(__m512i(words)));
+  if constexpr (sizeof(Element) == 2) store(target, _mm512_cvtepi32_epi16(__m512i(words)));
+#elif defined(__AVX2__)
+  const __m256i halves = _mm256_shuffle_epi8(
+      __m256i(words), _mm256_set1_epi64x(sizeof(Element) == 1 ? 0x0c080400 : 0x0d0c090805040100));
+  const __m128i low = _mm256_castsi256_si128(halves);
+  const __m128i high = _mm256_extracti128_si256(halves, 1);
+  if constexpr (sizeof(Element) == 1)
+    _mm_storel_epi64(reinterpret_cast<__m128i*>(target), _mm_unpacklo_epi32(low, high));
+  if constexpr (sizeof(Element) == 2) store(target, _mm_unpacklo_epi64(low, high));
+#elif defined(__aarch64__)
+  const uint8x16_t bytes = vqtbl1q_u8(uint8x16_t(words), uint8x16_t(vdupq_n_u32(0x0c080400)));
+  if constexpr (sizeof(Element) == 1) store(target, uint32x4_t(bytes)[0]);
+  if constexpr (sizeof(Element) == 2) store(target, vmovn_u32(uint32x4_t(words)));
+#else
+  store(target,
+        __builtin_convertvector(words, Vector<Element, sizeof(Element) * kLanes<int32_t> >));
+#endif
+}
+
 // Any number of floats, also as they are.
 template <class Float>
 THOPS_INLINE void store_rounded(Float* target, const float* values, int count) {

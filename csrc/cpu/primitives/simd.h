@@ -33,6 +33,13 @@ inline constexpr int kVectorBytes = 16;
 inline constexpr int kVectorRegisters = 16;
 #endif
 
+// An x86 intrinsic for a whole vector.
+#if defined(__AVX512F__)
+#define THOPS_WIDEST(name) _mm512_##name
+#elif defined(__AVX2__)
+#define THOPS_WIDEST(name) _mm256_##name
+#endif
+
 template <class T, int Bytes>
 struct VectorOf {
   typedef T type __attribute__((vector_size(Bytes)));  // NOLINT(modernize-use-using): GCC needs it
@@ -43,6 +50,12 @@ using Vector = typename VectorOf<T, Bytes>::type;
 
 template <class T>
 inline constexpr int kLanes = kVectorBytes / sizeof(T);
+
+// The signed integer as wide as an element. Code that only moves elements is compiled for these.
+template <class T>
+using BitsOf =
+    std::conditional_t<sizeof(T) <= 2, std::conditional_t<sizeof(T) == 1, int8_t, int16_t>,
+                       std::conditional_t<sizeof(T) == 4, int32_t, int64_t>>;
 
 template <class T, int Bytes = kVectorBytes>
 THOPS_INLINE Vector<T, Bytes> load(const T* source) {

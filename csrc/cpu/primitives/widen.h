@@ -9,12 +9,6 @@
 // because GCC turns the generic conversions into halves or scalars where one instruction exists.
 namespace thops::cpu::THOPS_ISA {
 
-#if defined(__AVX512F__)
-#define THOPS_WIDEST(name) _mm512_##name
-#elif defined(__AVX2__)
-#define THOPS_WIDEST(name) _mm256_##name
-#endif
-
 #ifdef THOPS_WIDEST
 // The first `Bytes` bytes at `source`, in the smallest integer register that holds them.
 template <int Bytes>
@@ -118,7 +112,5 @@ THOPS_INLINE Vector<Value> load_widened(const Element* source, int count) {
   store(padded, load_first(reinterpret_cast<const uint8_t*>(source), count * sizeof(Element)));
   return load_widened<Value>(padded);
 }
-
-#undef THOPS_WIDEST
 
 }  // namespace thops::cpu::THOPS_ISA

@@ -6,12 +6,6 @@
 
 namespace thops::cpu {
 
-// The signed integer as wide as an element. Code that only moves elements is compiled for these.
-template <class T>
-using BitsOf =
-    std::conditional_t<sizeof(T) <= 2, std::conditional_t<sizeof(T) == 1, int8_t, int16_t>,
-                       std::conditional_t<sizeof(T) == 4, int32_t, int64_t>>;
-
 // The elements of all slices of a plan.
 template <class T>
 struct SliceMemory {

@@ -1,4 +1,4 @@
-// Each step of a linear filter is a weighted sum of some rows, shifted or not.
+// A row of results is a weighted sum of shifted rows, one for each tap.
 #include <array>
 #include <span>
 #include <vector>
@@ -32,24 +32,6 @@ THOPS_INLINE void sum_rows(Range columns, const Work* weights, int64_t taps, Row
 template <class Work>
 THOPS_INLINE auto into(Work* target) {
   return [target](int64_t x, Vector<Work> sums) THOPS_INLINE_LAMBDA { store(target + x, sums); };
-}
-
-// As load_numbers, and reports the row's hazards while it is in L1.
-template <class Work>
-void load_watched(Work* row, const LinearProblem& problem, const Band& band, int64_t z, int64_t y,
-                  Work constant) {
-  load_numbers(row, problem, band.image.input, band, z, y, constant);
-  const Hazards hazards = problem.hazards;
-  if (hazards.kind == Hazards::Kind::None) return;
-  // Rows have room for a last whole vector. A double's trailing words are zeroed, and so harmless.
-  using Words = Vector<uint32_t>;
-  Words least = ~Words{};
-  for (int x = 0; x < band.width + problem.stencil.axes[kX].window - 1; x += kLanes<Work>) {
-    auto words = Words(load(row + x));
-    if constexpr (sizeof(Work) == 8) words = Words(Vector<uint64_t>(words) >> 32);
-    least = lesser(least, Hazards::excess_of_word<Work>(words));
-  }
-  if (any_lane(hazards.include_excess<Work>(least))) hazards.report();
 }
 
 Upcoming input_row(const LinearProblem& problem, const Band& band, int64_t y) {
@@ -88,84 +70,7 @@ void finish_row(const LinearProblem& problem, const Band& band, int64_t y, const
   }
   if (direct == band.width) return;
   finish({direct, band.width}, into(spare));
-  store_numbers(problem, offset + direct, spare + direct, band.width - direct);
-}
-
-template <class Work>
-class SeparableWorker {
- public:
-  SeparableWorker(const LinearProblem& problem, int width)
-      : problem_(problem),
-        stencil_(problem.stencil),
-        constant_(problem.constant<Work>()),
-        loaded_(stencil_.axes[kZ].window, width + stencil_.axes[kX].window - 1,
-                problem.sums_along(kZ) ? 0 : stencil_.axes[kX].before),
-        swept_(stencil_.axes[kY].window + 1, width),
-        window_(2 * stencil_.axes[kY].window) {
-    // Twice over, so that any window is a run of these.
-    const int height = stencil_.axes[kY].window;
-    for (int i = 0; i < 2 * height; ++i) window_[i] = swept_[i % height];
-  }
-
-  void operator()(const Band& band) {
-    const Axis& along_y = stencil_.axes[kY];
-    const int height = along_y.window;
-    int top = 0;
-    for (int64_t i = 0; i < band.rows.end - band.rows.begin + height - 1; ++i) {
-      sweep_row(swept_[top], band, band.rows.begin - along_y.before + i);
-      top = top + 1 == height ? 0 : top + 1;
-      if (i < height - 1) continue;
-      const int64_t y = band.rows.begin + i - (height - 1);
-      static constexpr Work kOne = 1;
-      finish_row<Work>(problem_, band, y, problem_.sums_along(kY) ? weights(kY) : &kOne,
-                       std::span(window_).subspan(top, height), swept_[height], {});
-    }
-  }
-
- private:
-  const Work* weights(int axis) const { return problem_.weights_of<Work>(problem_.own_axis(axis)); }
-
-  void sweep_row(Work* target, const Band& band, int64_t y) {
-    const Axis& along_z = stencil_.axes[kZ];
-    for (int tap = 0; tap < along_z.window; ++tap) {
-      load_watched(loaded_[tap], problem_, band, band.z - along_z.before + tap, y, constant_);
-    }
-    Work* row = loaded_[0];
-    const int taps = stencil_.axes[kX].window;
-    if (problem_.sums_along(kZ)) {
-      sum_rows(
-          {0, band.width + taps - 1}, weights(kZ), along_z.window,
-          [row, pitch = loaded_.pitch()](int64_t tap)
-              THOPS_INLINE_LAMBDA { return row + tap * pitch; },
-          into(row));
-    }
-    if (!problem_.sums_along(kX)) return void(std::copy_n(row, band.width, target));
-    sum_rows(
-        {0, band.width}, weights(kX), taps,
-        [row](int64_t tap) THOPS_INLINE_LAMBDA { return row + tap; }, into(target),
-        input_row(problem_, band, y + 1));
-  }
-
-  const LinearProblem& problem_;
-  const Stencil& stencil_;
-  Work constant_;
-  Rows<Work> loaded_;
-  Rows<Work> swept_;  // and one for the sums
-  std::vector<const Work*> window_;
-};
-
-template <class Work>
-bool filter_separable(const LinearProblem& problem) {
-  constexpr int kMaxFusedPlanes = 9;  // each plane is loaded once per tap
-  const auto& [z, y, x] = problem.stencil.axes;
-  const int width = band_width<Work>(problem.stencil, y.window + z.window);
-  if (z.window > kMaxFusedPlanes || !Rows<Work>::fit(y.window + 1, width) ||
-      !Rows<Work>::fit(z.window, width + x.window)) {
-    return false;
-  }
-  for_each_band(problem.stencil, width, z.window + y.window + x.window,
-                [&] { return SeparableWorker<Work>(problem, width); });
-  return true;
+  store_numbers(problem, offset + direct, 0, spare + direct, 0, 1, band.width - direct);
 }
 
 // The weights of a dense filter that are not zero, in the order of its sum.
@@ -203,7 +108,10 @@ class DenseWorker {
   void operator()(const Band& band) {
     const int64_t first_z = band.z - problem_.stencil.axes[kZ].before;
     const auto load = [&](Work* row, int64_t plane, int64_t y) {
-      load_watched(row, problem_, band, first_z + plane, y, static_cast<Work>(problem_.value));
+      load_numbers(row, 0, problem_, band.image.input, band, {first_z + plane, y},
+                   static_cast<Work>(problem_.value));
+      if (problem_.hazards.kind != Hazards::Kind::None)
+        watch_for_hazards(problem_.hazards, row, band.cells);
     };
     ring_.slide(band, load, [&](int64_t y) {
       for (size_t i = 0; i < rows_.size(); ++i) {
@@ -238,11 +146,6 @@ bool filter_dense(const LinearProblem& problem) {
 
 bool dense_by_rows(const LinearProblem& problem) {
   return problem.works_in_double ? filter_dense<double>(problem) : filter_dense<float>(problem);
-}
-
-bool separable_by_rows(const LinearProblem& problem) {
-  return problem.works_in_double ? filter_separable<double>(problem)
-                                 : filter_separable<float>(problem);
 }
 
 }  // namespace thops::cpu::THOPS_ISA

@@ -1,0 +1,95 @@
+"""Windows and layouts for which a filter changes its method, against methods that never do."""
+
+import math
+from functools import partial
+
+import numpy as np
+import torch
+from scipy import ndimage
+from support import assert_same, each, make
+from support.windows import BORDERS, SCIPY_MODES, first_at_rank, padded
+
+import thops
+
+LONG_WINDOWS = [
+    ((3, 2500), [301]),
+    ((2, 70, 300), [33, 48]),
+    ((5000, 40), [101, 1]),
+    ((30, 9), [75, 20]),
+    ((21, 30, 70), [7, 4, 19]),
+    ((6, 700, 520), [3, 5, 3]),
+]
+
+
+def exact_means(x, size, border, value):
+    """From cumulative sums in int64, with ties going to the even number."""
+    sums = padded(x.long(), size, border, value)
+    for dim, k in enumerate(size, x.dim() - len(size)):
+        through = sums.cumsum(dim)
+        count = sums.size(dim) - k + 1
+        sums = through.narrow(dim, k - 1, count) - (through - sums).narrow(dim, 0, count)
+    count = math.prod(size)
+    below, rest = sums // count, sums % count
+    return (below + (2 * rest + below % 2 > count)).to(x.dtype)
+
+
+@each("border", BORDERS)
+@each("dtype", [torch.uint8, torch.int8, torch.uint16, torch.int16, torch.uint32, torch.int32])
+def test_means_of_integers_are_exact(dtype, border, device):
+    for shape, size in [*LONG_WINDOWS, ((9, 200), [1, 2]), ((9, 200), [2, 2])]:
+        for kind in ("random", "special"):
+            x = make(shape, dtype, kind)
+            result = thops.box_filter(x.to(device), size, border=border, value=100)
+            assert_same(result, exact_means(x, size, border, 100), f"{shape} {size} {kind}")
+
+
+@each("border", BORDERS)
+@each("dtype", [torch.uint8, torch.int16, torch.float32, torch.float64])
+def test_extrema_are_scipys(dtype, border, device):
+    for shape, size in LONG_WINDOWS:
+        x = make(shape, dtype)
+        options = {"mode": SCIPY_MODES[border], "cval": 1, "axes": range(-len(size), 0)}
+        for ours, theirs in [
+            (thops.min_filter, ndimage.minimum_filter),
+            (thops.max_filter, ndimage.maximum_filter),
+        ]:
+            result = ours(x.to(device), size, border=border, value=1)
+            np.testing.assert_array_equal(result.cpu(), theirs(x.numpy(), size, **options))
+
+
+@each("border", BORDERS)
+@each("dtype", [torch.uint8, torch.int8, torch.bool])
+def test_ranks_of_bytes(dtype, border, device):
+    for shape, size in [
+        ((2, 900), [257]),
+        ((24, 610), [9, 7]),
+        ((20, 30), [16, 41]),
+        ((5, 12, 40), [3, 4, 5]),
+        ((3, 4), [181, 181]),
+        ((3, 4), [182, 181]),
+    ]:
+        for kind, rank in [("random", 1), ("few", math.prod(size) // 2), ("special", -2)]:
+            x = make(shape, dtype, kind)
+            result = thops.rank_filter(x.to(device), size, rank, border=border, value=1)
+            assert_same(result, first_at_rank(x, size, rank, border, 1), f"{shape} {size} {kind}")
+
+
+@each("border", BORDERS)
+@each("dtype", [torch.uint8, torch.float16, torch.float32])
+@each("channels", [1, 3, 4, 17])
+def test_channels_inside_a_row_give_the_bits_of_planes(channels, dtype, border, device):
+    planes = make((2, channels, 37, 150), dtype)
+    interleaved = planes.permute(0, 2, 3, 1).contiguous().to(device)
+    channels_last = interleaved.permute(0, 3, 1, 2)
+    for height, width in [(5, 5), (1, 4), (6, 1), (35, 60)]:
+        for function in (
+            partial(thops.gaussian_filter, sigma=2.0, border=border, value=1),
+            partial(thops.box_filter, border=border, value=1),
+            partial(thops.max_filter, border=border, value=1),
+        ):
+            note = f"{function} {height} {width}"
+            expected = function(planes, [height, width])
+            assert_same(function(channels_last, [height, width]), expected, note)
+            # The height is now the window's depth, which is summed first, as a plane's width is.
+            expected = function(planes.mT.contiguous(), [width, height]).permute(0, 3, 2, 1)
+            assert_same(function(interleaved, [height, width, 1]), expected, note)
