@@ -8,7 +8,7 @@
 
 // Filters that choose an element of each window. They work on keys, which forget the sign of a zero
 // and the payload of a NaN. Those elements are called lossy. A kernel that reads one sets the
-// call's `needs_restoring` flag, and RestoreBits then runs.
+// call's `needs_restoring` flag, and a last pass then restores the bits.
 namespace thops {
 
 // Which key of a window is wanted.

@@ -1,16 +1,7 @@
 #include "cpu/filters/key_rows.h"
 
-#include "cpu/primitives/lane_masks.h"
-
 namespace thops::cpu::THOPS_ISA {
 namespace {
-
-template <class Key, class Map>
-THOPS_INLINE void map_run(const Key* source, int64_t count, Key* target, Map&& map) {
-  if (count < kLanes<Key>) return store_first(target, map(load_first(source, count)), count);
-  for_each_vector<Key>(
-      count, [&](int64_t i) THOPS_INLINE_LAMBDA { store(target + i, map(load(source + i))); });
-}
 
 // Keys of floats, if none is NaN. The smallest bits are those of -0, and the largest magnitudes
 // those of NaN.
@@ -31,9 +22,8 @@ struct NumberEncoder {
 }  // namespace
 
 template <class Key>
-bool load_keys(Key* rows, int64_t pitch, const RankProblem& problem, const WindowCodec<Key>& given,
+bool load_keys(Key* rows, int64_t pitch, const RankProblem& problem, WindowCodec<Key> codec,
                const Band& band, RowRun run) {
-  const WindowCodec<Key> codec = given;
   const auto load_with = [&](auto&& map) THOPS_INLINE_LAMBDA {
     load_converted(rows, pitch, problem.stencil, static_cast<const Key*>(problem.input),
                    band.image.input, band, run, codec.constant(),
@@ -70,10 +60,10 @@ void store_keys(Key* target, int64_t stride, WindowCodec<Key> codec, const Key* 
   store_with([=](Vector<Key> keys) THOPS_INLINE_LAMBDA { return codec.decode(keys); });
 }
 
-#define THOPS_INSTANTIATE(Key)                                                             \
-  template bool load_keys(std::add_pointer_t<Key>, int64_t, const RankProblem&,            \
-                          const WindowCodec<Key>&, const Band&, RowRun);                   \
-  template void store_keys(std::add_pointer_t<Key>, int64_t, WindowCodec<Key>, const Key*, \
+#define THOPS_INSTANTIATE(Key)                                                                    \
+  template bool load_keys(std::add_pointer_t<Key>, int64_t, const RankProblem&, WindowCodec<Key>, \
+                          const Band&, RowRun);                                                   \
+  template void store_keys(std::add_pointer_t<Key>, int64_t, WindowCodec<Key>, const Key*,        \
                            int64_t, int, int);
 THOPS_FOR_EACH_KEY_TYPE(THOPS_INSTANTIATE)
 

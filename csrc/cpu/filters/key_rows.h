@@ -2,6 +2,7 @@
 
 #include "core/filters/rank.h"
 #include "cpu/filters/bands.h"
+#include "cpu/primitives/lane_masks.h"
 
 // Keys are as wide as their elements, so a vector holds 64 pixels of uint8.
 namespace thops::cpu::THOPS_ISA {
@@ -15,9 +16,16 @@ THOPS_INLINE Bits mirror_negative_floats(const WindowCodec<Key>& codec, Bits bit
   return (bits & sign) != 0 ? Bits(-(bits & kMaxKey<Key>)) : bits;
 }
 
+template <class Key, class Map>
+THOPS_INLINE void map_run(const Key* source, int64_t count, Key* target, Map&& map) {
+  if (count < kLanes<Key>) return store_first(target, map(load_first(source, count)), count);
+  for_each_vector<Key>(
+      count, [&](int64_t i) THOPS_INLINE_LAMBDA { store(target + i, map(load(source + i))); });
+}
+
 // As load_converted. Returns whether they have a -0 or a NaN.
 template <class Key>
-bool load_keys(Key* rows, int64_t pitch, const RankProblem& problem, const WindowCodec<Key>& codec,
+bool load_keys(Key* rows, int64_t pitch, const RankProblem& problem, WindowCodec<Key> codec,
                const Band& band, RowRun run);
 
 // The rows of `target` are `stride` apart.

@@ -78,10 +78,8 @@ void rank_filter(const RankProblem& problem) {
          .run = [&] { return rank_by_walk(problem, needs_restoring); }},
         {.name = "cpu/rank_filter/bisection", .run = bisect},
     });
-    if constexpr (sizeof(Key) > 1) {
-      if (needs_restoring) for_each_pixel(RestoreBits<Key>(problem));
-    }
   });
+  if (needs_restoring) restore_by_rows(problem);
 }
 
 void find_sources(const SourcesProblem& problem) {

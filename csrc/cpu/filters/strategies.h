@@ -19,6 +19,9 @@ void extremum_by_rows(const RankProblem& problem, std::atomic<bool>& needs_resto
 void rank_by_network(const RankProblem& problem, std::atomic<bool>& needs_restoring);
 bool rank_by_walk(const RankProblem& problem, std::atomic<bool>& needs_restoring);
 
+// Gives each result of zero or NaN the bits of the first such element of its window.
+void restore_by_rows(const RankProblem& problem);
+
 // For 1-byte dtypes.
 bool fits_histograms(const RankProblem& problem);
 void rank_by_histograms(const RankProblem& problem);

@@ -74,6 +74,40 @@ def test_ranks_of_bytes(dtype, border, device):
             assert_same(result, first_at_rank(x, size, rank, border, 1), f"{shape} {size} {kind}")
 
 
+def with_distinct_nans_and_zeros(shape, dtype, share):
+    """Positive numbers, of which a share each are NaNs of many payloads and zeros of both signs."""
+    generator = torch.Generator().manual_seed(0)
+    integers = {2: torch.int16, 4: torch.int32, 8: torch.int64}[dtype.itemsize]
+    signs = torch.randint(2, shape, generator=generator, dtype=integers) * torch.iinfo(integers).min
+    payloads = torch.randint(1, 128, shape, generator=generator, dtype=integers)
+    nans = torch.tensor(math.inf, dtype=dtype).view(integers) | payloads | signs
+    chance = torch.rand(shape, generator=generator)
+    numbers = (1 + chance).to(dtype).view(integers)
+    return nans.where(chance < share, signs.where(chance < 2 * share, numbers)).view(dtype)
+
+
+@each("border", BORDERS)
+@each("dtype", [torch.bfloat16, torch.float32, torch.float64])
+def test_a_window_gives_its_first_nan_or_zero(dtype, border, device):
+    for shape, size in [
+        ((2, 700), [90]),
+        ((30, 70), [3, 2]),
+        ((30, 70), [7, 19]),
+        ((60, 20), [23, 4]),
+        ((5, 7), [23, 32]),
+        ((9, 10, 20), [4, 3, 5]),
+        ((30, 12, 3), [6, 5, 1]),
+        ((30, 2, 20), [22, 1, 1]),
+        ((3, 2, 4), [9, 7, 11]),
+    ]:
+        share = 1.5 / math.prod(map(min, size, shape[-len(size) :]))
+        x = with_distinct_nans_and_zeros(shape, dtype, share)
+        for rank, ignore_nan in [(0, False), (-1, False), (1, True)]:
+            options = {"border": border, "value": -0.0, "ignore_nan": ignore_nan}
+            result = thops.rank_filter(x.to(device), size, rank, **options)
+            assert_same(result, first_at_rank(x, size, rank, **options), f"{shape} {size} {rank}")
+
+
 @each("border", BORDERS)
 @each("dtype", [torch.uint8, torch.float16, torch.float32])
 @each("channels", [1, 3, 4, 17])
