@@ -62,13 +62,21 @@ THOPS_INLINE Vector<int32_t> rounded_means(Vector<uint32_t> sums, int32_t count)
   return mean - (twice_rest > limit) + (twice_rest < -limit);
 }
 
-// Each lane becomes the sum of the lanes up to it.
+// Each lane becomes the sum of the lanes up to it. Shuffles are cheap within 16 bytes, so each such
+// part is summed by itself, and then takes the last sum of the parts before it.
 template <class V>
 THOPS_INLINE V sum_lanes_so_far(V vector) {
   constexpr int kCount = sizeof(V) / sizeof(vector[0]);
+  constexpr int kPart = 16 / sizeof(vector[0]);
   unroll<ceil_log2(kCount)>([&](auto step) THOPS_INLINE_LAMBDA {
+    constexpr auto kSourceOf = [](int lane) {
+      constexpr int kReach = 1 << decltype(step)::value;
+      if (kReach < kPart)
+        return lane % kPart >= kReach ? kCount + lane - kReach : lane + kPart - kReach;
+      return lane >= kReach ? kCount + ((lane - kReach) | (kPart - 1)) : lane;
+    };
     vector += [&]<int... Lane>(std::integer_sequence<int, Lane...>) THOPS_INLINE_LAMBDA {
-      return shuffle<(kCount + Lane - (1 << step))...>(V{}, vector);
+      return shuffle<kSourceOf(Lane)...>(V{}, vector);
     }
     (std::make_integer_sequence<int, kCount>{});
   });
@@ -127,10 +135,9 @@ class MeanSteps {
       Sum* const sums = target[row];
       if (sizeof(Sum) > 2 && taps > kMostTapsAlongX && spacing == 1) {
         sum_earlier_cells(cells, band.cells);
-        for (int x = 0; x < width; x += kWidth) {
-          next.fetch(row, x);
+        along_row<Sum>(row, width, next, [=](int64_t x) THOPS_INLINE_LAMBDA {
           store(sums + x, load(cells + x + taps) - load(cells + x));
-        }
+        });
         continue;
       }
       for (int x = 0; x < width; x += 2 * kWidth) {
@@ -162,12 +169,11 @@ class MeanSteps {
       const Sum* const oldest = window[row];
       const Sum* const newest = window[row + last];
       Sum* const sums = target[row];
-      for (int x = 0; x < width; x += kWidth) {
-        next.fetch(row, x);
+      along_row<Sum>(row, width, next, [=](int64_t x) THOPS_INLINE_LAMBDA {
         const V sum = load(running + x) + load(newest + x);
         store(sums + x, sum);
         store(running + x, sum - load(oldest + x));
-      }
+      });
     }
   }
 

@@ -32,7 +32,7 @@ class NextRows {
         row_bytes_(row_stride * element_bytes),
         column_bytes_(column_stride * element_bytes) {}
 
-  THOPS_INLINE void fetch(int row, int column) const {
+  THOPS_INLINE void fetch(int row, int64_t column) const {
     prefetch(start_, row * row_bytes_ + column * column_bytes_);
   }
 
@@ -255,6 +255,17 @@ class Sweep {
   Range found_rows_{};
   int constant_width_ = 0;
 };
+
+// Calls visit(column) on the vectors of a row, up to the end of a cache line, and fetches each line
+// of that row of `next`.
+template <class Cell, class Visit>
+THOPS_INLINE void along_row(int row, int width, NextRows next, Visit visit) {
+  constexpr int kVectors = kCacheLineBytes / kVectorBytes;
+  for (int64_t column = 0; column < width; column += kVectors * kLanes<Cell>) {
+    next.fetch(row, column);
+    unroll<kVectors>([&](auto i) THOPS_INLINE_LAMBDA { visit(column + i * kLanes<Cell>); });
+  }
+}
 
 // Calls visit(row, column) on blocks of kRowsAtOnce rows by two vectors. The last of a row is moved
 // back to end with it, if the row is that long.

@@ -54,8 +54,7 @@ class WinnerSteps {
       const int length = band.width + (window - wider) * band.spacing;
       const auto step = [&](auto... shifts) THOPS_INLINE_LAMBDA {
         for (int row = 0; row < count; ++row) {
-          compete([&](int x) THOPS_INLINE_LAMBDA { next.fetch(row, x); }, into[row], length,
-                  rows[row], (rows[row] + shifts)...);
+          compete(row, length, next, into[row], rows[row], (rows[row] + shifts)...);
         }
       };
       if (wider <= 2 * covered) {
@@ -76,8 +75,8 @@ class WinnerSteps {
     if (takes_rows_in_fours(problem_.stencil))
       return share_rows(window, target, count, band.width, next);
     for (int row = 0; row < count; ++row) {
-      compete([&](int x) THOPS_INLINE_LAMBDA { next.fetch(row, x); }, target[row], band.width,
-              window[row], window[row + 1], window[row + height_ - 1]);
+      compete(row, band.width, next, target[row], window[row], window[row + 1],
+              window[row + height_ - 1]);
     }
   }
 
@@ -91,15 +90,14 @@ class WinnerSteps {
   static constexpr int kMostRowsWithoutScans = 20;
 
   // `target` may be one of `rows`, or start before it in the same row.
-  template <class Fetch, class... Row>
-  THOPS_INLINE static void compete(Fetch fetch, Key* target, int count, const Key* first,
+  template <class... Row>
+  THOPS_INLINE static void compete(int row, int width, NextRows next, Key* target, const Key* first,
                                    Row... rows) {
-    for (int x = 0; x < count; x += kLanes<Key>) {
-      fetch(x);
+    along_row<Key>(row, width, next, [=](int64_t x) THOPS_INLINE_LAMBDA {
       V winner = load(first + x);
       ((winner = Winner::of(winner, load<Key>(rows + x))), ...);
       store(target + x, winner);
-    }
+    });
   }
 
   void share_rows(const Key* const* window, RowSpan<Key> target, int count, int width,
@@ -136,17 +134,17 @@ class WinnerSteps {
       const Key* const newest = window[row + last];
       if (slot == 0) {
         for (int tap = last; tap >= 0; --tap)
-          compete([](int) {}, scans_[tap], width, window[row + tap],
+          compete(row, width, {}, scans_[tap], window[row + tap],
                   tap == last ? newest : scans_[tap + 1]);
       }
       const Key* const earlier = slot <= 1 ? newest : since_start;
       const Key* const to_end = scans_[slot];
-      for (int x = 0; x < width; x += kLanes<Key>) {
-        next.fetch(row, x);
+      Key* const results = target[row];
+      along_row<Key>(row, width, next, [=](int64_t x) THOPS_INLINE_LAMBDA {
         const V so_far = Winner::of(load(earlier + x), load(newest + x));
         store(since_start + x, so_far);
-        store(target[row] + x, Winner::of(load(to_end + x), so_far));
-      }
+        store(results + x, Winner::of(load(to_end + x), so_far));
+      });
     }
   }
 
