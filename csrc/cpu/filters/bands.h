@@ -18,14 +18,16 @@ inline constexpr int kGroupLanes = kGroupVectors* kLanes<T>;
 // The most that one thread's rows may take.
 inline constexpr int64_t kMaxRingBytes = 2 << 20;
 
-// A row of the input or the output that will be needed next. Loops that only compute fetch it as
+// Rows of the input or the output that will be needed next. Loops that only compute fetch them as
 // they go, or the loads and stores between them would be all waiting.
 class Upcoming {
  public:
   Upcoming() = default;
-  Upcoming(const void* memory, int64_t offset, int element_bytes)
-      : start_(static_cast<const std::byte*>(memory) + offset * element_bytes),
-        element_bytes_(element_bytes) {}
+  Upcoming(const void* memory, int64_t offset, int element_bytes, int64_t row_stride = 0,
+           int64_t column_stride = 1)
+      : start_(address_past(memory, offset * element_bytes)),
+        row_bytes_(row_stride * element_bytes),
+        column_bytes_(column_stride * element_bytes) {}
 
   // The input's row at these positions.
   Upcoming(const Stencil& stencil, const void* input, int element_bytes, const Band& band,
@@ -38,27 +40,29 @@ class Upcoming {
   // For a loop that has no register to spare for the width of an element.
   template <class T>
   const T* start_or(const T* other) const {
-    return element_bytes_ == 0 ? other : reinterpret_cast<const T*>(start_);
+    return column_bytes_ == 0 ? other : static_cast<const T*>(start_);
   }
 
   // The line that holds this element.
-  THOPS_INLINE void fetch(int64_t element) const {
-    __builtin_prefetch(start_ + element * element_bytes_, 0, 2);
+  THOPS_INLINE void fetch(int row, int64_t column) const {
+    prefetch(start_, row * row_bytes_ + column * column_bytes_);
   }
 
   // The elements of a group of vectors, which may hold a wider type.
   template <class T>
   THOPS_INLINE void fetch_group(int64_t first) const {
     unroll<ceil_div(kGroupVectors * kVectorBytes, kCacheLineBytes)>(
-        [&](auto line) THOPS_INLINE_LAMBDA { fetch(first + line * kCacheLineBytes / sizeof(T)); });
+        [&](auto line)
+            THOPS_INLINE_LAMBDA { fetch(0, first + line * kCacheLineBytes / sizeof(T)); });
   }
 
  private:
   // Fetching this over and over is cheaper than a branch, and than fetching an unmapped address.
   static constexpr std::byte kNothing{};
 
-  const std::byte* start_ = &kNothing;
-  int64_t element_bytes_ = 0;
+  const void* start_ = &kNothing;
+  int64_t row_bytes_ = 0;
+  int64_t column_bytes_ = 0;
 };
 
 // Most taps straddle two cache lines, and the compiler would load those again for each use.

@@ -100,8 +100,8 @@ void weigh_row(const RowJob<Work>& job, int count) {
     };
     V totals[kVectors];
     each_vector([&](auto v) THOPS_INLINE_LAMBDA {
-      job.input.fetch(x + v * kLanes<Work>);
-      job.output.fetch(x + v * kLanes<Work>);
+      job.input.fetch(0, x + v * kLanes<Work>);
+      job.output.fetch(0, x + v * kLanes<Work>);
       totals[v] = broadcast<Work>(1);  // the centre's own weight
       for (int64_t c = 0; c < channels; ++c) sum(c, v) = V{};
     });

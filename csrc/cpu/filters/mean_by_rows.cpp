@@ -126,7 +126,7 @@ class MeanSteps {
   }
 
   void along_x(RowSpan<Sum> rows, RowSpan<Sum> target, int count, const Band& band,
-               NextRows next) const {
+               Upcoming next) const {
     const int taps = problem_.stencil.axes[kX].window;
     const int width = band.width;
     const int64_t spacing = band.spacing;
@@ -156,7 +156,7 @@ class MeanSteps {
 
   // Between rows, the running sums hold all of the next window but its last row.
   void along_y(const Sum* const* window, int64_t done, RowSpan<Sum> target, int count,
-               const Band& band, NextRows next) const {
+               const Band& band, Upcoming next) const {
     const int last = problem_.stencil.axes[kY].window - 1;
     const int width = band.width;
     Sum* const running = running_[0];

@@ -5,7 +5,7 @@
 namespace thops::cpu::THOPS_ISA {
 namespace {
 
-// A problem whose window lies along x and y, with the weights for each; null for an axis that it
+// A problem whose window lies along x and y, with the weights for each; -1 for an axis that it
 // leaves alone.
 struct PlaneProblem : LinearProblem {
   int x_weights = -1;  // an axis of the filter
@@ -62,7 +62,7 @@ class WeightedSteps {
   }
 
   void along_x(RowSpan<Work> rows, RowSpan<Work> target, int count, const Band& band,
-               NextRows next) const {
+               Upcoming next) const {
     const int whole = count / kRowsAtOnce * kRowsAtOnce;
     weigh_blocks(rows, target, whole, band.width, band.spacing, next);
     // A row that is left over is cut into four.
@@ -73,12 +73,11 @@ class WeightedSteps {
   }
 
   __attribute__((noinline)) void along_y(const Work* const* window, int64_t, RowSpan<Work> target,
-                                         int count, const Band& band, NextRows next) const {
+                                         int count, const Band& band, Upcoming next) const {
     const Work* const weights_y = weights(problem_.y_weights);
     const int taps = taps_y_;
     const auto divisor = static_cast<Work>(problem_.divisor);
-    for_each_block<Work>(count, band.width, [&](int row, int x) THOPS_INLINE_LAMBDA {
-      next.fetch_block<Work>(row, x);
+    for_each_block<Work>(count, band.width, next, [&](int row, int x) THOPS_INLINE_LAMBDA {
       Block sums;
       Block cells;
       const Work* rows[kRowsAtOnce];
@@ -149,14 +148,13 @@ class WeightedSteps {
   }
 
   __attribute__((noinline)) void weigh_blocks(RowSpan<Work> rows, RowSpan<Work> target, int count,
-                                              int width, int64_t spacing, NextRows next) const {
+                                              int width, int64_t spacing, Upcoming next) const {
     const Work* const weights_x = weights(problem_.x_weights);
     const int taps = taps_x_;
     // The first vector's later taps are the second's earlier ones, and are loaded once.
     const int shared = spacing == 1 ? greater(taps - kWidth, 0) : 0;
     const Finish finish = finish_of_x();
-    for_each_block<Work>(count, width, [&](int row, int x) THOPS_INLINE_LAMBDA {
-      next.fetch_block<Work>(row, x);
+    for_each_block<Work>(count, width, next, [&](int row, int x) THOPS_INLINE_LAMBDA {
       Block sums;
       for_block([&](auto r, auto v) THOPS_INLINE_LAMBDA { sums[r][v] = broadcast<Work>(-0.0); });
       const auto add = [&](const Work* cells, auto... terms) THOPS_INLINE_LAMBDA {

@@ -21,39 +21,6 @@ struct RowSpan {
   THOPS_INLINE T* operator[](int64_t row) const { return first + row * pitch; }
 };
 
-// The rows of the input or the output that the next turn needs. Steps that only compute fetch them
-// as they go, or the loads and stores between them would be all waiting.
-class NextRows {
- public:
-  NextRows() = default;
-  NextRows(const void* memory, int element_bytes, int64_t offset, int64_t row_stride,
-           int64_t column_stride)
-      : start_(address_past(memory, offset * element_bytes)),
-        row_bytes_(row_stride * element_bytes),
-        column_bytes_(column_stride * element_bytes) {}
-
-  THOPS_INLINE void fetch(int row, int64_t column) const {
-    prefetch(start_, row * row_bytes_ + column * column_bytes_);
-  }
-
-  // What lies under two vectors of each of kRowsAtOnce rows.
-  template <class T>
-  THOPS_INLINE void fetch_block(int row, int column) const {
-    unroll<kRowsAtOnce>([&](auto i) THOPS_INLINE_LAMBDA {
-      fetch(row + i, column);
-      if constexpr (2 * kVectorBytes > kCacheLineBytes) fetch(row + i, column + kLanes<T>);
-    });
-  }
-
- private:
-  // Fetching this over and over is cheaper than a branch, and than fetching an unmapped address.
-  static constexpr std::byte kNothing{};
-
-  const void* start_ = &kNothing;
-  int64_t row_bytes_ = 0;
-  int64_t column_bytes_ = 0;
-};
-
 // How a stencil's plane is cut into bands and turns. Its window along z must be 1.
 template <class Cell>
 struct SweepShape {
@@ -158,7 +125,7 @@ class Sweep {
     const int64_t next = band_.image.input + band_.z * z.stride + (run.y + run.count) * y.stride +
                          band_.x * x.stride;
     steps_.along_x(span_of(loaded_), target, run.count, band_,
-                   NextRows(problem.input, width_of(problem.dtype), next, y.stride, x.stride));
+                   Upcoming(problem.input, next, width_of(problem.dtype), y.stride, x.stride));
   }
 
   template <class LastStep>
@@ -235,8 +202,8 @@ class Sweep {
         line += added;
         slot = slot + added == shape_.ring_rows ? 0 : slot + added;
       }
-      const NextRows next(steps_.problem().output, width_of(steps_.problem().output_dtype),
-                          band_.output_row(stencil_, y + count), axis.output_stride, 1);
+      const Upcoming next(steps_.problem().output, band_.output_row(stencil_, y + count),
+                          width_of(steps_.problem().output_dtype), axis.output_stride);
       write_rows(y, count, [&](RowSpan<Cell> target) {
         const int64_t done = y - band_.rows.begin;
         steps_.along_y(windows_.data() + done, done, target, count, band_, next);
@@ -259,7 +226,7 @@ class Sweep {
 // Calls visit(column) on the vectors of a row, up to the end of a cache line, and fetches each line
 // of that row of `next`.
 template <class Cell, class Visit>
-THOPS_INLINE void along_row(int row, int width, NextRows next, Visit visit) {
+THOPS_INLINE void along_row(int row, int width, Upcoming next, Visit visit) {
   constexpr int kVectors = kCacheLineBytes / kVectorBytes;
   for (int64_t column = 0; column < width; column += kVectors * kLanes<Cell>) {
     next.fetch(row, column);
@@ -267,14 +234,22 @@ THOPS_INLINE void along_row(int row, int width, NextRows next, Visit visit) {
   }
 }
 
-// Calls visit(row, column) on blocks of kRowsAtOnce rows by two vectors. The last of a row is moved
-// back to end with it, if the row is that long.
+// Calls visit(row, column) on blocks of kRowsAtOnce rows by two vectors, and fetches those of
+// `next`. The last of a row is moved back to end with it, if the row is that long.
 template <class Cell, class Visit>
-THOPS_INLINE void for_each_block(int rows, int width, Visit visit) {
+THOPS_INLINE void for_each_block(int rows, int width, Upcoming next, Visit visit) {
   constexpr int kPair = 2 * kLanes<Cell>;
   const int last = greater(width - kPair, 0);
   for (int row = 0; row < rows; row += kRowsAtOnce) {
-    for (int column = 0; column < width; column += kPair) visit(row, lesser(column, last));
+    for (int start = 0; start < width; start += kPair) {
+      const int column = lesser(start, last);
+      unroll<kRowsAtOnce>([&](auto i) THOPS_INLINE_LAMBDA {
+        next.fetch(row + i, column);
+        if constexpr (2 * kVectorBytes > kCacheLineBytes)
+          next.fetch(row + i, column + kLanes<Cell>);
+      });
+      visit(row, column);
+    }
   }
 }
 

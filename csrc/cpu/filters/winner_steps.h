@@ -42,7 +42,7 @@ class WinnerSteps {
   const Problem& problem() const { return problem_; }
 
   void along_x(RowSpan<Key> rows, RowSpan<Key> target, int count, const Band& band,
-               NextRows next) const {
+               Upcoming next) const {
     const int window = problem_.stencil.axes[kX].window;
     int covered = 1;
     do {
@@ -70,7 +70,7 @@ class WinnerSteps {
   }
 
   void along_y(const Key* const* window, int64_t done, RowSpan<Key> target, int count,
-               const Band& band, NextRows next) const {
+               const Band& band, Upcoming next) const {
     if (height_ > kMostRowsWithoutScans) return scan(window, done, target, count, band.width, next);
     if (takes_rows_in_fours(problem_.stencil))
       return share_rows(window, target, count, band.width, next);
@@ -91,7 +91,7 @@ class WinnerSteps {
 
   // `target` may be one of `rows`, or start before it in the same row.
   template <class... Row>
-  THOPS_INLINE static void compete(int row, int width, NextRows next, Key* target, const Key* first,
+  THOPS_INLINE static void compete(int row, int width, Upcoming next, Key* target, const Key* first,
                                    Row... rows) {
     along_row<Key>(row, width, next, [=](int64_t x) THOPS_INLINE_LAMBDA {
       V winner = load(first + x);
@@ -101,7 +101,7 @@ class WinnerSteps {
   }
 
   void share_rows(const Key* const* window, RowSpan<Key> target, int count, int width,
-                  NextRows next) const {
+                  Upcoming next) const {
     static_assert(kRowsAtOnce == 4);
     const int height = height_;
     for (int row = 0; row < count; row += kRowsAtOnce) {
@@ -126,7 +126,7 @@ class WinnerSteps {
   // The band is cut into segments of a window's height. A window is the end of one segment and the
   // start of the next.
   void scan(const Key* const* window, int64_t done, RowSpan<Key> target, int count, int width,
-            NextRows next) const {
+            Upcoming next) const {
     const int last = height_ - 1;
     Key* const since_start = scans_[height_];
     for (int row = 0, slot = done % height_; row < count;
