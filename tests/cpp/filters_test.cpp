@@ -85,6 +85,40 @@ TEST(Filters, OfLargeImagesGiveTheSameBitsOnTheGpu) {
   }
 }
 
+// Around the ends of blocks, vectors and levels, where a kernel could overrun its scratch.
+template <class Check>
+void for_each_long_box(Check check) {
+  const std::pair<Sizes, Sizes> cases[] = {
+      {{3, 257}, {32}},         {{19, 511}, {47}},      {{2, 4097}, {527}},
+      {{2, 2100}, {543}},       {{1, 9000}, {8500}},    {{2, 5}, {600'000}},
+      {{700, 33}, {560, 2}},    {{40, 600}, {33, 100}}, {{50, 301, 3}, {2, 600, 1}},
+      {{33, 5, 9}, {40, 1, 33}}};
+  for (const at::ScalarType dtype : {at::kHalf, at::kDouble}) {
+    for (const auto& [shape, size] : cases) {
+      SCOPED_TRACE(c10::str(dtype, " ", at::IntArrayRef(size)));
+      check(make_input({shape, 0}, dtype, Data::Normal), [&](const at::Tensor& given) -> Tensors {
+        const at::Tensor input = given.detach().requires_grad_();
+        const at::Tensor result = box_filter(input, size);
+        result.backward(given);
+        return {result, input.grad()};
+      });
+    }
+  }
+}
+
+TEST(Filters, WithLongBoxesGiveTheSameBitsForAnyStridesOnTheCpu) {
+  for_each_long_box([](const at::Tensor& input, auto filter) {
+    EXPECT_TRUE(all_same(filter(input.mT().contiguous().mT()), filter(input)));
+  });
+}
+
+TEST(Filters, WithLongBoxesGiveTheSameBitsOnTheGpu) {
+  if (const std::string obstacle = why_no_gpu(); !obstacle.empty()) GTEST_SKIP() << obstacle;
+  for_each_long_box([](const at::Tensor& input, auto filter) {
+    EXPECT_TRUE(all_same(filter(input.to(at::kCUDA)), filter(input)));
+  });
+}
+
 TEST(Filters, TakeABareNumberAsASquare) {
   const at::Tensor input = make_input({{6, 7}, 0}, at::kFloat, Data::Normal);
   EXPECT_TRUE(min_filter(input, 3).equal(min_filter(min_filter(input, {3}), {3, 1})));

@@ -187,6 +187,8 @@ def _filters() -> Iterator[Case]:
         yield _case("gaussian_filter", volume, dtype, None, [1, 2, 3], border="replicate")
         yield _case("box_filter", odd_image, dtype, [301, 40])
         yield _case("box_filter", (1, 300), dtype, [70_001])
+        yield _case("box_filter", (2, 300), dtype, [700_001], border="constant", value=3)
+        yield _case("separable_filter", (1, 300), dtype, [Weights((70_001,))])
         yield _case("separable_filter", signal, dtype, [Weights((200,))])
         yield _case("separable_filter", volume, dtype, [Weights((n,)) for n in (12, 3, 2)])
         yield _case("correlate", (9, 10), dtype, Weights((260, 250)))
@@ -205,6 +207,7 @@ def _filters() -> Iterator[Case]:
         yield _case("min_filter", volume, dtype, [9, 3, 3])
     for operator, argument in [
         ("box_filter", [5, 4]),
+        ("box_filter", [40, 4]),
         ("correlate", Weights((3, 4))),
         ("separable_filter", [Weights((40,)), Weights((30,))]),
         ("median_filter", 5),

@@ -9,7 +9,8 @@
 // Every strategy gives the same bits, because each sum is one chain of fused multiply-adds that
 // starts at -0. A separable filter sums along z, then x, then y. A dense one runs through z, x and
 // y, with y innermost, and skips weights of zero. A result that this loses to an overflow, or to a
-// zero times an infinity, is then repaired.
+// zero times an infinity, is then repaired. Only the long windows of a box filter have another
+// order, that of long_window.h.
 namespace thops {
 
 struct LinearProblem : NumberImages {
@@ -33,8 +34,9 @@ struct LinearProblem : NumberImages {
   bool weights_are_on_host;
   alignas(8) std::byte inline_weights[kInlineBytes];
 
-  AxisSet summed = 0;   // by earlier passes
-  AxisSet summing = 0;  // by this one: all that the filter has, unless it is split
+  AxisSet summed = 0;    // by earlier passes
+  AxisSet summing = 0;   // by this one: all that the filter has, unless it is split
+  AxisSet long_box = 0;  // where the weights are all 1, and too many for a chain
   bool has_z_as_y = false;
 
   template <class Work>
@@ -56,6 +58,15 @@ struct LinearProblem : NumberImages {
     return (summing >> own_axis(axis) & 1) != 0;
   }
 
+  THOPS_INLINE bool has_long_box() const {
+    return (summing & long_box) != 0;
+  }
+
+  // The stencil's, if the filter has one sum and that is a long box.
+  THOPS_INLINE int long_axis() const {
+    return sums_along(kZ) ? kZ : (sums_along(kY) ? kY : kX);
+  }
+
   template <class Work>
   THOPS_INLINE Work weight(int axis, int tap) const {
     return sums_along(axis) ? weights_of<Work>(own_axis(axis))[tap] : 1;
@@ -68,6 +79,10 @@ struct LinearProblem : NumberImages {
     if (summed == 0 || stencil.border != Border::Constant) return level;
     for (int axis = kZ; axis <= kX; ++axis) {  // y is never an earlier pass
       if ((summed >> axis & 1) == 0) continue;
+      if ((long_box >> axis & 1) != 0) {
+        level *= static_cast<Work>(weights[axis].count);
+        continue;
+      }
       Work sum = -0.0;
       for (int tap = 0; tap < weights[axis].count; ++tap) {
         sum = std::fma(weights_of<Work>(axis)[tap], level, sum);

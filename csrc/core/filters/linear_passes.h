@@ -1,11 +1,12 @@
 #pragma once
 
 #include "core/filters/linear_pixels.h"
+#include "core/filters/long_box.h"
 
 // The order in which a device runs the parts of a linear filter.
 namespace thops {
 
-// Whether the filter needs a single sum for each result, which CorrelatePixel can make.
+// Whether the filter needs a single sum for each result, which functors of pixels can make.
 inline bool has_one_sum(const LinearProblem& problem) {
   return problem.is_dense || (problem.summing & (problem.summing - 1)) == 0;
 }
@@ -49,6 +50,10 @@ void run_linear_filter(const LinearProblem& problem, RunPass run_pass, OnPixels 
     on_pixels(repair, repair.runs(), has_bad_border ? nullptr : inner.hazards.met);
   }
   if (!problem.is_adjoint || problem.stencil.border == Border::Constant) return;
+  if (problem.has_long_box()) {
+    const FoldBorderLine<Work> fold{problem};
+    return on_pixels(fold, fold.line_starts(), nullptr);
+  }
   for_each_edge(problem.stencil, [&](const PixelSet& edge) {
     on_pixels(FoldBorderPixel<Work>{problem}, edge, nullptr);
   });

@@ -43,6 +43,12 @@ class Upcoming {
     return column_bytes_ == 0 ? other : static_cast<const T*>(start_);
   }
 
+  Upcoming from(int row, int64_t column = 0) const {
+    Upcoming later = *this;
+    later.start_ = address_past(start_, row * row_bytes_ + column * column_bytes_);
+    return later;
+  }
+
   // The line that holds this element.
   THOPS_INLINE void fetch(int row, int64_t column) const {
     prefetch(start_, row * row_bytes_ + column * column_bytes_);

@@ -96,7 +96,7 @@ class MeanSteps {
                                   : sizeof(Sum) == 4 ? DType::UInt32
                                                      : DType::UInt64;
 
-  static bool takes_rows_in_fours(const Stencil&) { return false; }
+  static SweepGrain grain(const MeanProblem&, int) { return {}; }
   static bool skips_x(const MeanProblem& problem) { return problem.stencil.axes[kX].window == 1; }
 
   static MeanProblem seen_through(MeanProblem problem, const PlaneView& view) {

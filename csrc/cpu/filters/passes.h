@@ -64,7 +64,7 @@ struct Pass {
   explicit Pass(const Problem& given)
       : view(given.stencil, Steps::skips_x(given)),
         problem(Steps::seen_through(given, view)),
-        shape(view.stencil, view.spacing, Steps::takes_rows_in_fours(view.stencil)) {}
+        shape(view.stencil, view.spacing, Steps::grain(problem, view.spacing)) {}
 
   bool fits() const { return shape.fits(view.stencil); }
 };

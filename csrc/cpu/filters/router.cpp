@@ -15,6 +15,15 @@ namespace {
 
 template <class Work>
 bool route_pass(const LinearProblem& pass) {
+  const auto by_levels = [&] {
+    Buffer<Work> scratch;
+    run_long_box<Work>(
+        pass, [](const auto& functor) { for_each_pixel(functor); },
+        [&](int64_t count) {
+          scratch.reserve(count);
+          return scratch.data();
+        });
+  };
   return route({
       {.name = "cpu/linear_filter/dense_rows",
        .fits = pass.is_dense,
@@ -22,8 +31,11 @@ bool route_pass(const LinearProblem& pass) {
       {.name = "cpu/linear_filter/separable_rows",
        .fits = !pass.is_dense,
        .run = [&] { return separable_by_rows(pass); }},
+      {.name = "cpu/linear_filter/long_box",
+       .fits = has_one_sum(pass) && pass.has_long_box(),
+       .run = by_levels},
       {.name = "cpu/linear_filter/pixels",
-       .fits = has_one_sum(pass),
+       .fits = has_one_sum(pass) && !pass.has_long_box(),
        .run = [&] { for_each_pixel(CorrelatePixel<Work>{pass}, PixelSet(pass.stencil)); }},
   });
 }

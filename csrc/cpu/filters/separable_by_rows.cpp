@@ -1,3 +1,4 @@
+#include "cpu/filters/long_sums.h"
 #include "cpu/filters/number_rows.h"
 #include "cpu/filters/passes.h"
 #include "cpu/filters/strategies.h"
@@ -10,6 +11,8 @@ namespace {
 struct PlaneProblem : LinearProblem {
   int x_weights = -1;  // an axis of the filter
   int y_weights = -1;
+
+  bool is_long_box(int axis) const { return axis >= 0 && contains(long_box, axis); }
 };
 
 template <class Work>
@@ -25,7 +28,14 @@ class WeightedSteps {
   // A lone row is cut into four runs of whole pairs of vectors.
   static constexpr int kSlack = kRowsAtOnce * kWidth;
 
-  static bool takes_rows_in_fours(const Stencil&) { return true; }
+  static SweepGrain grain(const PlaneProblem& problem, int spacing) {
+    if (!problem.is_long_box(problem.x_weights)) return {kRowsAtOnce};
+    const auto& [z, y, x] = problem.stencil.axes;
+    const int along_y = y.window == 1 || problem.is_long_box(problem.y_weights) ? 1 : kRowsAtOnce;
+    if (LongSumsAlongX<Work>::goes_across_rows(x.window, x.size, spacing))
+      return {greater(kWidth, along_y), LongWindow::kBlock};
+    return {along_y, LongWindow::kBlock * kWidth};
+  }
 
   static bool skips_x(const PlaneProblem& problem) {
     return problem.stencil.axes[kX].window == 1 && problem.weight<Work>(kX, 0) == 1;
@@ -44,13 +54,17 @@ class WeightedSteps {
     return problem;
   }
 
-  WeightedSteps(const PlaneProblem& problem, const SweepShape<Work>&)
+  WeightedSteps(const PlaneProblem& problem, const SweepShape<Work>& shape)
       : problem_(problem),
         constant_(problem.constant<Work>()),
         taps_x_(problem.stencil.axes[kX].window),
         taps_y_(problem.stencil.axes[kY].window) {
     // A window of one row has a weight all the same, and no step of its own for it.
     if (taps_y_ == 1 && problem.y_weights >= 0) last_factor_ = weights(problem.y_weights)[0];
+    if (problem.is_long_box(problem.x_weights))
+      long_x_.emplace(taps_x_, shape.width, shape.spacing, finish_of_x().divisor);
+    if (problem.is_long_box(problem.y_weights))
+      long_y_.emplace(taps_y_, shape.width, static_cast<Work>(problem.divisor));
   }
 
   const PlaneProblem& problem() const { return problem_; }
@@ -63,6 +77,7 @@ class WeightedSteps {
 
   void along_x(RowSpan<Work> rows, RowSpan<Work> target, int count, const Band& band,
                Upcoming next) const {
+    if (long_x_) return long_x_->sum(rows, target, count, band, next);
     const int whole = count / kRowsAtOnce * kRowsAtOnce;
     weigh_blocks(rows, target, whole, band.width, band.spacing, next);
     // A row that is left over is cut into four.
@@ -72,8 +87,22 @@ class WeightedSteps {
                    {});
   }
 
-  __attribute__((noinline)) void along_y(const Work* const* window, int64_t, RowSpan<Work> target,
-                                         int count, const Band& band, Upcoming next) const {
+  Work constant_along_x() const {
+    LinearProblem later = problem_;
+    if (problem_.x_weights >= 0) later.summed |= 1U << problem_.x_weights;
+    return later.constant<Work>();
+  }
+
+  __attribute__((noinline)) void along_y(const Work* const* window, int64_t done,
+                                         RowSpan<Work> target, int count, const Band& band,
+                                         Upcoming next) const {
+    if (long_y_) {
+      for (int row = 0; row < count; ++row, ++done) {
+        long_y_->sum(window + row, band.rows.begin + done, done == 0, target[row], band.width,
+                     next.from(row));
+      }
+      return;
+    }
     const Work* const weights_y = weights(problem_.y_weights);
     const int taps = taps_y_;
     const auto divisor = static_cast<Work>(problem_.divisor);
@@ -108,7 +137,8 @@ class WeightedSteps {
   }
 
   RowSpan<Work> output_rows(const Band& band, int64_t y, int count) const {
-    const bool stays_in_rows = taps_y_ > 1 || count % kRowsAtOnce == 0;
+    const bool stays_in_rows =
+        taps_y_ > 1 || (long_x_ ? band.width % LongWindow::kBlock == 0 : count % kRowsAtOnce == 0);
     if (problem_.output_dtype != kWorkDType<Work> || band.width < 2 * kWidth || !stays_in_rows)
       return {};
     return {static_cast<Work*>(problem_.output) + band.output_row(problem_.stencil, y),
@@ -193,13 +223,15 @@ class WeightedSteps {
   int taps_x_;
   int taps_y_;
   Work last_factor_ = 1;
+  std::optional<LongSumsAlongX<Work>> long_x_;
+  std::optional<LongSumsAlongY<Work>> long_y_;
 };
 
 template <class Work>
 bool filter_separable(const LinearProblem& given) {
   using Steps = WeightedSteps<Work>;
   const auto& [z, y, x] = given.stencil.axes;
-  const int64_t cost = z.window + y.window + x.window;
+  const int64_t cost = given.has_long_box() ? 16 : z.window + y.window + x.window;
   if (!given.sums_along(kZ) || (z.window == 1 && given.weight<Work>(kZ, 0) == 1))
     return run_pass_if_it_fits<Steps>(PlaneProblem{given}, cost);
   if (z.window == 1) return false;

@@ -21,6 +21,12 @@ struct RowSpan {
   THOPS_INLINE T* operator[](int64_t row) const { return first + row * pitch; }
 };
 
+// What the steps work on at once. A turn has a multiple of these rows, and a band of these columns.
+struct SweepGrain {
+  int rows = 1;
+  int columns = 1;
+};
+
 // How a stencil's plane is cut into bands and turns. Its window along z must be 1.
 template <class Cell>
 struct SweepShape {
@@ -30,16 +36,16 @@ struct SweepShape {
   int64_t ring_rows;
   int64_t tallest;  // band
 
-  SweepShape(const Stencil& stencil, int spacing, bool takes_fours) : spacing(spacing) {
+  SweepShape(const Stencil& stencil, int spacing, SweepGrain grain) : spacing(spacing) {
     const auto& [z, y, x] = stencil.axes;
-    const int step = takes_fours ? kRowsAtOnce : 1;
+    const int step = grain.rows;
     // A few single rows stay in L1. Otherwise the ring stays in L2, and runs of memory are long.
-    const int64_t rows = y.window + 3 * step;
+    const int64_t rows = y.window + 3 * lesser(step, kRowsAtOnce);
     const int64_t bytes =
         rows <= 7 ? (28 << 10) / rows : std::clamp<int64_t>((192 << 10) / rows, 256, 8192);
     const int64_t widest = greater<int64_t>(bytes / sizeof(Cell), int64_t{2} * x.window * spacing);
-    width =
-        static_cast<int>(round_up(ceil_div(x.size, ceil_div(x.size, widest)), 2 * kLanes<Cell>));
+    width = static_cast<int>(round_up(ceil_div(x.size, ceil_div(x.size, widest)),
+                                      greater(2 * kLanes<Cell>, grain.columns)));
     rows_per_turn = static_cast<int>(std::clamp<int64_t>(
         (4 << 10) / (cells(stencil) * sizeof(Cell)) / step * step, step, kMaxRowsPerTurn));
     if (!Rows<Cell>::fit(rows_per_turn, cells(stencil))) rows_per_turn = 1;
@@ -73,6 +79,7 @@ struct SweepShape {
 //   output_rows(band, y, count)    the output, if a last step may write straight to it; or null
 //   store_rows(band, y, rows, count)
 //                                  if it did not
+//   constant_along_x()             optional: what the step along x makes of the constant border
 template <class Steps>
 class Sweep {
   using Cell = typename Steps::Cell;
@@ -187,7 +194,11 @@ class Sweep {
     const Axis& axis = stencil_.axes[kY];
     find_windows();
     if (stencil_.border == Border::Constant && constant_width_ < band_.width) {
-      sweep_along_x({band_.z, -1}, span_of(ring_, shape_.ring_rows));
+      if constexpr (requires { steps_.constant_along_x(); }) {
+        std::fill_n(constant_row(), band_.width, steps_.constant_along_x());
+      } else {
+        sweep_along_x({band_.z, -1}, span_of(ring_, shape_.ring_rows));
+      }
       constant_width_ = band_.width;
     }
     const Range all = lines();

@@ -16,9 +16,9 @@ class WinnerSteps {
   using Cell = Key;
   static constexpr int kSlack = 0;
 
-  static bool takes_rows_in_fours(const Stencil& stencil) {
-    const int height = stencil.axes[kY].window;
-    return height >= kRowsAtOnce && height <= kMostRowsWithoutScans;
+  static SweepGrain grain(const Problem& problem, int) {
+    const int height = problem.stencil.axes[kY].window;
+    return {height >= kRowsAtOnce && height <= kMostRowsWithoutScans ? kRowsAtOnce : 1};
   }
 
   static bool skips_x(const Problem& problem) { return problem.stencil.axes[kX].window == 1; }
@@ -31,7 +31,7 @@ class WinnerSteps {
   // Beside a long window along x, bands are wide, and a tall one would need a very large ring.
   static bool needs_own_pass_along_y(const Stencil& stencil) {
     return stencil.axes[kY].window > 1 && stencil.axes[kX].window > 1 &&
-           !SweepShape<Key>(stencil, 1, false).fits(stencil);
+           !SweepShape<Key>(stencil, 1, {}).fits(stencil);
   }
 
   WinnerSteps(const Problem& problem, const SweepShape<Key>& shape)
@@ -72,8 +72,7 @@ class WinnerSteps {
   void along_y(const Key* const* window, int64_t done, RowSpan<Key> target, int count,
                const Band& band, Upcoming next) const {
     if (height_ > kMostRowsWithoutScans) return scan(window, done, target, count, band.width, next);
-    if (takes_rows_in_fours(problem_.stencil))
-      return share_rows(window, target, count, band.width, next);
+    if (height_ >= kRowsAtOnce) return share_rows(window, target, count, band.width, next);
     for (int row = 0; row < count; ++row) {
       compete(row, band.width, next, target[row], window[row], window[row + 1],
               window[row + height_ - 1]);

@@ -35,14 +35,15 @@ bool route_pass(Context& context, const LinearProblem& pass) {
       pass, greater(axes[kX].window, axes[kY].window) > CudaSeparableTuning::kMaxNarrowWindow);
   // The entries for wide windows always have a tile.
   const CudaSeparableTuning tiled = tuned.tile != 0 ? tuned : tuning_for(pass, /*is_wide=*/true);
-  const bool is_one_sweep = !pass.is_dense && fuses_planes(context, pass.stencil);
+  const bool has_chains = !pass.is_dense && !pass.has_long_box();
+  const bool is_one_sweep = has_chains && fuses_planes(context, pass.stencil);
   return route({
       Strategy{.name = "cuda/linear_filter/dense_tiles",
                .fits = pass.is_dense,
                .pays = true,
                .run = [&] { return dense_by_tiles(context, pass); }},
       Strategy{.name = "cuda/linear_filter/warps",
-               .fits = !pass.is_dense,
+               .fits = has_chains,
                .pays = true,
                .run = [&] { return separable_by_warps(context, pass); }},
       Strategy{.name = "cuda/linear_filter/strips",
@@ -53,8 +54,12 @@ bool route_pass(Context& context, const LinearProblem& pass) {
                .fits = is_one_sweep,
                .pays = true,
                .run = [&] { return separable_by_tiles(context, pass, tiled); }},
+      Strategy{.name = "cuda/linear_filter/long_box",
+               .fits = has_one_sum(pass) && pass.has_long_box(),
+               .pays = true,
+               .run = [&] { long_box_by_levels(context, pass); }},
       Strategy{.name = "cuda/linear_filter/pixels",
-               .fits = has_one_sum(pass),
+               .fits = has_one_sum(pass) && !pass.has_long_box(),
                .pays = true,
                .run = [&] { for_each_pixel(context, CorrelatePixel<Work>{pass}); }},
   });

@@ -19,6 +19,8 @@ bool separable_by_strips(Context& context, const LinearProblem& problem,
                          const CudaSeparableTuning& tuning);
 bool separable_by_warps(Context& context, const LinearProblem& problem);
 bool dense_by_tiles(Context& context, const LinearProblem& problem);
+// For a pass along one axis.
+void long_box_by_levels(Context& context, const LinearProblem& pass);
 
 // `needs_restoring` is a flag on the device, which kernels set if they read a -0 or a NaN. Integers
 // have neither, and their flag is null.

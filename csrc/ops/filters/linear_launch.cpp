@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "core/filters/linear.h"
+#include "core/filters/long_window.h"
 #include "ops/filters/linear.h"
 #include "ops/support/checks.h"
 #include "ops/support/device.h"
@@ -41,6 +42,19 @@ Hazards::Kind hazards_of(const LinearFilter& filter, const Tensor& input, const 
   return total < lists + 0.01 ? Hazards::Kind::None : Hazards::Kind::Huge;
 }
 
+// The axes along which a box filter is long.
+AxisSet long_box_axes(const LinearFilter& filter) {
+  const auto is_one = [](double weight) { return weight == 1; };
+  if (filter.is_dense || !filter.weights.empty() || !std::ranges::all_of(filter.numbers, is_one))
+    return 0;
+  AxisSet axes = 0;
+  for (size_t dim = 0; dim < filter.window.size(); ++dim) {
+    if (LongWindow::is_long(static_cast<int>(filter.window[dim])))
+      axes |= 1U << (kAxes - filter.window.size() + dim);
+  }
+  return axes;
+}
+
 // Keeps the weights of a problem alive, in the working type, and flipped for an adjoint.
 class WeightStore {
  public:
@@ -55,7 +69,8 @@ class WeightStore {
     for (size_t list = 0, start = 0; list < lists; ++list) {
       const size_t axis = filter.is_dense ? 0 : kAxes - lists + list;
       const int64_t count = filter.is_dense ? c10::multiply_integers(window) : window[list];
-      problem.summing |= 1U << axis;
+      // A long box goes an axis at a time on some paths, where a window of 1 would cost a copy.
+      if (count > 1 || problem.long_box == 0) problem.summing |= 1U << axis;
       if (!problem.weights_are_on_host) {
         const Tensor flat =
             filter.weights[list].to(problem.works_in_double ? at::kDouble : at::kFloat).flatten();
@@ -82,15 +97,18 @@ class WeightStore {
 
 Tensor adjoint_by_dims(const LinearFilter& filter, const Sizes& window, Tensor image,
                        at::ScalarType dtype) {
+  const bool is_long_box = long_box_axes(filter) != 0;
   auto numbers = filter.numbers.begin();
   for (size_t dim = 0; dim < window.size(); ++dim) {
     LinearFilter part{.window = Sizes(window.size() - dim, 1),
-                      .is_dense = true,
+                      .is_dense = !is_long_box,
                       .divisor = dim == 0 ? filter.divisor : 1,
                       .border = filter.border,
                       .is_adjoint = true};
     part.window[0] = window[dim];
-    if (filter.weights.empty()) {
+    if (is_long_box) {
+      part.numbers.assign(c10::sum_integers(part.window), 1);
+    } else if (filter.weights.empty()) {
       part.numbers.assign(numbers, numbers + window[dim]);
       numbers += window[dim];
     } else {
@@ -142,8 +160,10 @@ Tensor run_linear_filter(const LinearFilter& filter, const Tensor& input,
               " numbers do not fill the window");
   TORCH_CHECK(!filter.is_adjoint || result_dtype == (is_double ? at::kDouble : at::kFloat),
               "thops::", kLinearName, "(): an adjoint's dtype must be the working type");
-  if (filter.is_adjoint && !filter.is_dense && window.size() > 1 &&
-      count > kMaxJointAdjointWindow) {
+  const AxisSet long_box = long_box_axes(filter);
+  const bool is_large = long_box != 0 ? count > std::ranges::max(window)
+                                      : window.size() > 1 && count > kMaxJointAdjointWindow;
+  if (filter.is_adjoint && !filter.is_dense && is_large) {
     result.reset();
     return adjoint_by_dims(filter, window, input, result_dtype);
   }
@@ -161,6 +181,7 @@ Tensor run_linear_filter(const LinearFilter& filter, const Tensor& input,
   problem.is_dense = filter.is_dense;
   problem.is_adjoint = filter.is_adjoint;
   problem.divisor = filter.divisor;
+  problem.long_box = long_box;
   problem.hazards.kind = hazards_of(filter, input, result);
   for (Axis& axis : problem.stencil.axes)
     axis.before = filter.is_adjoint ? axis.after() : axis.before;

@@ -165,11 +165,13 @@ def test_a_sigma_of_0_leaves_a_dim_alone(is_tensor, dtype, device):
 
 def linear_calls(device):
     taps = torch.tensor([2.0, -3, 0.5, 1], device=device)
+    up_and_down = torch.tensor([1.0, -1], device=device).repeat_interleave(35_000)
     yield (40, 128), lambda x, **k: thops.box_filter(x, 5, **k)
     yield (37, 61), lambda x, **k: thops.box_filter(x, [20, 3], **k)
     yield (2, 1500, 1280), lambda x, **k: thops.box_filter(x, 9, **k)
     yield (14, 9, 11), lambda x, **k: thops.box_filter(x, [12, 3, 2], **k)
-    yield (3, 40), lambda x, **k: thops.box_filter(x, [70_001], **k)
+    yield (3, 40), lambda x, **k: thops.box_filter(x, [33, 101], **k)
+    yield (3, 40), lambda x, **k: thops.separable_filter(x, [up_and_down], **k)
     yield (40, 128), lambda x, **k: thops.sobel(x, -1, **k)
     yield (37, 61), lambda x, **k: thops.laplacian(x, **k)
     yield (37, 61), lambda x, **k: thops.separable_filter(x, [taps, taps / 16], **k)
