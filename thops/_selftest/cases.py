@@ -211,8 +211,10 @@ def _filters() -> Iterator[Case]:
         ("correlate", Weights((3, 4))),
         ("separable_filter", [Weights((40,)), Weights((30,))]),
         ("median_filter", 5),
+        ("max_filter", [7, 4]),
     ]:
         yield _case(operator, odd_image, torch.float32, argument, is_backward=True)
+    yield _case("median_filter", (3, 4), torch.float16, [190, 180], is_backward=True)
 
 
 def _layout_and_hashing() -> Iterator[Case]:

@@ -31,7 +31,7 @@ void run_in_passes(const LinearProblem& problem, RunPass run_pass, NewImage new_
 // `run_pass(pass)` returns false for a pass that it does not take, and takes all that have one sum.
 // `on_pixels(functor, set, only_if)` calls a functor on those pixels, but if there is an `only_if`,
 // only after a report of hazards there. `new_image` returns scratch memory for one, and is called
-// at most twice.
+// at most twice. An adjoint is run as if its border were zero.
 template <class Work, class RunPass, class OnPixels, class NewImage>
 void run_linear_filter(const LinearProblem& problem, RunPass run_pass, OnPixels on_pixels,
                        NewImage new_image) {
@@ -49,7 +49,15 @@ void run_linear_filter(const LinearProblem& problem, RunPass run_pass, OnPixels 
     const RepairColumn<Work> repair{inner};
     on_pixels(repair, repair.runs(), has_bad_border ? nullptr : inner.hazards.met);
   }
-  if (!problem.is_adjoint || problem.stencil.border == Border::Constant) return;
+}
+
+inline bool needs_border_folded(const LinearProblem& problem) {
+  return problem.is_adjoint && problem.stencil.border != Border::Constant;
+}
+
+// Completes such an adjoint. `on_pixels` is as above.
+template <class Work, class OnPixels>
+void fold_border(const LinearProblem& problem, OnPixels on_pixels) {
   if (problem.has_long_box()) {
     const FoldBorderLine<Work> fold{problem};
     return on_pixels(fold, fold.line_starts(), nullptr);

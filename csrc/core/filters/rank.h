@@ -29,6 +29,9 @@ struct WindowRank {
   THOPS_INLINE int64_t full_rank() const { return rank_among<int64_t>(count); }
 
   THOPS_INLINE bool gives_nan(int64_t nans) const { return ignores_nan ? nans == count : nans > 0; }
+
+  bool is_minimum() const { return !ignores_nan && full_rank() == 0; }
+  bool is_maximum() const { return !ignores_nan && full_rank() == count - 1; }
 };
 
 struct RankProblem {
@@ -38,9 +41,6 @@ struct RankProblem {
   DType dtype;
   int64_t value_bits;  // of a constant border, as an element
   WindowRank rule;
-
-  bool is_minimum() const { return !rule.ignores_nan && rule.full_rank() == 0; }
-  bool is_maximum() const { return !rule.ignores_nan && rule.full_rank() == rule.count - 1; }
 };
 
 // NaN has the largest key in either direction, so that it wins every maximum.

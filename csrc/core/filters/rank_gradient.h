@@ -10,8 +10,20 @@ namespace thops {
 // A source is stored as its row-major distance from the result, which no batch dim changes.
 inline constexpr int64_t kFromConstant = INT64_MIN;
 
+// No border but the circular one brings a source nearer than it is.
+inline int64_t farthest_source(const Stencil& stencil) {
+  int64_t distance = 0;
+  for (const Axis& axis : stencil.axes) {
+    const bool wraps = stencil.border == Border::Circular && axis.window > 1;
+    distance +=
+        lesser<int64_t>(wraps ? axis.size : axis.reach(), axis.size - 1) * axis.output_stride;
+  }
+  return distance;
+}
+
 struct SourcesProblem : RankProblem {  // `output` holds the filter's results
   int64_t* sources;
+  int extreme;  // 1 if those are known to be maxima, -1 if minima, and else 0
 };
 
 template <class Key>
@@ -129,7 +141,6 @@ struct CollectPixel : ScatterProblem {
   }
 
  private:
-  // No border but the circular one brings a source nearer than it is.
   THOPS_INLINE Range askable(const Pixel& pixel, int a) const {
     const Axis& axis = stencil.axes[a];
     const Range near = {pixel.at[a] - axis.reach(), pixel.at[a] + axis.reach() + 1};

@@ -55,6 +55,14 @@ class IndexMap {
     count_ *= size;
   }
 
+  // The same inputs, with outputs that follow one another `step` apart.
+  IndexMap with_outputs_apart(int64_t step) const {
+    IndexMap map = *this;
+    for (int dim = 0; dim < rank_; step *= digits_[dim++].size.value())
+      map.digits_[dim].output_stride = step;
+    return map;
+  }
+
   THOPS_INLINE int64_t count() const { return count_; }
   THOPS_INLINE int rank() const { return rank_; }
 

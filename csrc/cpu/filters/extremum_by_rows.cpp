@@ -76,7 +76,7 @@ void filter_extremum(const ExtremumProblem& problem) {
 }  // namespace
 
 void extremum_by_rows(const RankProblem& problem, std::atomic<bool>& needs_restoring) {
-  ExtremumProblem clipped{problem, problem.dtype, problem.is_minimum(), &needs_restoring};
+  ExtremumProblem clipped{problem, problem.dtype, problem.rule.is_minimum(), &needs_restoring};
   clipped.stencil = with_windows_clipped(problem.stencil);
   with_key_type(problem.dtype, [&](auto key) { filter_extremum<decltype(key)>(clipped); });
 }

@@ -6,7 +6,7 @@
 
 namespace thops::cpu::THOPS_ISA {
 
-// Runs a functor of core/filters on each pixel. One with an interior needs the set of all.
+// Runs a functor of core/filters on each pixel.
 template <class Functor>
 void for_each_pixel(const Functor& functor, const PixelSet& set) {
   const Stencil& stencil = functor.stencil;
@@ -24,7 +24,8 @@ void for_each_pixel(const Functor& functor, const PixelSet& set) {
                      using Lane = typename Functor::Lane;
                      const Range run = {greater(x, stencil.interior(kX).begin),
                                         lesser(last, stencil.interior(kX).end)};
-                     if (functor.has_interior() && stencil.is_interior(kZ, start.at[kZ]) &&
+                     if (functor.has_interior() && width == stencil.axes[kX].size &&
+                         stencil.is_interior(kZ, start.at[kZ]) &&
                          stencil.is_interior(kY, start.at[kY]) &&
                          run.end - run.begin >= kLanes<Lane>) {
                        for (; x < run.begin; ++x) visit(start, x);

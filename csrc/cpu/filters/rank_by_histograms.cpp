@@ -2,11 +2,9 @@
 // Each column has one for its part of the window, which follows the band down. The window's is
 // their sum, which follows the row (Perreault and Hebert, 2007). A signal needs only the window's
 // (Huang, Yang and Tang, 1979).
-#include <array>
-
+#include "cpu/filters/cumulative_counts.h"
 #include "cpu/filters/key_rows.h"
 #include "cpu/filters/strategies.h"
-#include "cpu/primitives/lane_masks.h"
 
 namespace thops::cpu::THOPS_ISA {
 namespace {
@@ -20,49 +18,7 @@ constexpr int kMaxWidth = 1280;
 constexpr int kDigits = 16;
 constexpr int kHigh = kDigits;  // the place of that count, after those of the low digits
 
-// For each digit, how many are at most that. A rank's digit is then the number of those that do
-// not pass it.
-struct Counts {
-  static constexpr int kBytes = lesser<int>(kVectorBytes, kDigits * sizeof(int16_t));
-  static constexpr int kParts = kDigits * sizeof(int16_t) / kBytes;
-  using Part = Vector<int16_t, kBytes>;
-
-  Part parts[kParts];
-
-  THOPS_INLINE static Counts of_one(int digit) {
-    static constexpr auto kSteps = [] {
-      std::array<std::array<int16_t, kDigits>, kDigits> steps{};
-      for (int first = 0; first < kDigits; ++first)
-        std::fill(steps[first].begin() + first, steps[first].end(), 1);
-      return steps;
-    }();
-    return bits_as<Counts>(kSteps[digit]);
-  }
-
-  THOPS_INLINE Counts& operator+=(const Counts& other) {
-    unroll<kParts>([&](auto i) THOPS_INLINE_LAMBDA { parts[i] += other.parts[i]; });
-    return *this;
-  }
-
-  THOPS_INLINE Counts& operator-=(const Counts& other) {
-    unroll<kParts>([&](auto i) THOPS_INLINE_LAMBDA { parts[i] -= other.parts[i]; });
-    return *this;
-  }
-
-  THOPS_INLINE int digit_at(int16_t rank) const {
-#ifdef __AVX2__
-    return std::countr_zero<uint32_t>(_mm256_movemask_epi8(__m256i(parts[0] > rank))) / 2;
-#else
-    return std::countr_zero(lanes_less(broadcast(rank), parts[0]) |
-                            lanes_less(broadcast(rank), parts[1]) << kDigits / 2);
-#endif
-  }
-
-  THOPS_INLINE int16_t below(int digit) const {
-    const auto counts = bits_as<std::array<int16_t, kDigits>>(*this);
-    return static_cast<int16_t>(counts[(digit - 1) & (kDigits - 1)] & -(digit != 0));
-  }
-};
+using Counts = CumulativeCounts<kDigits>;
 
 THOPS_INLINE int high_digit(Key key) {
   return key_ordinal(key) / kDigits;
@@ -123,15 +79,8 @@ class HistogramWorker {
 
   template <bool Adds>
   THOPS_INLINE static void count(Counts* histogram, int64_t pitch, Key key) {
-    Counts& high = histogram[kHigh * pitch];
-    Counts& low = histogram[high_digit(key) * pitch];
-    if constexpr (Adds) {
-      high += Counts::of_one(high_digit(key));
-      low += Counts::of_one(low_digit(key));
-    } else {
-      high -= Counts::of_one(high_digit(key));
-      low -= Counts::of_one(low_digit(key));
-    }
+    histogram[kHigh * pitch].count<Adds>(high_digit(key));
+    histogram[high_digit(key) * pitch].count<Adds>(low_digit(key));
   }
 
   void slide_along_signal(int width) const {

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "core/filters/rank_walk.h"
 #include "cpu/filters/bands.h"
+#include "cpu/filters/rank_tiles.h"
 #include "cpu/filters/strategies.h"
 #include "cpu/primitives/radix_sort.h"
 
@@ -26,8 +26,7 @@ class TileWalker {
         places_(tile.count()),
         columns_(tile.extents[kX]) {}
 
-  // Returns whether it met a -0 or a NaN.
-  bool filter(Offsets image, const int64_t (&origin)[kAxes], const TileShape& shape) {
+  bool operator()(Offsets image, const int64_t (&origin)[kAxes], const int (&outputs)[kAxes]) {
     const Stencil& stencil = problem_.stencil;
     const bool is_lossy = load(image, origin);
     sort();
@@ -37,14 +36,11 @@ class TileWalker {
     while (first_nan > 0 && codec_.is_nan(keys_[first_nan - 1])) --first_nan;
 
     const SortedTile<int32_t> sorted{tile_, coordinates_, places_.data(), first_nan};
-    const auto size = [&](int a) {
-      return static_cast<int>(lesser<int64_t>(shape.outputs[a], stencil.axes[a].size - origin[a]));
-    };
-    for (int z = 0; z < size(kZ); ++z) {
-      for (int y = 0; y < size(kY); ++y) {
+    for (int z = 0; z < outputs[kZ]; ++z) {
+      for (int y = 0; y < outputs[kY]; ++y) {
         Key* row = static_cast<Key*>(problem_.output) + image.output +
                    stencil.output_offset(origin[kZ] + z, origin[kY] + y, origin[kX]);
-        sorted.walk(problem_.rule, z, y, 0, size(kX), [&](int x, int place) THOPS_INLINE_LAMBDA {
+        sorted.walk(problem_.rule, z, y, 0, outputs[kX], [&](int x, int place) THOPS_INLINE_LAMBDA {
           row[x] = codec_.decode(place < 0 ? kMaxKey<Key> : keys_[place]);
         });
       }
@@ -110,18 +106,9 @@ bool walk_tiles(const RankProblem& problem, std::atomic<bool>& needs_restoring) 
   const TileShape shape = grow_tile(stencil, lesser(wanted, most));
   const TileCoordinates tile(stencil, shape.outputs);
 
-  int64_t tiles[kAxes];
-  for (int a = 0; a < kAxes; ++a) tiles[a] = ceil_div(stencil.axes[a].size, shape.outputs[a]);
-  const int64_t total = stencil.images.count() * tiles[kZ] * tiles[kY] * tiles[kX];
-  parallel_for(total, ceil_div(total, budget / tile.count()), [&](int64_t begin, int64_t end) {
-    TileWalker<Key> walker(problem, tile);
-    for (int64_t index = begin; index < end; ++index) {
-      int64_t rest = index;
-      int64_t origin[kAxes];
-      for (int a = kX; a >= kZ; rest /= tiles[a--]) origin[a] = rest % tiles[a] * shape.outputs[a];
-      if (walker.filter(stencil.images.locate(rest), origin, shape)) needs_restoring = true;
-    }
-  });
+  const int64_t grain = ceil_div(count_tiles(stencil, shape), budget / tile.count());
+  for_each_tile(stencil, shape, grain, needs_restoring,
+                [&] { return TileWalker<Key>(problem, tile); });
   return true;
 }
 

@@ -1,6 +1,7 @@
 // The first NaN of a window is in the first of its rows that has one, and likewise for zeros.
 // Finding it is therefore a separable filter, and costs what a maximum does.
 #include "cpu/filters/key_rows.h"
+#include "cpu/filters/ordered_passes.h"
 #include "cpu/filters/strategies.h"
 #include "cpu/filters/winner_steps.h"
 
@@ -27,6 +28,7 @@ template <class Key>
 struct SearchProblem : RankProblem {
   DType output_dtype;
   Sought<Key> sought;
+  bool is_first_pass = true;
   bool is_last_pass = false;
 };
 
@@ -74,18 +76,6 @@ class SearchSteps : public WinnerSteps<Key, FirstSought, SearchProblem<Key>> {
   }
 };
 
-// Cuts windows to the positions where elements first appear, in the same order.
-Stencil without_repeats(const Stencil& given) {
-  if (!is_periodic(given.border)) return with_windows_clipped(given);
-  Stencil stencil = given;
-  for (Axis& axis : stencil.axes) {
-    const int64_t period = period_of(stencil.border, axis.size);
-    axis.window = static_cast<int>(lesser<int64_t>(axis.window, period));
-    axis.before %= axis.window;
-  }
-  return stencil;
-}
-
 template <class Key>
 bool is_among_results(const RankProblem& problem, Sought<Key> sought) {
   constexpr int64_t kRun = 4096;
@@ -102,27 +92,10 @@ bool is_among_results(const RankProblem& problem, Sought<Key> sought) {
   return is_found;
 }
 
-// Row-major order needs the passes to go from the last axis to the first.
 template <class Key>
 void restore(const RankProblem& problem, Sought<Key> sought) {
-  if (!is_among_results(problem, sought)) return;
-  const Stencil stencil = without_repeats(problem.stencil);
-  const auto& [z, y, x] = stencil.axes;
-  std::vector<AxisSet> passes = {1U << kX | 1U << kY};
-  if (SearchSteps<Key>::needs_own_pass_along_y(stencil)) passes = {1U << kX, 1U << kY};
-  if (z.window > 1 && y.window == 1 && x.window == 1) passes.clear();
-  if (z.window > 1) passes.push_back(1U << kZ);
-
-  SearchProblem<Key> search{problem, problem.dtype, sought};
-  Buffer<Key> images[2];
-  for (size_t i = 0; i < passes.size(); ++i) {
-    search.stencil = stencil.pass(passes[i], i == 0);
-    search.is_last_pass = i + 1 == passes.size();
-    if (!search.is_last_pass) images[i].reserve(stencil.pixels());
-    search.output = search.is_last_pass ? problem.output : images[i].data();
-    run_pass(Pass<SearchSteps<Key>, SearchProblem<Key>>(search), sizeof(Key));
-    search.input = search.output;
-  }
+  if (is_among_results(problem, sought))
+    run_ordered_passes<SearchSteps<Key>>(SearchProblem<Key>{problem, problem.dtype, sought});
 }
 
 }  // namespace

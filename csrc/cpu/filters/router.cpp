@@ -40,6 +40,18 @@ bool route_pass(const LinearProblem& pass) {
   });
 }
 
+constexpr auto kOnPixels = [](const auto& functor, const PixelSet& pixels, const int* only_if) {
+  if (only_if == nullptr || *only_if != 0) for_each_pixel(functor, pixels);
+};
+
+void filter_in_passes(const LinearProblem& problem) {
+  with_work_type(problem.works_in_double, [&]<class Work>(Work) {
+    std::deque<Buffer<Work>> images;
+    run_linear_filter<Work>(problem, route_pass<Work>, kOnPixels,
+                            [&] { return images.emplace_back(problem.stencil.pixels()).data(); });
+  });
+}
+
 }  // namespace
 
 void gaussian_weights(const GaussianProblem& problem) {
@@ -54,15 +66,17 @@ void linear_filter(const LinearProblem& given) {
   LinearProblem problem = given;
   int met_hazard = 0;
   problem.hazards.met = &met_hazard;
-  with_work_type(problem.works_in_double, [&](auto type) {
-    using Work = decltype(type);
-    std::deque<Buffer<Work>> images;
-    run_linear_filter<Work>(
-        problem, route_pass<Work>,
-        [](const auto& functor, const PixelSet& pixels, const int* only_if) {
-          if (only_if == nullptr || *only_if != 0) for_each_pixel(functor, pixels);
-        },
-        [&] { return images.emplace_back(problem.stencil.pixels()).data(); });
+  filter_in_passes(problem);
+  if (!needs_border_folded(problem)) return;
+  const auto by_pixels = [&] {
+    with_work_type(problem.works_in_double,
+                   [&](auto work) { fold_border<decltype(work)>(problem, kOnPixels); });
+  };
+  route({
+      {.name = "cpu/linear_filter/border_slabs",
+       .fits = !problem.has_long_box(),
+       .run = [&] { return border_by_slabs(problem, filter_in_passes); }},
+      {.name = "cpu/linear_filter/border_pixels", .run = by_pixels},
   });
 }
 
@@ -76,7 +90,7 @@ void rank_filter(const RankProblem& problem) {
     };
     route({
         {.name = "cpu/rank_filter/extremum",
-         .fits = problem.is_minimum() || problem.is_maximum(),
+         .fits = problem.rule.is_minimum() || problem.rule.is_maximum(),
          .run = [&] { extremum_by_rows(problem, needs_restoring); }},
         {.name = "cpu/rank_filter/network",
          .fits = fits_network(problem.rule),
@@ -86,6 +100,9 @@ void rank_filter(const RankProblem& problem) {
          // Each plane of a window is counted in and out for every result.
          .pays = problem.stencil.axes[kZ].window <= 2 * problem.stencil.axes[kY].window + 5,
          .run = [&] { rank_by_histograms(problem); }},
+        {.name = "cpu/rank_filter/buckets",
+         .fits = fits_buckets(problem),
+         .run = [&] { rank_by_buckets(problem, needs_restoring); }},
         {.name = "cpu/rank_filter/walk",
          .run = [&] { return rank_by_walk(problem, needs_restoring); }},
         {.name = "cpu/rank_filter/bisection", .run = bisect},
@@ -95,13 +112,26 @@ void rank_filter(const RankProblem& problem) {
 }
 
 void find_sources(const SourcesProblem& problem) {
-  with_key_type(problem.dtype,
-                [&](auto key) { for_each_pixel(FindSource<decltype(key)>(problem)); });
+  const auto by_pixels = [&] {
+    with_key_type(problem.dtype,
+                  [&](auto key) { for_each_pixel(FindSource<decltype(key)>(problem)); });
+  };
+  route({
+      {.name = "cpu/find_sources/sweep",
+       .fits = fits_source_sweep(problem),
+       .run = [&] { sources_by_sweep(problem); }},
+      {.name = "cpu/find_sources/rows", .run = [&] { return sources_by_rows(problem); }},
+      {.name = "cpu/find_sources/pixels", .run = by_pixels},
+  });
 }
 
 void scatter_to_sources(const ScatterProblem& problem) {
-  with_work_type(problem.works_in_double,
-                 [&](auto work) { for_each_pixel(CollectPixel<decltype(work)>{problem}); });
+  scatter_by_ranges(problem);
+  if (problem.stencil.border != Border::Circular) return;
+  with_work_type(problem.works_in_double, [&]<class Work>(Work) {
+    for_each_edge(problem.stencil,
+                  [&](const PixelSet& edge) { for_each_pixel(CollectPixel<Work>{problem}, edge); });
+  });
 }
 
 void bilateral_filter(const BilateralProblem& problem) {

@@ -91,12 +91,13 @@ void linear_filter(Context& context, const LinearProblem& given) {
   }
   with_work_type(problem.works_in_double, [&](auto type) {
     using Work = decltype(type);
+    const auto on_pixels = [&](const auto& functor, const PixelSet& pixels, const int* only_if) {
+      for_each_pixel(context, functor, pixels, only_if, problem.hazards.ticket);
+    };
     run_linear_filter<Work>(
         problem, [&](const LinearProblem& pass) { return route_pass<Work>(context, pass); },
-        [&](const auto& functor, const PixelSet& pixels, const int* only_if) {
-          for_each_pixel(context, functor, pixels, only_if, problem.hazards.ticket);
-        },
-        [&] { return context.scratch<Work>(problem.stencil.pixels()); });
+        on_pixels, [&] { return context.scratch<Work>(problem.stencil.pixels()); });
+    if (needs_border_folded(problem)) fold_border<Work>(problem, on_pixels);
   });
 }
 

@@ -28,7 +28,7 @@ void route_pass(Context& context, const RankProblem& pass, bool is_minimum, int*
 
 // The axes with short windows share one pass, and each of the others has its own.
 void extremum(Context& context, RankProblem problem, int* needs_restoring) {
-  const bool is_minimum = problem.is_minimum();
+  const bool is_minimum = problem.rule.is_minimum();
   problem.stencil = with_windows_clipped(problem.stencil);
   AxisSet own_passes = fuses_planes(context, problem.stencil) ? 0 : 1U << kZ;
   for (const int a : {kY, kX})
@@ -48,7 +48,7 @@ void route_rank(Context& context, const RankProblem& problem) {
     // It does not watch what it reads, so the flag is set for it.
     if (has_lossy_keys) check(cudaMemsetAsync(needs_restoring, 1, /*count=*/1, context.stream));
   };
-  if (problem.is_minimum() || problem.is_maximum()) {
+  if (problem.rule.is_minimum() || problem.rule.is_maximum()) {
     extremum(context, problem, needs_restoring);
   } else {
     route({

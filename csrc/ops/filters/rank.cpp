@@ -85,7 +85,7 @@ void check_twin(const char* op, const Tensor& image, const Tensor& twin, at::Sca
 }
 
 Tensor sources_compute(const Tensor& input, const Tensor& result, at::IntArrayRef window,
-                       std::string_view border, const Scalar& value) {
+                       std::string_view border, const Scalar& value, int64_t extreme) {
   constexpr char kOp[] = "_window_sources";
   check_window(kOp, input, window);
   Tensor sources = empty_on_device_of(input, input.sym_sizes(), at::kLong);
@@ -95,7 +95,7 @@ Tensor sources_compute(const Tensor& input, const Tensor& result, at::IntArrayRe
   const Tensor results = result.contiguous();
   const SourcesProblem problem{
       problem_for(kOp, planned, const_cast<void*>(results.const_data_ptr()), value),
-      sources.mutable_data_ptr<int64_t>()};
+      sources.mutable_data_ptr<int64_t>(), (extreme > 0) - (extreme < 0)};
   run_kernel(input.device(), problem);
   return sources;
 }
@@ -131,7 +131,7 @@ constexpr Operator<rank_compute> kRank(
     "bool ignore_nan) -> Tensor");
 constexpr Operator<sources_compute> kSources(
     "_window_sources(Tensor input, Tensor result, int[] window, str border, "
-    "Scalar value) -> Tensor");
+    "Scalar value, int extreme=0) -> Tensor");
 constexpr Operator<move_compute> kMove(
     "_move_along_sources(Tensor amounts, Tensor sources, int[] window, str border, "
     "bool to_sources) -> Tensor");
@@ -140,7 +140,7 @@ constexpr Operator<move_compute> kMove(
 template <class Find>
 void differentiate_move(const Tensor& result, const Tensor& input, const Tensor& saved,
                         bool saves_result, at::IntArrayRef window, std::string_view border,
-                        bool to_sources, const Scalar& value, const Find& find) {
+                        bool to_sources, const Scalar& value, int64_t extreme, const Find& find) {
   if (!wants_derivative(input)) return;
   const auto move = [find, window = window.vec(), border = std::string(border)](
                         const Tensor& amounts, const Tensors& kept, bool direction) {
@@ -159,23 +159,27 @@ void differentiate_move(const Tensor& result, const Tensor& input, const Tensor&
                               saves_result,
                               backward,
                               tangent,
-                              {window, border, to_sources, saves_result, value}});
+                              {window, border, to_sources, saves_result, value, extreme}});
 }
 
 Tensor rank_autograd(const Tensor& input, at::IntArrayRef window, std::string_view border,
                      const Scalar& value, std::optional<int64_t> rank, bool ignore_nan) {
   Tensor result =
       below_autograd([&] { return kRank(input, window, border, value, rank, ignore_nan); });
-  differentiate_move(result, input, input, true, window, border, false, value,
-                     [value](const Tensors& saved, at::IntArrayRef sizes, std::string_view name) {
-                       return kSources(saved[0], saved[1], sizes, name, value);
-                     });
+  const int64_t count = c10::multiply_integers(window);
+  const WindowRank rule{count, rank.value_or(0), !rank, ignore_nan};
+  const int64_t extreme = rule.is_maximum() ? 1 : (rule.is_minimum() ? -1 : 0);
+  differentiate_move(
+      result, input, input, true, window, border, false, value, extreme,
+      [value, extreme](const Tensors& saved, at::IntArrayRef sizes, std::string_view name) {
+        return kSources(saved[0], saved[1], sizes, name, value, extreme);
+      });
   return result;
 }
 
 Tensor sources_autograd(const Tensor& input, const Tensor& result, at::IntArrayRef window,
-                        std::string_view border, const Scalar& value) {
-  return below_autograd([&] { return kSources(input, result, window, border, value); });
+                        std::string_view border, const Scalar& value, int64_t extreme) {
+  return below_autograd([&] { return kSources(input, result, window, border, value, extreme); });
 }
 
 Tensor move_autograd(const Tensor& amounts, const Tensor& sources, at::IntArrayRef window,
@@ -183,7 +187,7 @@ Tensor move_autograd(const Tensor& amounts, const Tensor& sources, at::IntArrayR
   Tensor result =
       below_autograd([&] { return kMove(amounts, sources, window, border, to_sources); });
   differentiate_move(
-      result, amounts, sources, false, window, border, to_sources, 0,
+      result, amounts, sources, false, window, border, to_sources, 0, 0,
       [](const Tensors& saved, at::IntArrayRef, std::string_view) { return saved[0]; });
   return result;
 }
@@ -196,9 +200,9 @@ Tensor rank_vmap(const Tensor& input, at::IntArrayRef window, std::string_view b
 }
 
 Tensor sources_vmap(const Tensor& input, const Tensor& result, at::IntArrayRef window,
-                    std::string_view border, const Scalar& value) {
+                    std::string_view border, const Scalar& value, int64_t extreme) {
   return vmap_filter({input, result}, {}, false, [&](const Tensors& images, const Tensors&) {
-    return kSources(images[0], images[1], window, border, value);
+    return kSources(images[0], images[1], window, border, value, extreme);
   });
 }
 

@@ -127,3 +127,36 @@ def test_channels_inside_a_row_give_the_bits_of_planes(channels, dtype, border, 
             # The height is now the window's depth, which is summed first, as a plane's width is.
             expected = function(planes.mT.contiguous(), [width, height]).permute(0, 3, 2, 1)
             assert_same(function(interleaved, [height, width, 1]), expected, note)
+
+
+@each("border", BORDERS)
+@each("dtype", [torch.int16, torch.float32, torch.float64])
+def test_ranks_of_several_tiles(dtype, border, device):
+    for shape, size in [
+        ((2, 5000), [51]),
+        ((900,), [1500]),
+        ((2, 50, 90), [9, 8]),
+        ((140, 30), [40, 3]),
+        ((20, 300), [2, 70]),
+        ((2100, 2), [60, 1]),
+        ((19, 20, 21), [4, 5, 3]),
+        ((50, 2, 45), [7, 1, 9]),
+    ]:
+        for kind, rank in [("random", math.prod(size) // 2), ("few", 1), ("special", -2)]:
+            x = make(shape, dtype, kind)
+            options = {"border": border, "value": 1, "ignore_nan": kind == "special"}
+            result = thops.rank_filter(x.to(device), size, rank, **options)
+            assert_same(result, first_at_rank(x, size, rank, **options), f"{shape} {size} {kind}")
+
+
+@each("size", [[32_767], [32_768], [127, 129], [181, 181], [182, 181], [31, 32, 33]])
+def test_the_largest_tiles_give_the_medians_of_sampled_windows(size, device):
+    shape = {1: (70_000,), 2: (210, 270), 3: (20, 25, 30)}[len(size)]
+    x = make(shape, torch.float32)
+    x.view(-1)[::1000] = math.nan
+    result = thops.median_filter(x.to(device), size, ignore_nan=True).cpu()
+    around = padded(x, size, "reflect")
+    for flat in [*range(0, x.numel(), x.numel() // 37), x.numel() - 1]:
+        at = np.unravel_index(flat, shape)
+        window = around[tuple(slice(i, i + k) for i, k in zip(at, size, strict=True))]
+        assert result[at] == window.nanmedian()

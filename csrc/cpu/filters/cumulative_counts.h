@@ -1,0 +1,70 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+
+#include "core/base/float_formats.h"
+#include "cpu/primitives/lane_masks.h"
+
+namespace thops::cpu::THOPS_ISA {
+
+// A histogram in vectors: for each digit, how many are at most that. A rank's digit is then the
+// first whose count passes it.
+template <int Digits>
+struct CumulativeCounts {
+  static constexpr int kBytes = lesser<int>(kVectorBytes, Digits * sizeof(int16_t));
+  static constexpr int kParts = Digits * sizeof(int16_t) / kBytes;
+  using Part = Vector<int16_t, kBytes>;
+
+  Part parts[kParts];
+
+  // Counts one in, or out.
+  template <bool Adds>
+  THOPS_INLINE void count(int digit) {
+    alignas(kCacheLineBytes) static constexpr auto kSteps = [] {
+      std::array<std::array<int16_t, Digits>, Digits> steps{};
+      for (int first = 0; first < Digits; ++first)
+        std::fill(steps[first].begin() + first, steps[first].end(), 1);
+      return steps;
+    }();
+    const auto one = bits_as<CumulativeCounts>(kSteps[digit]);
+    Adds ? * this += one : * this -= one;
+  }
+
+  THOPS_INLINE CumulativeCounts& operator+=(const CumulativeCounts& other) {
+    unroll<kParts>([&](auto i) THOPS_INLINE_LAMBDA { parts[i] += other.parts[i]; });
+    return *this;
+  }
+
+  THOPS_INLINE CumulativeCounts& operator-=(const CumulativeCounts& other) {
+    unroll<kParts>([&](auto i) THOPS_INLINE_LAMBDA { parts[i] -= other.parts[i]; });
+    return *this;
+  }
+
+  THOPS_INLINE int digit_at(int16_t rank) const {
+    uint64_t passes = 0;
+    unroll<kParts>([&](auto i) THOPS_INLINE_LAMBDA {
+      passes |= bits_above(parts[i], rank) << i * kBitsPerDigit * Digits / kParts;
+    });
+    return std::countr_zero(passes) / kBitsPerDigit;
+  }
+
+  THOPS_INLINE int16_t below(int digit) const {
+    const auto counts = bits_as<std::array<int16_t, Digits>>(*this);
+    return static_cast<int16_t>(counts[(digit - 1) & (Digits - 1)] & -(digit != 0));
+  }
+
+ private:
+  // AVX2 gathers a bit from each byte, and packing the lanes into bytes first would take longer.
+  static constexpr int kBitsPerDigit = kBytes == 32 ? 2 : 1;
+
+  THOPS_INLINE static uint64_t bits_above(Part part, int16_t rank) {
+#ifdef __AVX2__
+    if constexpr (kBytes == 32)
+      return static_cast<uint32_t>(_mm256_movemask_epi8(__m256i(part > rank)));
+#endif
+    if constexpr (kBytes != 32) return lanes_less(broadcast(rank), part);
+  }
+};
+
+}  // namespace thops::cpu::THOPS_ISA
