@@ -54,14 +54,6 @@ class Upcoming {
     prefetch(start_, row * row_bytes_ + column * column_bytes_);
   }
 
-  // The elements of a group of vectors, which may hold a wider type.
-  template <class T>
-  THOPS_INLINE void fetch_group(int64_t first) const {
-    unroll<ceil_div(kGroupVectors * kVectorBytes, kCacheLineBytes)>(
-        [&](auto line)
-            THOPS_INLINE_LAMBDA { fetch(0, first + line * kCacheLineBytes / sizeof(T)); });
-  }
-
  private:
   // Fetching this over and over is cheaper than a branch, and than fetching an unmapped address.
   static constexpr std::byte kNothing{};
@@ -153,15 +145,17 @@ void for_each_band(const Stencil& stencil, int width, int64_t cost, MakeWorker m
 template <class T>
 class WindowRing {
  public:
-  // `layers` planes, or planes times channels.
-  WindowRing(const Stencil& stencil, int64_t layers, int width)
-      : height_(stencil.axes[kY].window),
+  // `layers` planes, or planes times channels. It also keeps the rows of some `earlier` windows.
+  WindowRing(const Stencil& stencil, int64_t layers, int width, int earlier = 0)
+      : window_(stencil.axes[kY].window),
+        height_(window_ + earlier),
         before_(stencil.axes[kY].before),
         layers_(layers),
         rows_(layers * height_, width + stencil.axes[kX].window - 1, stencil.axes[kX].before) {}
 
-  static bool fits(const Stencil& stencil, int64_t layers, int width) {
-    return Rows<T>::fit(layers * stencil.axes[kY].window, width + stencil.axes[kX].window - 1);
+  static bool fits(const Stencil& stencil, int64_t layers, int width, int earlier = 0) {
+    return Rows<T>::fit(layers * (stencil.axes[kY].window + earlier),
+                        width + stencil.axes[kX].window - 1);
   }
 
   // Calls load(row, layer, position) for each new row, and emit(y) once y's window is in the ring.
@@ -169,15 +163,15 @@ class WindowRing {
   void slide(const Band& band, Load load, Emit emit) {
     const int64_t first = band.rows.begin - before_;
     top_ = 0;
-    for (int64_t i = 0; i < band.rows.end - band.rows.begin + height_ - 1; ++i) {
+    for (int64_t i = 0; i < band.rows.end - band.rows.begin + window_ - 1; ++i) {
       for (int64_t layer = 0; layer < layers_; ++layer)
         load(rows_[top_ * layers_ + layer], layer, first + i);
       top_ = top_ + 1 == height_ ? 0 : top_ + 1;
-      if (i >= height_ - 1) emit(band.rows.begin + i - (height_ - 1));
+      if (i >= window_ - 1) emit(band.rows.begin + i - (window_ - 1));
     }
   }
 
-  // Row `tap` of the window that is being emitted.
+  // Row `tap` of the window that is being emitted, or of the earliest that is kept.
   const T* row(int64_t layer, int tap) const {
     return rows_[(top_ + tap < height_ ? top_ + tap : top_ + tap - height_) * layers_ + layer];
   }
@@ -185,6 +179,7 @@ class WindowRing {
   int64_t layer_pitch() const { return rows_.pitch(); }
 
  private:
+  int window_;
   int height_;
   int before_;
   int64_t layers_;

@@ -1,143 +1,154 @@
-// A row of results is a weighted sum of shifted rows, one for each tap.
-#include <array>
-#include <span>
+// Four rows of results at a time. Each column of the window slides down them, so that a row that is
+// loaded serves all four.
 #include <vector>
 
-#include "cpu/filters/number_rows.h"
 #include "cpu/filters/strategies.h"
+#include "cpu/filters/weighted_block.h"
 
 namespace thops::cpu::THOPS_ISA {
 namespace {
 
-// `row(tap)` gives that tap's row, and `emit(x, sums)` takes each vector of whole groups.
-template <class Work, class Row, class Emit>
-THOPS_INLINE void sum_rows(Range columns, const Work* weights, int64_t taps, Row row, Emit emit,
-                           Upcoming input = {}, Upcoming output = {}) {
-  for (int64_t x = columns.begin; x < columns.end; x += kGroupLanes<Work>) {
-    input.fetch_group<Work>(x);
-    output.fetch_group<Work>(x);
-    Vector<Work> sums[kGroupVectors];
-    unroll<kGroupVectors>([&](auto v) THOPS_INLINE_LAMBDA { sums[v] = broadcast<Work>(-0.0); });
-    for (int64_t tap = 0; tap < taps; ++tap) {
-      const Vector<Work> weight = broadcast(weights[tap]);
-      const Work* source = row(tap) + x;
-      unroll<kGroupVectors>([&](auto v) THOPS_INLINE_LAMBDA {
-        sums[v] = fused_multiply_add(weight, load(source + v * kLanes<Work>), sums[v]);
-      });
-    }
-    unroll<kGroupVectors>([&](auto v) THOPS_INLINE_LAMBDA { emit(x + v * kLanes<Work>, sums[v]); });
-  }
-}
-
-template <class Work>
-THOPS_INLINE auto into(Work* target) {
-  return [target](int64_t x, Vector<Work> sums) THOPS_INLINE_LAMBDA { store(target + x, sums); };
-}
-
-Upcoming input_row(const LinearProblem& problem, const Band& band, int64_t y) {
-  const Axis& along_z = problem.stencil.axes[kZ];
-  return {
-      problem.stencil, problem.input, width_of(problem.dtype), band, band.z + along_z.after(), y};
-}
-
-// The last sum, which gives the results of row y. Whole groups of the commonest types go straight
-// to the output, and the rest by way of `spare`.
-template <class Work>
-void finish_row(const LinearProblem& problem, const Band& band, int64_t y, const Work* weights,
-                std::span<const Work* const> rows, Work* spare, Upcoming input) {
-  const int64_t offset = band.output_row(problem.stencil, y);
-  const Upcoming output(problem.output, band.output_row(problem.stencil, y + 1),
-                        width_of(problem.output_dtype));
-  const auto divisor = static_cast<Work>(problem.divisor);
-  const auto finish = [&](Range columns, auto emit) THOPS_INLINE_LAMBDA {
-    sum_rows(
-        columns, weights, std::ssize(rows),
-        [rows](int64_t tap) THOPS_INLINE_LAMBDA { return rows[tap]; },
-        [=](int64_t x, Vector<Work> sums)
-            THOPS_INLINE_LAMBDA { emit(x, divisor == 1 ? sums : sums / divisor); },
-        input, output);
-  };
-  int direct = band.width / kGroupLanes<Work> * kGroupLanes<Work>;
-  if (problem.output_dtype == kWorkDType<Work>) {
-    finish({0, direct}, into(static_cast<Work*>(problem.output) + offset));
-  } else if constexpr (std::is_same_v<Work, float>) {
-    if (problem.output_dtype != DType::UInt8) direct = 0;
-    finish({0, direct}, [target = static_cast<uint8_t*>(problem.output) + offset](
-                            int64_t x, Vector<float> values)
-                            THOPS_INLINE_LAMBDA { store_saturated(target + x, values); });
-  } else {
-    direct = 0;
-  }
-  if (direct == band.width) return;
-  finish({direct, band.width}, into(spare));
-  store_numbers(problem, offset + direct, 0, spare + direct, 0, 1, band.width - direct);
-}
-
 // The weights of a dense filter that are not zero, in the order of its sum.
 template <class Work>
 struct DenseTaps {
+  // Some that follow one another down a column.
+  struct Run {
+    int first[kAxes];
+    int length;
+  };
+
   std::vector<Work> weights;
-  std::vector<std::array<int, kAxes>> places;
+  std::vector<Run> runs;
 
   explicit DenseTaps(const LinearProblem& problem) {
     const auto& [along_z, along_y, along_x] = problem.stencil.axes;
     for (int z = 0; z < along_z.window; ++z) {
       for (int x = 0; x < along_x.window; ++x) {
+        Work previous = 0;
         for (int y = 0; y < along_y.window; ++y) {
           const Work weight =
               problem.weights_of<Work>(0)[(z * along_y.window + y) * along_x.window + x];
+          if (std::exchange(previous, weight) == 0 && weight != 0) runs.push_back({{z, y, x}, 0});
           if (weight == 0) continue;
           weights.push_back(weight);
-          places.push_back({z, y, x});
+          ++runs.back().length;
         }
       }
     }
   }
 };
 
+// Rows share nothing under a window of one, and a signal may be alone. Each is cut into four
+// instead.
+int rows_per_turn(const Stencil& stencil) {
+  return stencil.axes[kY].window == 1 ? 1 : kRowsAtOnce;
+}
+
 template <class Work>
 class DenseWorker {
+  static constexpr int kPair = 2 * kLanes<Work>;
+
  public:
   DenseWorker(const LinearProblem& problem, const DenseTaps<Work>& taps, int width)
       : problem_(problem),
+        stencil_(problem.stencil),
         taps_(taps),
-        ring_(problem.stencil, problem.stencil.axes[kZ].window, width),
-        sums_(1, width),
-        rows_(taps.places.size()) {}
+        turn_(rows_per_turn(stencil_)),
+        ring_(stencil_, stencil_.axes[kZ].window, width, turn_ - 1),
+        results_(turn_, width),
+        rows_(taps.weights.size() + (kRowsAtOnce - 1) * taps.runs.size()) {}
 
   void operator()(const Band& band) {
-    const int64_t first_z = band.z - problem_.stencil.axes[kZ].before;
+    const int64_t first_z = band.z - stencil_.axes[kZ].before;
     const auto load = [&](Work* row, int64_t plane, int64_t y) {
       load_numbers(row, 0, problem_, band.image.input, band, {first_z + plane, y},
                    static_cast<Work>(problem_.value));
       if (problem_.hazards.kind != Hazards::Kind::None)
         watch_for_hazards(problem_.hazards, row, band.cells);
     };
+    int waiting = 0;
     ring_.slide(band, load, [&](int64_t y) {
-      for (size_t i = 0; i < rows_.size(); ++i) {
-        const auto& place = taps_.places[i];
-        rows_[i] = ring_.row(place[kZ], place[kY]) + place[kX];
-      }
-      finish_row<Work>(problem_, band, y, taps_.weights.data(), rows_, sums_[0],
-                       input_row(problem_, band, y + problem_.stencil.axes[kY].after() + 1));
+      if (++waiting < turn_ && y + 1 < band.rows.end) return;
+      filter_rows(band, y + 1 - waiting, waiting);
+      waiting = 0;
     });
   }
 
  private:
+  void filter_rows(const Band& band, int64_t y, int count) {
+    const bool is_cut = turn_ == 1;
+    const int width =
+        is_cut ? static_cast<int>(round_up(ceil_div(band.width, kRowsAtOnce), kPair)) : band.width;
+    find_rows(count, width);
+    const int64_t offset = band.output_row(stencil_, y);
+    const int64_t stride = stencil_.axes[kY].output_stride;
+    const bool is_direct = problem_.output_dtype == kWorkDType<Work> &&
+                           (is_cut ? kRowsAtOnce * width == band.width : width >= kPair);
+    Work* const target = is_direct ? static_cast<Work*>(problem_.output) + offset : results_[0];
+    const int64_t pitch = is_cut ? width : (is_direct ? stride : results_.pitch());
+
+    const auto& [along_z, along_y, along_x] = stencil_.axes;
+    const int64_t next_row =
+        stencil_.row_offset(band.z + along_z.after(), y + count + along_y.after());
+    const Upcoming input(problem_.input, band.image.input + next_row + band.x * along_x.stride,
+                         width_of(problem_.dtype), is_cut ? width * along_x.stride : along_y.stride,
+                         along_x.stride);
+    const Upcoming output(problem_.output, offset + count * stride, width_of(problem_.output_dtype),
+                          is_cut ? width : stride);
+    sum_blocks({target, pitch}, is_cut ? kRowsAtOnce : count, width, input, output);
+    if (!is_direct) store_numbers(problem_, offset, stride, target, pitch, count, band.width);
+  }
+
+  // For each run, the rows of its first result, and one more for each other result.
+  void find_rows(int count, int quarter) {
+    const Work** next = rows_.data();
+    const int last = stencil_.axes[kY].window + turn_ - 2;
+    for (const auto& [first, length] : taps_.runs) {
+      for (int i = 0; i < length + kRowsAtOnce - 1; ++i) {
+        const int row = lesser(turn_ - count + first[kY] + i, last);
+        *next++ = ring_.row(first[kZ], row) + first[kX] + (turn_ == 1 ? i * quarter : 0);
+      }
+    }
+  }
+
+  __attribute__((noinline)) void sum_blocks(RowSpan<Work> target, int count, int width,
+                                            Upcoming input, Upcoming output) const {
+    const auto divisor = static_cast<Work>(problem_.divisor);
+    for_each_block<Work>(count, width, input, [&](int, int x) THOPS_INLINE_LAMBDA {
+      fetch_block<Work>(output, 0, x);
+      WeightedBlock<Work> block;
+      const Work* const* rows = rows_.data();
+      const Work* weights = taps_.weights.data();
+      for (const auto& run : taps_.runs) {
+        block.add_down(rows, x, weights, run.length);
+        rows += run.length + kRowsAtOnce - 1;
+        weights += run.length;
+      }
+      block.divide(divisor);
+      block.store_to(target, 0, x, count);
+    });
+  }
+
   const LinearProblem& problem_;
+  const Stencil& stencil_;
   const DenseTaps<Work>& taps_;
+  int turn_;
   WindowRing<Work> ring_;
-  Rows<Work> sums_;
+  Rows<Work> results_;
   std::vector<const Work*> rows_;
 };
 
 template <class Work>
 bool filter_dense(const LinearProblem& problem) {
-  const auto& [z, y, x] = problem.stencil.axes;
-  const int width = band_width<Work>(problem.stencil, int64_t{y.window} * z.window);
-  if (!WindowRing<Work>::fits(problem.stencil, z.window, width)) return false;
+  const Stencil& stencil = problem.stencil;
+  const int planes = stencil.axes[kZ].window;
+  const int earlier = rows_per_turn(stencil) - 1;
+  const int64_t rows = int64_t{planes} * (stencil.axes[kY].window + earlier);
+  const auto width = static_cast<int>(
+      round_up(band_width<Work>(stencil, rows), earlier == 0 ? kRowsAtOnce * 2 * kLanes<Work> : 1));
+  if (!WindowRing<Work>::fits(stencil, planes, width, earlier)) return false;
   const DenseTaps<Work> taps(problem);
-  for_each_band(problem.stencil, width, problem.stencil.window_count(),
+  for_each_band(stencil, width, stencil.window_count(),
                 [&] { return DenseWorker<Work>(problem, taps, width); });
   return true;
 }

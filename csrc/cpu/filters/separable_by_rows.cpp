@@ -1,7 +1,7 @@
 #include "cpu/filters/long_sums.h"
-#include "cpu/filters/number_rows.h"
 #include "cpu/filters/passes.h"
 #include "cpu/filters/strategies.h"
+#include "cpu/filters/weighted_block.h"
 
 namespace thops::cpu::THOPS_ISA {
 namespace {
@@ -18,10 +18,7 @@ struct PlaneProblem : LinearProblem {
 template <class Work>
 class WeightedSteps {
   using V = Vector<Work>;
-  using Block = V[kRowsAtOnce][2];
   static constexpr int kWidth = kLanes<Work>;
-  // Whether a row stays in registers while it slides through the windows of all four results.
-  static constexpr bool kKeepsCells = kVectorRegisters >= 32;
 
  public:
   using Cell = Work;
@@ -107,32 +104,10 @@ class WeightedSteps {
     const int taps = taps_y_;
     const auto divisor = static_cast<Work>(problem_.divisor);
     for_each_block<Work>(count, band.width, next, [&](int row, int x) THOPS_INLINE_LAMBDA {
-      Block sums;
-      Block cells;
-      const Work* rows[kRowsAtOnce];
-      for_block([&](auto r, auto v) THOPS_INLINE_LAMBDA {
-        sums[r][v] = broadcast<Work>(-0.0);
-        if constexpr (r > 0) rows[r] = window[row + r - 1] + x;
-        if constexpr (r > 0 && kKeepsCells) cells[r][v] = load(rows[r] + v * kWidth);
-      });
-      for (int tap = 0; tap < taps; ++tap) {
-        const V weight = broadcast(weights_y[tap]);
-        unroll<kRowsAtOnce - 1>([&](auto r) THOPS_INLINE_LAMBDA { rows[r] = rows[r + 1]; });
-        rows[kRowsAtOnce - 1] = window[row + tap + kRowsAtOnce - 1] + x;
-        for_block([&](auto r, auto v) THOPS_INLINE_LAMBDA {
-          if constexpr (r + 1 < kRowsAtOnce && kKeepsCells) {
-            cells[r][v] = cells[r + 1][v];
-          } else {
-            cells[r][v] = load(rows[r] + v * kWidth);
-          }
-          sums[r][v] = fused_multiply_add(weight, cells[r][v], sums[r][v]);
-        });
-      }
-      if (divisor != 1)
-        for_block([&](auto r, auto v) THOPS_INLINE_LAMBDA { sums[r][v] /= divisor; });
-      for_block([&](auto r, auto v) THOPS_INLINE_LAMBDA {
-        if (row + r < count) store(target[row + r] + x + v * kWidth, sums[r][v]);
-      });
+      WeightedBlock<Work> block;
+      block.add_down(window + row, x, weights_y, taps);
+      block.divide(divisor);
+      block.store_to(target, row, x, count - row);
     });
   }
 
@@ -152,13 +127,6 @@ class WeightedSteps {
   }
 
  private:
-  template <class Visit>
-  THOPS_INLINE static void for_block(Visit visit) {
-    unroll<kRowsAtOnce>([&](auto r) THOPS_INLINE_LAMBDA {
-      unroll<2>([&](auto v) THOPS_INLINE_LAMBDA { visit(r, v); });
-    });
-  }
-
   const Work* weights(int axis) const {
     static constexpr Work kOne = 1;
     return axis < 0 ? &kOne : problem_.weights_of<Work>(axis);
@@ -185,8 +153,8 @@ class WeightedSteps {
     const int shared = spacing == 1 ? greater(taps - kWidth, 0) : 0;
     const Finish finish = finish_of_x();
     for_each_block<Work>(count, width, next, [&](int row, int x) THOPS_INLINE_LAMBDA {
-      Block sums;
-      for_block([&](auto r, auto v) THOPS_INLINE_LAMBDA { sums[r][v] = broadcast<Work>(-0.0); });
+      WeightedBlock<Work> block;
+      auto& sums = block.sums;
       const auto add = [&](const Work* cells, auto... terms) THOPS_INLINE_LAMBDA {
         unroll<kRowsAtOnce>([&](auto r) THOPS_INLINE_LAMBDA {
           const Work* source = cells + r * rows.pitch;
@@ -212,9 +180,9 @@ class WeightedSteps {
         for (int tap = shared; tap < taps; ++tap) add(cells++, term(kSecond, tap));
       }
       if (finish.is_needed())
-        for_block([&](auto r, auto v) THOPS_INLINE_LAMBDA { sums[r][v] = finish(sums[r][v]); });
-      for_block([&](auto r, auto v)
-                    THOPS_INLINE_LAMBDA { store(target[row + r] + x + v * kWidth, sums[r][v]); });
+        block.for_each([&](auto r, auto v)
+                           THOPS_INLINE_LAMBDA { sums[r][v] = finish(sums[r][v]); });
+      block.store_to(target, row, x);
     });
   }
 

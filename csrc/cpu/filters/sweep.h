@@ -245,6 +245,14 @@ THOPS_INLINE void along_row(int row, int width, Upcoming next, Visit visit) {
   }
 }
 
+template <class Cell>
+THOPS_INLINE void fetch_block(Upcoming next, int row, int column) {
+  unroll<kRowsAtOnce>([&](auto i) THOPS_INLINE_LAMBDA {
+    next.fetch(row + i, column);
+    if constexpr (2 * kVectorBytes > kCacheLineBytes) next.fetch(row + i, column + kLanes<Cell>);
+  });
+}
+
 // Calls visit(row, column) on blocks of kRowsAtOnce rows by two vectors, and fetches those of
 // `next`. The last of a row is moved back to end with it, if the row is that long.
 template <class Cell, class Visit>
@@ -254,11 +262,7 @@ THOPS_INLINE void for_each_block(int rows, int width, Upcoming next, Visit visit
   for (int row = 0; row < rows; row += kRowsAtOnce) {
     for (int start = 0; start < width; start += kPair) {
       const int column = lesser(start, last);
-      unroll<kRowsAtOnce>([&](auto i) THOPS_INLINE_LAMBDA {
-        next.fetch(row + i, column);
-        if constexpr (2 * kVectorBytes > kCacheLineBytes)
-          next.fetch(row + i, column + kLanes<Cell>);
-      });
+      fetch_block<Cell>(next, row, column);
       visit(row, column);
     }
   }
