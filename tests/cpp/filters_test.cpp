@@ -127,6 +127,15 @@ TEST(Filters, TakeABareNumberAsASquare) {
   EXPECT_THROW(box_filter(input, 3, {.border = "mirror"}), c10::ValueError);
 }
 
+TEST(Filters, TakeAMemoryFormat) {
+  const at::Tensor input = make_input({{2, 3, 6, 7}, 0}, at::kFloat, Data::Normal);
+  const at::Tensor result = median_filter(input, 3, {}, false, at::MemoryFormat::ChannelsLast);
+  EXPECT_TRUE(result.is_contiguous(at::MemoryFormat::ChannelsLast));
+  EXPECT_TRUE(result.equal(median_filter(input, 3)));
+  EXPECT_EQ(gaussian_filter(result, 5, 1.0, {}, at::MemoryFormat::Preserve).strides(),
+            result.strides());
+}
+
 TEST(Border, CopiesAreThePositionsOfASource) {
   for (int kind = 0; kind < 5; ++kind) {
     const auto border = static_cast<Border>(kind);

@@ -11,7 +11,8 @@
 #include "thops/api.h"
 
 // Filters act on the last one to three dims, and the dims before are batch. A window of size k
-// covers the offsets from -(k / 2) to k - 1 - k / 2. Results are contiguous.
+// covers the offsets from -(k / 2) to k - 1 - k / 2. Results are contiguous, unless a memory
+// format is given.
 namespace thops {
 
 // A size per filtered dim, as in {3} or {3, 5}. A bare number is a square 2-D window.
@@ -75,5 +76,39 @@ THOPS_API at::Tensor bilateral_filter(const at::Tensor& self, const Window& size
 THOPS_API at::Tensor bilateral_filter(const at::Tensor& self, const Window& size,
                                       const at::Tensor& sigma_color, const at::Tensor& sigma_space,
                                       const Outside& outside = {});
+
+// The same, with the result in a memory format. Preserve gives it the order of the input's dims.
+THOPS_API at::Tensor gaussian_filter(const at::Tensor& self, const std::optional<Window>& size,
+                                     at::ArrayRef<double> sigma, const Outside& outside,
+                                     at::MemoryFormat memory_format);
+THOPS_API at::Tensor gaussian_filter(const at::Tensor& self, const std::optional<Window>& size,
+                                     const at::Tensor& sigma, const Outside& outside,
+                                     at::MemoryFormat memory_format);
+THOPS_API at::Tensor box_filter(const at::Tensor& self, const Window& size, const Outside& outside,
+                                at::MemoryFormat memory_format);
+THOPS_API at::Tensor correlate(const at::Tensor& self, const at::Tensor& weight,
+                               const Outside& outside, at::MemoryFormat memory_format);
+THOPS_API at::Tensor separable_filter(const at::Tensor& self, at::TensorList weights,
+                                      const Outside& outside, at::MemoryFormat memory_format);
+THOPS_API at::Tensor sobel(const at::Tensor& self, int64_t dim, int64_t ndim,
+                           const Outside& outside, at::MemoryFormat memory_format);
+THOPS_API at::Tensor laplacian(const at::Tensor& self, int64_t ndim, const Outside& outside,
+                               at::MemoryFormat memory_format);
+THOPS_API at::Tensor median_filter(const at::Tensor& self, const Window& size,
+                                   const Outside& outside, bool ignore_nan,
+                                   at::MemoryFormat memory_format);
+THOPS_API at::Tensor rank_filter(const at::Tensor& self, const Window& size, int64_t rank,
+                                 const Outside& outside, bool ignore_nan,
+                                 at::MemoryFormat memory_format);
+THOPS_API at::Tensor min_filter(const at::Tensor& self, const Window& size, const Outside& outside,
+                                at::MemoryFormat memory_format);
+THOPS_API at::Tensor max_filter(const at::Tensor& self, const Window& size, const Outside& outside,
+                                at::MemoryFormat memory_format);
+THOPS_API at::Tensor bilateral_filter(const at::Tensor& self, const Window& size,
+                                      double sigma_color, at::ArrayRef<double> sigma_space,
+                                      const Outside& outside, at::MemoryFormat memory_format);
+THOPS_API at::Tensor bilateral_filter(const at::Tensor& self, const Window& size,
+                                      const at::Tensor& sigma_color, const at::Tensor& sigma_space,
+                                      const Outside& outside, at::MemoryFormat memory_format);
 
 }  // namespace thops

@@ -9,6 +9,7 @@
 
 #include "core/filters/bilateral_gradient.h"
 #include "ops/filters/arguments.h"
+#include "ops/filters/memory_format.h"
 #include "ops/support/autograd.h"
 #include "ops/support/checks.h"
 #include "ops/support/device.h"
@@ -283,10 +284,10 @@ Tensor bilateral_of_tensors(const Tensor& self, at::IntArrayRef size, const Tens
   return filter({self}, kResult);
 }
 
-constexpr Operator<bilateral_of_tensors> kBilateralOfTensors(
+constexpr PublicFilter<bilateral_of_tensors> kBilateralOfTensors(
     "bilateral_filter.tensor(Tensor self, int[2] size, Tensor sigma_color, Tensor sigma_space, *, "
     "str border=\"reflect\", Scalar value=0) -> Tensor");
-constexpr Operator<bilateral_of_numbers> kBilateralOfNumbers(
+constexpr PublicFilter<bilateral_of_numbers> kBilateralOfNumbers(
     "bilateral_filter(Tensor self, int[2] size, float sigma_color, float[1] sigma_space, *, "
     "str border=\"reflect\", Scalar value=0) -> Tensor");
 
@@ -308,10 +309,24 @@ Tensor bilateral_filter(const Tensor& self, const Window& size, double sigma_col
                                   outside.value);
 }
 
+Tensor bilateral_filter(const Tensor& self, const Window& size, double sigma_color,
+                        at::ArrayRef<double> sigma_space, const Outside& outside,
+                        at::MemoryFormat memory_format) {
+  return ops::kBilateralOfNumbers(self, size.sizes(), sigma_color, sigma_space, outside.border,
+                                  outside.value, memory_format);
+}
+
 Tensor bilateral_filter(const Tensor& self, const Window& size, const Tensor& sigma_color,
                         const Tensor& sigma_space, const Outside& outside) {
   return ops::kBilateralOfTensors(self, size.sizes(), sigma_color, sigma_space, outside.border,
                                   outside.value);
+}
+
+Tensor bilateral_filter(const Tensor& self, const Window& size, const Tensor& sigma_color,
+                        const Tensor& sigma_space, const Outside& outside,
+                        at::MemoryFormat memory_format) {
+  return ops::kBilateralOfTensors(self, size.sizes(), sigma_color, sigma_space, outside.border,
+                                  outside.value, memory_format);
 }
 
 }  // namespace thops

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "ops/filters/linear.h"
+#include "ops/filters/memory_format.h"
 #include "ops/support/autograd.h"
 #include "ops/support/device.h"
 #include "ops/support/registration.h"
@@ -127,10 +128,10 @@ Tensor gaussian_of_tensor(const Tensor& self, at::OptionalIntArrayRef size, cons
   return filter(self, self.scalar_type());
 }
 
-constexpr Operator<gaussian_of_tensor> kOfTensor(
+constexpr PublicFilter<gaussian_of_tensor> kOfTensor(
     "gaussian_filter.tensor(Tensor self, int[2]? size, Tensor sigma, *, "
     "str border=\"reflect\", Scalar value=0) -> Tensor");
-constexpr Operator<gaussian_of_numbers> kGaussianOfNumbers(
+constexpr PublicFilter<gaussian_of_numbers> kGaussianOfNumbers(
     "gaussian_filter(Tensor self, int[2]? size, float[2] sigma, *, "
     "str border=\"reflect\", Scalar value=0) -> Tensor");
 
@@ -151,10 +152,23 @@ Tensor gaussian_filter(const Tensor& self, const std::optional<Window>& size,
                                  sigma, outside.border, outside.value);
 }
 
+Tensor gaussian_filter(const Tensor& self, const std::optional<Window>& size,
+                       at::ArrayRef<double> sigma, const Outside& outside,
+                       at::MemoryFormat memory_format) {
+  return ops::kGaussianOfNumbers(self, size ? at::OptionalIntArrayRef(size->sizes()) : std::nullopt,
+                                 sigma, outside.border, outside.value, memory_format);
+}
+
 Tensor gaussian_filter(const Tensor& self, const std::optional<Window>& size, const Tensor& sigma,
                        const Outside& outside) {
   return ops::kOfTensor(self, size ? at::OptionalIntArrayRef(size->sizes()) : std::nullopt, sigma,
                         outside.border, outside.value);
+}
+
+Tensor gaussian_filter(const Tensor& self, const std::optional<Window>& size, const Tensor& sigma,
+                       const Outside& outside, at::MemoryFormat memory_format) {
+  return ops::kOfTensor(self, size ? at::OptionalIntArrayRef(size->sizes()) : std::nullopt, sigma,
+                        outside.border, outside.value, memory_format);
 }
 
 }  // namespace thops

@@ -3,6 +3,7 @@
 #include <c10/util/accumulate.h>
 
 #include "ops/filters/linear.h"
+#include "ops/filters/memory_format.h"
 #include "ops/support/checks.h"
 #include "ops/support/registration.h"
 #include "thops/filters.h"
@@ -85,17 +86,17 @@ Tensor laplacian_composite(const Tensor& self, int64_t ndim, std::string_view bo
   return filter(self, float_dtype(self));
 }
 
-constexpr Operator<box_composite> kBoxFilter(
+constexpr PublicFilter<box_composite> kBoxFilter(
     "box_filter(Tensor self, int[2] size, *, str border=\"reflect\", Scalar value=0) -> Tensor");
-constexpr Operator<correlate_composite> kCorrelate(
+constexpr PublicFilter<correlate_composite> kCorrelate(
     "correlate(Tensor self, Tensor weight, *, str border=\"reflect\", Scalar value=0) -> Tensor");
-constexpr Operator<separable_composite> kSeparableFilter(
+constexpr PublicFilter<separable_composite> kSeparableFilter(
     "separable_filter(Tensor self, Tensor[] weights, *, "
     "str border=\"reflect\", Scalar value=0) -> Tensor");
-constexpr Operator<sobel_composite> kSobel(
+constexpr PublicFilter<sobel_composite> kSobel(
     "sobel(Tensor self, int dim, int ndim=2, *, "
     "str border=\"reflect\", Scalar value=0) -> Tensor");
-constexpr Operator<laplacian_composite> kLaplacian(
+constexpr PublicFilter<laplacian_composite> kLaplacian(
     "laplacian(Tensor self, int ndim=2, *, str border=\"reflect\", Scalar value=0) -> Tensor");
 
 }  // namespace
@@ -114,20 +115,45 @@ Tensor box_filter(const Tensor& self, const Window& size, const Outside& outside
   return ops::kBoxFilter(self, size.sizes(), outside.border, outside.value);
 }
 
+Tensor box_filter(const Tensor& self, const Window& size, const Outside& outside,
+                  at::MemoryFormat memory_format) {
+  return ops::kBoxFilter(self, size.sizes(), outside.border, outside.value, memory_format);
+}
+
 Tensor correlate(const Tensor& self, const Tensor& weight, const Outside& outside) {
   return ops::kCorrelate(self, weight, outside.border, outside.value);
+}
+
+Tensor correlate(const Tensor& self, const Tensor& weight, const Outside& outside,
+                 at::MemoryFormat memory_format) {
+  return ops::kCorrelate(self, weight, outside.border, outside.value, memory_format);
 }
 
 Tensor separable_filter(const Tensor& self, at::TensorList weights, const Outside& outside) {
   return ops::kSeparableFilter(self, weights, outside.border, outside.value);
 }
 
+Tensor separable_filter(const Tensor& self, at::TensorList weights, const Outside& outside,
+                        at::MemoryFormat memory_format) {
+  return ops::kSeparableFilter(self, weights, outside.border, outside.value, memory_format);
+}
+
 Tensor sobel(const Tensor& self, int64_t dim, int64_t ndim, const Outside& outside) {
   return ops::kSobel(self, dim, ndim, outside.border, outside.value);
 }
 
+Tensor sobel(const Tensor& self, int64_t dim, int64_t ndim, const Outside& outside,
+             at::MemoryFormat memory_format) {
+  return ops::kSobel(self, dim, ndim, outside.border, outside.value, memory_format);
+}
+
 Tensor laplacian(const Tensor& self, int64_t ndim, const Outside& outside) {
   return ops::kLaplacian(self, ndim, outside.border, outside.value);
+}
+
+Tensor laplacian(const Tensor& self, int64_t ndim, const Outside& outside,
+                 at::MemoryFormat memory_format) {
+  return ops::kLaplacian(self, ndim, outside.border, outside.value, memory_format);
 }
 
 }  // namespace thops

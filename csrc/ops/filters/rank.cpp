@@ -7,6 +7,7 @@
 
 #include "core/filters/rank_gradient.h"
 #include "ops/filters/arguments.h"
+#include "ops/filters/memory_format.h"
 #include "ops/support/autograd.h"
 #include "ops/support/checks.h"
 #include "ops/support/device.h"
@@ -243,15 +244,15 @@ Tensor max_composite(const Tensor& self, at::IntArrayRef size, std::string_view 
   return checked_rank_filter("max_filter", self, size, border, value, -1, false);
 }
 
-constexpr Operator<median_composite> kMedianFilter(
+constexpr PublicFilter<median_composite> kMedianFilter(
     "median_filter(Tensor self, int[2] size, *, "
     "str border=\"reflect\", Scalar value=0, bool ignore_nan=False) -> Tensor");
-constexpr Operator<rank_composite> kRankFilter(
+constexpr PublicFilter<rank_composite> kRankFilter(
     "rank_filter(Tensor self, int[2] size, int rank, *, "
     "str border=\"reflect\", Scalar value=0, bool ignore_nan=False) -> Tensor");
-constexpr Operator<min_composite> kMinFilter(
+constexpr PublicFilter<min_composite> kMinFilter(
     "min_filter(Tensor self, int[2] size, *, str border=\"reflect\", Scalar value=0) -> Tensor");
-constexpr Operator<max_composite> kMaxFilter(
+constexpr PublicFilter<max_composite> kMaxFilter(
     "max_filter(Tensor self, int[2] size, *, str border=\"reflect\", Scalar value=0) -> Tensor");
 
 }  // namespace
@@ -273,17 +274,39 @@ Tensor median_filter(const Tensor& self, const Window& size, const Outside& outs
   return ops::kMedianFilter(self, size.sizes(), outside.border, outside.value, ignore_nan);
 }
 
+Tensor median_filter(const Tensor& self, const Window& size, const Outside& outside,
+                     bool ignore_nan, at::MemoryFormat memory_format) {
+  return ops::kMedianFilter(self, size.sizes(), outside.border, outside.value, ignore_nan,
+                            memory_format);
+}
+
 Tensor rank_filter(const Tensor& self, const Window& size, int64_t rank, const Outside& outside,
                    bool ignore_nan) {
   return ops::kRankFilter(self, size.sizes(), rank, outside.border, outside.value, ignore_nan);
+}
+
+Tensor rank_filter(const Tensor& self, const Window& size, int64_t rank, const Outside& outside,
+                   bool ignore_nan, at::MemoryFormat memory_format) {
+  return ops::kRankFilter(self, size.sizes(), rank, outside.border, outside.value, ignore_nan,
+                          memory_format);
 }
 
 Tensor min_filter(const Tensor& self, const Window& size, const Outside& outside) {
   return ops::kMinFilter(self, size.sizes(), outside.border, outside.value);
 }
 
+Tensor min_filter(const Tensor& self, const Window& size, const Outside& outside,
+                  at::MemoryFormat memory_format) {
+  return ops::kMinFilter(self, size.sizes(), outside.border, outside.value, memory_format);
+}
+
 Tensor max_filter(const Tensor& self, const Window& size, const Outside& outside) {
   return ops::kMaxFilter(self, size.sizes(), outside.border, outside.value);
+}
+
+Tensor max_filter(const Tensor& self, const Window& size, const Outside& outside,
+                  at::MemoryFormat memory_format) {
+  return ops::kMaxFilter(self, size.sizes(), outside.border, outside.value, memory_format);
 }
 
 }  // namespace thops

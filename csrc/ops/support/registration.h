@@ -42,6 +42,7 @@ class Schema {
   void keep_views(torch::Library& library) const;
 
  protected:
+  const char* text() const { return text_; }
   c10::OperatorHandle find() const;
 
  private:
@@ -52,12 +53,12 @@ class Schema {
 };
 
 // Defines an operator that only calls others, and so inherits their support for every transform.
-template <class Signature>
-void define_composite(torch::Library& library, const Schema& schema, Signature* function) {
+template <class Function>
+void define_composite(torch::Library& library, const Schema& schema, const Function& function) {
   schema.define(library);
   for (const auto key : {c10::DispatchKey::CompositeImplicitAutograd,
                          c10::DispatchKey::FuncTorchBatchedDecomposition}) {
-    schema.implement(library, key, torch::CppFunction(function));
+    schema.implement(library, key, torch::CppFunction(std::decay_t<Function>(function)));
   }
 }
 

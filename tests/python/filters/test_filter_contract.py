@@ -111,3 +111,72 @@ def test_offsets_past_two_to_the_31(f, shape, device):
     x = torch.zeros(shape, dtype=torch.uint8, device=device)
     x[:, -8:, -16:] = make((8, 16), torch.uint8)[: shape[1]]
     assert_same(f(x)[:, -12:, -20:], f(x[:, -16:, -24:].clone())[:, -12:, -20:])
+
+
+@each("dtype", [torch.uint8, torch.float32])
+@every
+def test_memory_format(f, dtype, device):
+    batch, volumes = sample((2, 3, 9, 20), device, dtype), sample((2, 3, 4, 9, 20), device, dtype)
+    for x, wanted in [(batch, torch.channels_last), (volumes, torch.channels_last_3d)]:
+        last = x.contiguous(memory_format=wanted)
+        for given, memory_format, like in [
+            (x, wanted, last),
+            (last, wanted, last),
+            (last, torch.preserve_format, last),
+            (x, torch.preserve_format, x),
+            (last, torch.contiguous_format, x),
+        ]:
+            result = f(given, memory_format=memory_format)
+            assert result.stride() == like.stride()
+            assert_same(result, f(x))
+
+
+@every
+def test_preserve_format_keeps_any_order_of_dims(f, device):
+    photo = sample((9, 20, 3), device).permute(2, 0, 1)
+    for x in (photo, photo[:, 1::2, :7], photo.mT, photo[:, :1].expand(3, 5, 20), photo[:1]):
+        result = f(x, memory_format=torch.preserve_format)
+        assert_same(result, f(x))
+        telling = [dim for dim in range(3) if x.size(dim) > 1 and x.stride(dim) > 0]
+        assert sorted(telling, key=result.stride) == sorted(telling, key=x.stride)
+
+
+@every
+def test_memory_format_under_transforms(f, device):
+    x = sample((2, 2, 3, 9, 12), device)
+
+    def last(images):
+        return f(images, memory_format=torch.channels_last)
+
+    assert_same(torch.vmap(last)(x), f(x))
+    assert_same(*(torch.func.vjp(each, x[0])[1](x[1]) for each in (last, f)))
+    assert last(x[0].to("meta")).stride() == last(x[0]).stride()
+
+
+def test_memory_format_with_tensor_sigmas_and_compiled(device):
+    x = sample((2, 3, 9, 12), device).contiguous(memory_format=torch.channels_last)
+    sigma = torch.tensor(1.5, device=device, requires_grad=True)
+
+    def blur(images):
+        kept = {"memory_format": torch.preserve_format}
+        smooth = thops.gaussian_filter(images, 5, sigma, **kept)
+        return thops.bilateral_filter(smooth, 3, sigma, 1.0, **kept)
+
+    for function in (blur, torch.compile(blur, backend="aot_eager", fullgraph=True, dynamic=True)):
+        result = function(x)
+        assert result.stride() == x.stride()
+        assert_same(result, blur(x.contiguous()))
+        assert torch.autograd.grad(result.sum(), sigma)[0] != 0
+    by_packet = torch.ops.thops.gaussian_filter(x, 5, sigma, memory_format=torch.channels_last)
+    assert by_packet.requires_grad
+
+
+@every
+def test_bad_memory_format(f, device):
+    x = torch.ones(1, 4, 5, device=device)
+    with pytest.raises(RuntimeError, match=rf"{f}\(\): input has 3 dims, but must have 4 for "):
+        f(x, memory_format=torch.channels_last)
+    with pytest.raises(RuntimeError, match="must have 5 for memory_format channels_last_3d"):
+        f(x[None], memory_format=torch.channels_last_3d)
+    with pytest.raises(TypeError, match=rf"{f}\(\): .*memory_format"):
+        f(x, memory_format="channels_last")

@@ -13,7 +13,7 @@ from torch.fx import Proxy
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
-_PLAIN = {int, float, bool, str, bytes, type(None), torch.dtype}
+_PLAIN = {int, float, bool, str, bytes, type(None), torch.dtype, torch.memory_format}
 _NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim", "x": "input", "a": "input"}
 # The parameters that take tensors as they are, and the others that may hold several numbers
 _TAKE_TENSORS = {"input", "out", "weight", "weights", "q", "sigma", "sigma_color", "sigma_space"}
