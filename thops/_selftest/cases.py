@@ -153,6 +153,7 @@ def _mode_and_selection() -> Iterator[Case]:
 
 def _folds() -> Iterator[Case]:
     calls = [((900, 7), 1), ((60, 700), 1), ((1, 1_100_000), 1), ((1300, 256), 0), ((1300, 35), 0)]
+    calls.append(((130, 203), 1))
     for shape, dim in calls:
         for dtype in _FLOATS:
             for operator in ("sum", "mean", "var", "std", "logsumexp"):

@@ -47,12 +47,12 @@ THOPS_INLINE float result_as_float(const Fold& fold, typename Fold::State state)
 // By value: the compiler then knows that the results do not overwrite the fold, and vectorises.
 template <class Fold>
 __attribute__((noinline)) void finish_columns(
-    const Fold fold, const typename Fold::State* __restrict states, int columns,
-    SliceOffsets at) {  // NOLINT(performance-unnecessary-value-param)
+    const Fold fold, const typename Fold::State* __restrict states, int columns, SliceOffsets at,
+    int64_t input_stride = 1) {  // NOLINT(performance-unnecessary-value-param)
   const int64_t stride = fold.plan().batch[0].output_stride;
   if (stride != 1 || !fold.source.has_one_stride()) {
     for (int i = 0; i < columns; ++i)
-      fold.finish(states[i], {at.input + i, at.output + i * stride});
+      fold.finish(states[i], {at.input + i * input_stride, at.output + i * stride});
     return;
   }
   using Element = typename Fold::Element;
@@ -67,7 +67,8 @@ __attribute__((noinline)) void finish_columns(
     }
   }
 #pragma omp simd
-  for (int i = 0; i < columns; ++i) fold.finish(states[i], {at.input + i, at.output + i});
+  for (int i = 0; i < columns; ++i)
+    fold.finish(states[i], {at.input + i * input_stride, at.output + i});
 }
 
 // How many rows of a narrow matrix to see as one, for ColumnLeaf.

@@ -137,9 +137,10 @@ class ColumnLeaf {
     std::fill(copy + rest, copy + columns_, Element{});
     for (int v = 0; v < vectors_; ++v) {
       const int column = column_of(v);
-      store(partial_row_ + column, lane_numbers<Value>() + Value(column) < Value(rest)
-                                       ? prepared(fold_, copy, column)
-                                       : broadcast(Fold::kPadding));
+      store(partial_row_ + column,
+            lane_numbers<Value>() < Value(std::clamp(rest - column, 0, kWidth))
+                ? prepared(fold_, copy, column)
+                : broadcast(Fold::kPadding));
     }
   }
 

@@ -25,6 +25,12 @@ THOPS_INLINE T fold_lanes(T value, Combine combine) {
 template <class Fold>
 inline constexpr int kRowLeafLength = kLeafLength*(Fold::kUsesPeak && !Fold::kPicksPeak ? 4 : 1);
 
+// A rule may ask for a length of its own.
+template <class Fold>
+requires(Fold::kRowLeafBytes >
+         0) inline constexpr int kRowLeafLength<Fold> = Fold::kRowLeafBytes /
+                                                        sizeof(typename Fold::Value);
+
 template <class Fold>
 class RowLeaf {
   using Element = typename Fold::Element;
@@ -41,25 +47,27 @@ class RowLeaf {
     const auto [sums, peak] = add_leaf<false>(fold, elements, count, anchor);
     if constexpr (Fold::kMayOverflow) {
       if (!std::isfinite(sums.part[0])) [[unlikely]]
-        return Fold::state_after_overflow(shrunk_sum(fold, elements, count));
+        return state_after_overflow(fold, elements, count);
     }
     return Fold::state(sums, peak, start);
   }
 
- private:
+  __attribute__((noinline)) static typename Fold::State state_after_overflow(
+      const Fold& fold, const Element* elements, int count) {
+    return Fold::state_after_overflow(add_leaf<true>(fold, elements, count, {}).sums.part[0]);
+  }
+
+  template <class Sum>
   struct Leaf {
-    Terms<Value, Fold::kTerms> sums;
+    Terms<Sum, Fold::kTerms> sums;
     Value peak;
   };
 
-  __attribute__((noinline)) static Value shrunk_sum(const Fold& fold, const Element* elements,
-                                                    int count) {
-    return add_leaf<true>(fold, elements, count, {}).sums.part[0];
-  }
-
+  // All of a leaf's additions but those between lanes. A part of a vector is slow to load without
+  // AVX-512, so a caller says if it `may_read_past` the leaf.
   template <bool Shrinks>
-  THOPS_INLINE static Leaf add_leaf(const Fold& fold, const Element* elements, int count,
-                                    AnchorOf<Value> anchor) {
+  THOPS_INLINE static Leaf<V> add_lanes(const Fold& fold, const Element* elements, int count,
+                                        AnchorOf<Value> anchor, bool may_read_past = false) {
     const AnchorOf<V> anchors{broadcast(anchor.scale), broadcast(anchor.center)};
     const V padding = broadcast(Fold::kPadding);
     V positions = lane_numbers<Value>();
@@ -69,15 +77,15 @@ class RowLeaf {
     V tail = padding;
     if (whole < vectors) {
       const int rest = count % kWidth;
-      tail = positions < Value(rest)
-                 ? shrunk_if<Fold, Shrinks>(
-                       fold.prepare(load_widened<Value>(elements + whole * kWidth, rest), anchors))
-                 : padding;
+      prefetch_ahead(elements + whole * kWidth);
+      const V last = may_read_past ? load_widened<Value>(elements + whole * kWidth)
+                                   : load_widened<Value>(elements + whole * kWidth, rest);
+      tail =
+          positions < Value(rest) ? shrunk_if<Fold, Shrinks>(fold.prepare(last, anchors)) : padding;
     }
     const auto prepared = [&](int i) THOPS_INLINE_LAMBDA {
-      // With more than an addition per vector, the core no longer runs far enough ahead by itself.
-      if (Fold::kUsesPeak || Fold::kUsesAnchor || sizeof(Element) < sizeof(Value))
-        prefetch_ahead(elements + i * kWidth);
+      // A leaf is read out of order, which some processors' own prefetchers do not follow.
+      prefetch_ahead(elements + i * kWidth);
       return shrunk_if<Fold, Shrinks>(
           fold.prepare(load_widened<Value>(elements + i * kWidth), anchors));
     };
@@ -108,15 +116,22 @@ class RowLeaf {
         return Fold::term(i < whole ? prepared(i) : i == whole ? tail : padding, V{}, V{});
       });
     }
+    return {sums, peak[0]};
+  }
 
-    sums = fold_lanes<kWidth>(sums, [](Sums x, auto swap) THOPS_INLINE_LAMBDA {
+ private:
+  template <bool Shrinks>
+  THOPS_INLINE static Leaf<Value> add_leaf(const Fold& fold, const Element* elements, int count,
+                                           AnchorOf<Value> anchor) {
+    const auto [lanes, peak] = add_lanes<Shrinks>(fold, elements, count, anchor);
+    const Sums sums = fold_lanes<kWidth>(lanes, [](Sums x, auto swap) THOPS_INLINE_LAMBDA {
       Sums other;
       for (int i = 0; i < Fold::kTerms; ++i) other.part[i] = swap(x.part[i]);
       return Fold::add(x, other);
     });
     Terms<Value, Fold::kTerms> total;
     for (int i = 0; i < Fold::kTerms; ++i) total.part[i] = sums.part[i][0];
-    return {total, peak[0]};
+    return {total, peak};
   }
 
   // `terms` must give padding from `count` up to the next power of two, 8 at least.
