@@ -33,6 +33,13 @@ THOPS_INLINE V median_of_three(V a, V b, V c) {
   return greater(lesser(a, b), lesser(greater(a, b), c));
 }
 
+// Of three sorted triples.
+template <class V>
+THOPS_INLINE V median_of_triples(const V (&a)[3], const V (&b)[3], const V (&c)[3]) {
+  return median_of_three(greater(greater(a[0], b[0]), c[0]), median_of_three(a[1], b[1], c[1]),
+                         lesser(lesser(a[2], b[2]), c[2]));
+}
+
 // The compiler drops the comparisons of the sort that the middle does not depend on.
 template <int N, class V>
 THOPS_INLINE V middle_wire(V (&wires)[N]) {
@@ -43,9 +50,7 @@ THOPS_INLINE V middle_wire(V (&wires)[N]) {
     sort_registers(triples[0]);
     sort_registers(triples[1]);
     sort_registers(triples[2]);
-    return median_of_three(greater(greater(triples[0][0], triples[1][0]), triples[2][0]),
-                           median_of_three(triples[0][1], triples[1][1], triples[2][1]),
-                           lesser(lesser(triples[0][2], triples[1][2]), triples[2][2]));
+    return median_of_triples(triples[0], triples[1], triples[2]);
   } else {
     sort_registers(wires);
     return wires[N / 2];

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <algorithm>
+#include <utility>
+
 #include "core/filters/stencil.h"
 #include "cpu/primitives/simd.h"
 
@@ -9,8 +12,10 @@ namespace thops::cpu::THOPS_ISA {
 // their windows need.
 class Band {
  public:
-  // The most cells of border that are copied one by one, from the cells that are loaded anyway.
-  static constexpr int kMaxCopies = 128;
+  // The most cells of border that are copied from the cells that are loaded anyway.
+  static constexpr int kMaxCopies = 320;
+  // Fewer that follow one another are copied one by one.
+  static constexpr int kShortestRun = 8;
 
   Offsets image{};
   int64_t z = 0;
@@ -29,6 +34,11 @@ class Band {
     int32_t from;
   } copies[kMaxCopies];
   int copy_count = 0;
+  struct Run : Copy {
+    int32_t step;  // of its sources: -1, 0 or 1
+    int32_t length;
+  } runs[kMaxCopies / kShortestRun];
+  int run_count = 0;
   bool has_only_copies = true;  // in its border
 
   explicit Band(int spacing = 1) : spacing(spacing) {}
@@ -51,6 +61,7 @@ class Band {
         copies[copy_count++] = {static_cast<int32_t>(cell), static_cast<int32_t>(from)};
       }
     }
+    if (has_only_copies) find_runs();
   }
 
   // A column of the image, or kNoSource.
@@ -65,6 +76,27 @@ class Band {
 
   int64_t output_row(const Stencil& stencil, int64_t y) const {
     return image.output + stencil.output_offset(z, y, x);
+  }
+
+ private:
+  // Takes them out of `copies`.
+  void find_runs() {
+    const int count = std::exchange(copy_count, 0);
+    run_count = 0;
+    for (int i = 0; i < count;) {
+      const int step = i + 1 < count ? std::clamp(copies[i + 1].from - copies[i].from, -1, 1) : 0;
+      int length = 1;
+      while (i + length < count && copies[i + length].to == copies[i].to + length &&
+             copies[i + length].from == copies[i].from + length * step) {
+        ++length;
+      }
+      if (length < kShortestRun) {
+        copies[copy_count++] = copies[i++];
+      } else {
+        runs[run_count++] = {copies[i], step, length};
+        i += length;
+      }
+    }
   }
 };
 

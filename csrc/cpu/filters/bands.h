@@ -37,12 +37,6 @@ class Upcoming {
       *this = {input, band.image.input + row + band.x, element_bytes};
   }
 
-  // For a loop that has no register to spare for the width of an element.
-  template <class T>
-  const T* start_or(const T* other) const {
-    return column_bytes_ == 0 ? other : static_cast<const T*>(start_);
-  }
-
   Upcoming from(int row, int64_t column = 0) const {
     Upcoming later = *this;
     later.start_ = address_past(start_, row * row_bytes_ + column * column_bytes_);

@@ -34,6 +34,36 @@ __attribute__((noinline)) void gather_run(const Element* __restrict source, int6
   for (int i = 0; i < count; ++i) target[i] = source[i * step];
 }
 
+// Copies the band's runs in each row, by small vectors. The last of a run is moved back to end with
+// it.
+template <class Bits>
+__attribute__((noinline)) void copy_border_runs(const Band& band, Bits* rows, int64_t pitch,
+                                                int count) {
+  constexpr int kCount = lesser<int>(Band::kShortestRun, 16 / sizeof(Bits));
+  constexpr int kBytes = kCount * sizeof(Bits);
+  for (int i = 0; i < band.run_count; ++i) {
+    const Band::Run run = band.runs[i];
+    const auto copy_with = [&](auto read) THOPS_INLINE_LAMBDA {
+      for (int next = 0; next < run.length; next += kCount) {
+        const int at = lesser(next, run.length - kCount);
+        for (int row = 0; row < count; ++row)
+          store(rows + row * pitch + run.to + at,
+                read(rows + row * pitch + run.from + at * run.step));
+      }
+    };
+    if (run.step > 0) {
+      copy_with([](const Bits* first) THOPS_INLINE_LAMBDA { return load<Bits, kBytes>(first); });
+    } else if (run.step == 0) {
+      copy_with([](const Bits* only)
+                    THOPS_INLINE_LAMBDA { return Vector<Bits, kBytes>{} + *only; });
+    } else {
+      copy_with([](const Bits* last) THOPS_INLINE_LAMBDA {
+        return swap_lanes<kCount - 1>(load<Bits, kBytes>(last - (kCount - 1)));
+      });
+    }
+  }
+}
+
 // Fills the band's cells of rows. `convert_run(source, count, target)` converts contiguous
 // elements.
 template <class T, class Element, class ConvertRun>
@@ -60,6 +90,8 @@ class RowLoader {
   // After load(). Across several rows, the loads need not wait for the stores before them.
   THOPS_INLINE void copy_borders(T* rows, int64_t pitch, int count) const {
     if (!band_.has_only_copies) return;
+    if (band_.run_count > 0)
+      copy_border_runs(band_, reinterpret_cast<BitsOf<T>*>(rows), pitch, count);
     for (int i = 0, copies = band_.copy_count; i < copies; ++i) {
       T* to = rows + band_.copies[i].to;
       const T* from = rows + band_.copies[i].from;

@@ -36,16 +36,29 @@ struct Reciprocal {
   }
 };
 
-// Inlined, the compiler would shift in 32 bits.
+// The high half of each product.
+THOPS_INLINE Vector<uint16_t> multiply_high(Vector<uint16_t> numbers, uint16_t factor) {
+#ifdef THOPS_WIDEST
+  using Register = Vector<long long>;
+  return Vector<uint16_t>(
+      THOPS_WIDEST(mulhi_epu16)(Register(numbers), Register(broadcast(factor))));
+#else
+  const auto wide = __builtin_convertvector(numbers, Vector<uint32_t, 2 * kVectorBytes>);
+  return __builtin_convertvector(wide * factor >> 16, Vector<uint16_t>);
+#endif
+}
+
+// A vector of bytes from two of sums.
 template <bool HasTies>
-__attribute__((noinline)) void divide_run(const uint16_t* __restrict sums, int count, Reciprocal by,
-                                          uint8_t* __restrict means) {
-  for (int i = 0; i < count; ++i) {
-    const uint16_t raised = sums[i] + by.divisor / 2;
-    const uint16_t high = uint32_t{raised} * by.factor >> 16;
-    const uint16_t mean = high >> (by.shift & 7);  // the mask lets the compiler stay in 16 bits
-    means[i] = HasTies && static_cast<uint16_t>(mean * by.divisor) == raised ? mean & ~1U : mean;
-  }
+THOPS_INLINE Vector<uint8_t> rounded_means(const uint16_t* sums, Reciprocal by) {
+  using Words = Vector<uint16_t>;
+  const auto means_of = [=](Words sum) THOPS_INLINE_LAMBDA {
+    const Words raised = sum + static_cast<uint16_t>(by.divisor / 2);
+    const Words mean = multiply_high(raised, by.factor) >> by.shift;
+    if constexpr (HasTies) return mean * by.divisor == raised ? mean & 0xfffe : mean;
+    return mean;
+  };
+  return pack_bytes(means_of(load(sums)), means_of(load(sums + kLanes<uint16_t>)));
 }
 
 // Of sums whose mean has at most 16 bits. A float comes within one of it, and the remainder tells
@@ -117,7 +130,7 @@ class MeanSteps {
                      static_cast<const Element*>(problem_.input), band.image.input, band, run,
                      static_cast<Sum>(problem_.value),
                      [](const Element* source, int64_t count, Sum* target) THOPS_INLINE_LAMBDA {
-                       if (count < kWidth) return void(std::copy_n(source, count, target));
+                       if (count < kWidth) return load_few(source, count, target);
                        for_each_vector<Sum>(count, [=](int64_t i) THOPS_INLINE_LAMBDA {
                          store(target + i, widened(source + i));
                        });
@@ -216,6 +229,17 @@ class MeanSteps {
     }
   }
 
+  template <class Element>
+  THOPS_INLINE static void load_few(const Element* source, int64_t count, Sum* target) {
+#ifdef __AVX512F__
+    alignas(kVectorBytes) Element padded[kLanes<Element>];
+    store(padded, load_first(source, count));
+    store_first(target, widened(padded), count);
+#else
+    std::copy_n(source, count, target);
+#endif
+  }
+
   // Each cell, and the one after the last, becomes the sum of those before it.
   THOPS_INLINE static void sum_earlier_cells(Sum* cells, int count) {
     V before{};
@@ -235,7 +259,14 @@ class MeanSteps {
       for_each_vector<Sum>(
           width, [=](int64_t i) THOPS_INLINE_LAMBDA { store(target + i, load(sums + i)); });
     } else if constexpr (sizeof(Sum) == 2) {
-      (count % 2 == 0 ? divide_run<true> : divide_run<false>)(sums, width, reciprocal_, target);
+      const auto divide = [=, by = reciprocal_](auto has_ties) THOPS_INLINE_LAMBDA {
+        if (width < kVectorBytes)
+          return store_first(target, rounded_means<has_ties>(sums, by), width);
+        for_each_vector<uint8_t>(width, [=](int64_t i) THOPS_INLINE_LAMBDA {
+          store(target + i, rounded_means<has_ties>(sums + i, by));
+        });
+      };
+      count % 2 == 0 ? divide(std::true_type()) : divide(std::false_type());
     } else if constexpr (sizeof(Sum) == 4) {
       const auto means_from = [=](int64_t i) THOPS_INLINE_LAMBDA {
         return rounded_means(load(sums + i), static_cast<int32_t>(count));
@@ -308,10 +339,8 @@ bool mean_by_rows(const LinearProblem& problem) {
                          problem.dtype,
                          static_cast<int64_t>(value),
                          count};
-  // Shorter rows would be divided without vectors.
   if (problem.dtype == DType::UInt8 && count >= 2 && count <= 256 &&
       problem.stencil.axes[kX].window <= kMostTapsOfNarrowSums &&
-      problem.stencil.axes[kX].size >= 2 * kVectorBytes &&
       Reciprocal{static_cast<uint16_t>(count)}.is_exact_for_bytes()) {
     return filter_mean<uint16_t>(mean);
   }

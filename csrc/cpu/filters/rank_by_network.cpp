@@ -2,34 +2,44 @@
 #include "core/filters/rank_network.h"
 #include "cpu/filters/key_rows.h"
 #include "cpu/filters/strategies.h"
+#include "cpu/filters/sweep.h"
 
 namespace thops::cpu::THOPS_ISA {
 namespace {
 
+// Some rows of results, whose windows are all loaded.
 template <class Key>
-struct RowJob {
-  const Key* taps[kMaxNetworkWires];
+struct RowsJob {
+  const Key* taps[kMaxNetworkWires];  // of a result in the first row of the buffer
+  int64_t pitch;
+  int first_row;
+  RowSpan<Key> results;
+  int count;
+  int width;
   bool may_have_nan;
-  const Key* next_input;
-  const Key* next_output;
+  Upcoming next_input;
+  Upcoming next_output;
 };
 
-// `count` is at least a vector. The last one is moved back to end with the row.
+// The last vector of a row is moved back to end with it.
 template <class Key, int N>
-void select_row(Key* target, int count, const RowJob<Key>& job, const WindowRank& rule,
-                const WindowCodec<Key> codec) {
+void select_rows(const RowsJob<Key>& job, const WindowRank& rule, const WindowCodec<Key> codec) {
   const NetworkRule<N, Key> network(rule);
   const auto select_all = [&, job](bool may_have_nan) THOPS_INLINE_LAMBDA {
-    for (int64_t next = 0; next < count; next += kLanes<Key>) {
-      const int64_t x = lesser<int64_t>(next, count - kLanes<Key>);
-      __builtin_prefetch(job.next_input + x, 0, 2);
-      __builtin_prefetch(job.next_output + x, 0, 2);
-      const auto load_tap = [&](int tap) THOPS_INLINE_LAMBDA {
-        // Fewer registers are better spent on the wires.
-        return kVectorRegisters >= 32 ? load_once(job.taps[tap] + x) : load(job.taps[tap] + x);
-      };
-      const auto keys = network.template select<Vector<Key>>(load_tap, may_have_nan);
-      store(target + x, codec.flip_only(mirror_negative_floats(codec, keys)));
+    const int64_t last = greater(job.width - kLanes<Key>, 0);
+    for (int row = 0; row < job.count; ++row) {
+      for (int64_t next = 0; next < job.width; next += kLanes<Key>) {
+        const int64_t x = lesser(next, last);
+        job.next_input.fetch(row, x);
+        job.next_output.fetch(row, x);
+        const auto load_tap = [&, at = (job.first_row + row) * job.pitch +
+                                       x](int tap) THOPS_INLINE_LAMBDA {
+          // Fewer registers are better spent on the wires.
+          return kVectorRegisters >= 32 ? load_once(job.taps[tap] + at) : load(job.taps[tap] + at);
+        };
+        const auto keys = network.template select<Vector<Key>>(load_tap, may_have_nan);
+        store(job.results[row] + x, codec.flip_only(mirror_negative_floats(codec, keys)));
+      }
     }
   };
   // The usual case gets a loop without branches, which keeps the wires of small windows in
@@ -38,53 +48,131 @@ void select_row(Key* target, int count, const RowJob<Key>& job, const WindowRank
   select_all(job.may_have_nan);
 }
 
+// The median of 3 x 3 for two rows at a time, whose windows have two sorted triples in common.
+template <class Key>
+void select_pairs_of_rows(const RowsJob<Key>& job, const WindowCodec<Key> codec) {
+  using V = Vector<Key>;
+  const int64_t last = greater(job.width - kLanes<Key>, 0);
+  const int64_t pitch = job.pitch;
+  for (int row = 0; row < job.count; row += 2) {
+    const Key* const keys = job.taps[0] + (job.first_row + row) * pitch;
+    const RowSpan<Key> results{job.results[row], job.results.pitch};
+    const Upcoming input = job.next_input.from(row);
+    const Upcoming output = job.next_output.from(row);
+    for (int64_t next = 0, width = job.width; next < width; next += kLanes<Key>) {
+      const int64_t x = lesser(next, last);
+      V triples[4][3];
+      unroll<4>([&](auto i) THOPS_INLINE_LAMBDA {
+        unroll<3>([&](auto j)
+                      THOPS_INLINE_LAMBDA { triples[i][j] = load_once(keys + i * pitch + x + j); });
+        sort_registers(triples[i]);
+      });
+      unroll<2>([&](auto i) THOPS_INLINE_LAMBDA {
+        input.fetch(i, x);
+        output.fetch(i, x);
+        const V median = median_of_triples(triples[1], triples[2], triples[3 * i]);
+        store(results[i] + x, codec.flip_only(mirror_negative_floats(codec, median)));
+      });
+    }
+  }
+}
+
+// It takes a few rows in a turn, so that short ones share the cost of each step. Their keys follow
+// one another in a buffer, where taps are a fixed distance apart. When that is full it starts
+// again.
 template <class Key>
 class NetworkWorker {
  public:
   NetworkWorker(const RankProblem& problem, int width, std::atomic<bool>& needs_restoring)
       : problem_(problem),
+        axes_(problem.stencil.axes),
         codec_(problem, false),
         needs_restoring_(needs_restoring),
-        ring_(problem.stencil, problem.stencil.axes[kZ].window, width) {
-    with_network(problem.rule, [&](auto wires) { select_row_ = select_row<Key, wires>; });
+        turn_(rows_in(4 << 10, width)),
+        room_(axes_[kY].window == 1 ? turn_ : greater(rows_in(20 << 10, width), 4)),
+        plane_rows_(room_ + axes_[kY].window - 1),
+        keys_(int64_t{axes_[kZ].window} * plane_rows_, width + axes_[kX].window - 1,
+              axes_[kX].before) {
+    with_network(problem.rule, [&](auto wires) { select_rows_ = select_rows<Key, wires>; });
+    const Key** next = job_.taps;
+    for (int plane = 0; plane < axes_[kZ].window; ++plane) {
+      for (int row = 0; row < axes_[kY].window; ++row) {
+        for (int x = 0; x < axes_[kX].window; ++x) *next++ = keys_[plane * plane_rows_ + row] + x;
+      }
+    }
+    job_.pitch = keys_.pitch();
   }
 
   void operator()(const Band& band) {
-    const Axis(&axes)[kAxes] = problem_.stencil.axes;
-    int64_t last_lossy = INT64_MIN;  // the position of a row
-    const auto load = [&](Key* row, int64_t plane, int64_t y) {
-      if (load_keys(row, 0, problem_, codec_, band, {band.z - axes[kZ].before + plane, y}))
-        last_lossy = y;
-    };
-    ring_.slide(band, load, [&](int64_t y) {
-      Key* const target = static_cast<Key*>(problem_.output) + band.output_row(problem_.stencil, y);
-      const Upcoming input(problem_.stencil, problem_.input, sizeof(Key), band,
-                           band.z + axes[kZ].after(), y + axes[kY].after() + 2);
-      RowJob<Key> job;
-      job.may_have_nan = last_lossy >= y - axes[kY].before;
-      job.next_input = input.start_or(target);
-      job.next_output = y + 1 < band.rows.end ? target + axes[kY].output_stride : target;
-      const Key** next = job.taps;
-      for (int plane = 0; plane < axes[kZ].window; ++plane) {
-        for (int row = 0; row < axes[kY].window; ++row) {
-          for (int x = 0; x < axes[kX].window; ++x) *next++ = ring_.row(plane, row) + x;
-        }
-      }
-      if (band.width >= kLanes<Key>)
-        return select_row_(target, band.width, job, problem_.rule, codec_);
-      Key results[kLanes<Key>];
-      select_row_(results, kLanes<Key>, job, problem_.rule, codec_);
-      std::copy_n(results, band.width, target);
-    });
+    int used = room_;
+    int64_t last_lossy = INT64_MIN;  // a position that no row with a -0 or a NaN comes after
+    for (int64_t y = band.rows.begin; y < band.rows.end; y += turn_, used += turn_) {
+      const auto count = static_cast<int>(lesser<int64_t>(band.rows.end - y, turn_));
+      if (used + count > room_) used = 0;
+      const int kept = used == 0 ? 0 : axes_[kY].window - 1;
+      const int64_t top = y - axes_[kY].before;
+      const int rows = count + axes_[kY].window - 1;
+      if (load_rows(band, used + kept, top + kept, rows - kept)) last_lossy = top + rows - 1;
+      job_.first_row = used;
+      job_.may_have_nan = last_lossy >= top;
+      select(band, y, count);
+    }
     if (last_lossy != INT64_MIN) needs_restoring_ = true;
   }
 
  private:
+  static constexpr int kMostRows = 32;
+
+  int rows_in(int64_t bytes, int width) const {
+    const int64_t row_bytes =
+        lesser<int64_t>(width, axes_[kX].size) * sizeof(Key) * axes_[kZ].window;
+    return static_cast<int>(std::clamp<int64_t>(bytes / row_bytes / 2 * 2, 2, kMostRows));
+  }
+
+  // Of every plane. Returns whether they have a -0 or a NaN.
+  bool load_rows(const Band& band, int first_row, int64_t y, int count) const {
+    bool is_lossy = false;
+    for (int plane = 0; plane < axes_[kZ].window; ++plane) {
+      is_lossy |= load_keys(keys_[plane * plane_rows_ + first_row], keys_.pitch(), problem_, codec_,
+                            band, {band.z - axes_[kZ].before + plane, y, count});
+    }
+    return is_lossy;
+  }
+
+  void select(const Band& band, int64_t y, int count) {
+    const auto& [along_z, along_y, along_x] = axes_;
+    const int64_t offset = band.output_row(problem_.stencil, y);
+    const RowSpan<Key> output{static_cast<Key*>(problem_.output) + offset, along_y.output_stride};
+    const int64_t next = band.image.input + (band.z + along_z.after()) * along_z.stride +
+                         (y + count + along_y.after()) * along_y.stride + band.x * along_x.stride;
+    job_.next_input = {problem_.input, next, sizeof(Key), along_y.stride, along_x.stride};
+    job_.next_output = {problem_.output, offset + count * output.pitch, sizeof(Key), output.pitch};
+    job_.count = count;
+    job_.width = band.width;
+    Key narrow[kMostRows * kLanes<Key>];
+    const bool is_narrow = band.width < kLanes<Key>;
+    job_.results = is_narrow ? RowSpan<Key>{narrow, kLanes<Key>} : output;
+    const bool is_median_of_square = along_y.window == 3 && along_x.window == 3 &&
+                                     along_z.window == 1 && problem_.rule.full_rank() == 4;
+    if (is_median_of_square && count % 2 == 0 && !job_.may_have_nan) {
+      select_pairs_of_rows(job_, codec_);
+    } else {
+      select_rows_(job_, problem_.rule, codec_);
+    }
+    for (int row = 0; row < count && is_narrow; ++row)
+      store_first(output[row], load(job_.results[row]), band.width);
+  }
+
   const RankProblem& problem_;
+  const Axis (&axes_)[kAxes];
   WindowCodec<Key> codec_;
   std::atomic<bool>& needs_restoring_;
-  WindowRing<Key> ring_;
-  decltype(&select_row<Key, 3>) select_row_ = nullptr;
+  int turn_;
+  int room_;  // for rows of results
+  int64_t plane_rows_;
+  Rows<Key> keys_;
+  RowsJob<Key> job_{};
+  decltype(&select_rows<Key, 3>) select_rows_ = nullptr;
 };
 
 }  // namespace

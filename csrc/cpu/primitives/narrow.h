@@ -52,6 +52,26 @@ THOPS_INLINE void store_low_bits(Element* target, Vector<int32_t> words) {
 #endif
 }
 
+// The lanes of both vectors, which are below 256.
+THOPS_INLINE Vector<uint8_t> pack_bytes(Vector<uint16_t> first, Vector<uint16_t> second) {
+#ifdef THOPS_WIDEST
+  // The instruction alternates between its operands every 8 bytes.
+  using Register = Vector<long long>;
+  const auto mixed = THOPS_WIDEST(packus_epi16)(Register(first), Register(second));
+  constexpr int kHalf = kLanes<long long> / 2;
+  return [=]<int... Lane>(std::integer_sequence<int, Lane...>) THOPS_INLINE_LAMBDA {
+    return Vector<uint8_t>(
+        shuffle<(Lane % kHalf * 2 + Lane / kHalf)...>(Register(mixed), Register(mixed)));
+  }
+  (std::make_integer_sequence<int, 2 * kHalf>{});
+#else
+  return [=]<int... Lane>(std::integer_sequence<int, Lane...>) THOPS_INLINE_LAMBDA {
+    return shuffle<2 * Lane...>(Vector<uint8_t>(first), Vector<uint8_t>(second));
+  }
+  (std::make_integer_sequence<int, kVectorBytes>{});
+#endif
+}
+
 // Any number of floats, also as they are.
 template <class Float>
 THOPS_INLINE void store_rounded(Float* target, const float* values, int count) {

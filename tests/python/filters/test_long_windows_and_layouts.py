@@ -36,7 +36,13 @@ def exact_means(x, size, border, value):
 @each("border", BORDERS)
 @each("dtype", [torch.uint8, torch.int8, torch.uint16, torch.int16, torch.uint32, torch.int32])
 def test_means_of_integers_are_exact(dtype, border, device):
-    for shape, size in [*LONG_WINDOWS, ((9, 200), [1, 2]), ((9, 200), [2, 2])]:
+    for shape, size in [
+        *LONG_WINDOWS,
+        ((9, 200), [1, 2]),
+        ((9, 200), [2, 2]),
+        ((40, 56), [9, 9]),
+        ((20, 28), [5, 4]),
+    ]:
         for kind in ("random", "special"):
             x = make(shape, dtype, kind)
             result = thops.box_filter(x.to(device), size, border=border, value=100)
@@ -160,3 +166,13 @@ def test_the_largest_tiles_give_the_medians_of_sampled_windows(size, device):
         at = np.unravel_index(flat, shape)
         window = around[tuple(slice(i, i + k) for i, k in zip(at, size, strict=True))]
         assert result[at] == window.nanmedian()
+
+
+@each("dtype", [torch.uint8, torch.float16, torch.float32])
+@each("width", [5, 70, 300, 1100])
+def test_small_medians_down_many_rows(width, dtype, device):
+    x = make((4, 71, width), dtype)
+    if dtype.is_floating_point:
+        x[1, ::23, 2], x[2, 5::31, 1] = math.nan, -0.0
+    for size in ([3, 3], [5, 2], [3], [3, 3, 3]):
+        assert_same(thops.median_filter(x.to(device), size), first_at_rank(x, size), str(size))
