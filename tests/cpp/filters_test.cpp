@@ -119,6 +119,22 @@ TEST(Filters, WithLongBoxesGiveTheSameBitsOnTheGpu) {
   });
 }
 
+// The cases have several tiles, long runs of border, and rows narrower than a vector.
+TEST(Filters, OfRanksDoNotDependOnTheOrderOfTheAxes) {
+  const std::pair<Sizes, Sizes> cases[] = {{{2, 9000}, {1, 1700}}, {{70, 101}, {9, 12}},
+                                           {{300, 7}, {70, 3}},    {{67, 30}, {3, 3}},
+                                           {{40, 50}, {61, 45}},   {{18, 19, 21}, {3, 5, 4}}};
+  for (const at::ScalarType dtype : {at::kByte, at::kShort, at::kDouble}) {
+    for (const auto& [shape, size] : cases) {
+      const at::Tensor input = make_input({shape, 0}, dtype, Data::Normal);
+      Sizes turned = size;
+      std::swap(turned.rbegin()[0], turned.rbegin()[1]);
+      EXPECT_TRUE(median_filter(input, size).equal(median_filter(input.mT(), turned).mT()))
+          << dtype << " " << at::IntArrayRef(size);
+    }
+  }
+}
+
 TEST(Filters, TakeABareNumberAsASquare) {
   const at::Tensor input = make_input({{6, 7}, 0}, at::kFloat, Data::Normal);
   EXPECT_TRUE(min_filter(input, 3).equal(min_filter(min_filter(input, {3}), {3, 1})));

@@ -1,5 +1,5 @@
 // Each GPU strategy of the reductions against the CPU, on inputs small enough for
-// compute-sanitizer, and the calls that only selection has.
+// compute-sanitizer, the calls that only selection has, and the CPU's reads past a short row.
 #include <ATen/ATen.h>
 #include <gtest/gtest.h>
 #include <thops/thops.h>
@@ -104,6 +104,17 @@ INSTANTIATE_TEST_SUITE_P(Each, StrategyOnTheGpu, testing::ValuesIn(trials()), []
   std::ranges::replace(name, '/', '_');
   return name;
 });
+
+TEST(ShortRows, AgreeWithColumns) {
+  for (const at::ScalarType dtype : {at::kByte, at::kHalf, at::kFloat, at::kLong}) {
+    for (const int64_t length : {49, 197, 511}) {
+      const at::Tensor rows = make_input({{193, length}, 1}, dtype, Data::Normal);
+      const at::Tensor columns = rows.t().contiguous();
+      EXPECT_TRUE(same_bits(fold(rows, 1), fold(columns, 0))) << dtype << " " << length;
+      EXPECT_TRUE(same_bits({thops::amax(rows, 1)}, {thops::amax(columns, 0)}));
+    }
+  }
+}
 
 void check_lists(at::Device device) {
   for (const at::ScalarType dtype : {at::kChar, at::kHalf, at::kFloat, at::kLong}) {

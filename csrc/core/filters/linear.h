@@ -85,7 +85,8 @@ struct LinearProblem : NumberImages {
       }
       Work sum = -0.0;
       for (int tap = 0; tap < weights[axis].count; ++tap) {
-        sum = std::fma(weights_of<Work>(axis)[tap], level, sum);
+        // The host asks this of a long box, whose weights may by then be on a GPU.
+        sum = std::fma(long_box != 0 ? Work{1} : weights_of<Work>(axis)[tap], level, sum);
       }
       level = sum;
     }

@@ -87,6 +87,7 @@ template <class Work>
 void LongSumsAlongX<Work>::sum(RowSpan<Work> rows, RowSpan<Work> sums, int count, const Band& band,
                                Upcoming next) const {
   const int spacing = band.spacing;
+  const int64_t groups = ceil_div(band.width, kBlock);
   const auto lines = [&](int row, int height) {
     return Lines{{rows[row], rows.pitch},
                  {sums[row], sums.pitch},
@@ -104,8 +105,7 @@ void LongSumsAlongX<Work>::sum(RowSpan<Work> rows, RowSpan<Work> sums, int count
                   (band.x + channel) / spacing, spacing);
       }
       ++row;
-    } else if (goes_across_rows_ &&
-               (count - row) * kBlock * kLanes<Work> > kLanes<Work> * band.width) {
+    } else if (goes_across_rows_ && groups < (count - row) * ceil_div(groups, kLanes<Work>)) {
       const int height = lesser(count - row, kLanes<Work>);
       sum_lines<true>(lines(row, height));
       row += height;
