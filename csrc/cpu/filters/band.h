@@ -49,7 +49,7 @@ class Band {
     x = new_x;
     width = new_width;
     first_column = x - int64_t{axis.before} * spacing;
-    cells = width + (axis.window - 1) * spacing;
+    cells = static_cast<int>(cells_for(stencil, width, spacing));
     inside = {greater<int64_t>(-first_column, 0), lesser<int64_t>(axis.size - first_column, cells)};
     copy_count = 0;
     has_only_copies = cells - (inside.end - inside.begin) <= kMaxCopies;
@@ -62,6 +62,10 @@ class Band {
       }
     }
     if (has_only_copies) find_runs();
+  }
+
+  static int64_t cells_for(const Stencil& stencil, int64_t width, int spacing) {
+    return width + int64_t{stencil.axes[kX].window - 1} * spacing;
   }
 
   // A column of the image, or kNoSource.

@@ -113,7 +113,8 @@ class Rows {
 
 // Each thread makes a worker, and calls it on its bands. `cost` is that of a pixel, in copies.
 template <class MakeWorker>
-void for_each_band(const Stencil& stencil, int width, int64_t cost, MakeWorker make_worker) {
+void for_each_band(const Stencil& stencil, int width, int spacing, int64_t cost,
+                   MakeWorker make_worker) {
   const int64_t planes = stencil.axes[kZ].size;
   const int64_t height = stencil.axes[kY].size;
   const int64_t size_x = stencil.axes[kX].size;
@@ -122,7 +123,7 @@ void for_each_band(const Stencil& stencil, int width, int64_t cost, MakeWorker m
   parallel_for(
       stencil.images.count() * planes * strips * height, grain, [&](int64_t begin, int64_t end) {
         auto worker = make_worker();
-        Band band;
+        Band band(spacing);
         for (int64_t number = begin / height; number * height < end; ++number) {
           const int64_t x = number % strips * width;
           band.image = stencil.images.locate(number / strips / planes);
@@ -140,16 +141,18 @@ template <class T>
 class WindowRing {
  public:
   // `layers` planes, or planes times channels. It also keeps the rows of some `earlier` windows.
-  WindowRing(const Stencil& stencil, int64_t layers, int width, int earlier = 0)
+  WindowRing(const Stencil& stencil, int64_t layers, int width, int spacing = 1, int earlier = 0)
       : window_(stencil.axes[kY].window),
         height_(window_ + earlier),
         before_(stencil.axes[kY].before),
         layers_(layers),
-        rows_(layers * height_, width + stencil.axes[kX].window - 1, stencil.axes[kX].before) {}
+        rows_(layers * height_, Band::cells_for(stencil, width, spacing),
+              stencil.axes[kX].before * spacing) {}
 
-  static bool fits(const Stencil& stencil, int64_t layers, int width, int earlier = 0) {
+  static bool fits(const Stencil& stencil, int64_t layers, int width, int spacing = 1,
+                   int earlier = 0) {
     return Rows<T>::fit(layers * (stencil.axes[kY].window + earlier),
-                        width + stencil.axes[kX].window - 1);
+                        Band::cells_for(stencil, width, spacing));
   }
 
   // Calls load(row, layer, position) for each new row, and emit(y) once y's window is in the ring.

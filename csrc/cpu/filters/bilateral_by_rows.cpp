@@ -200,7 +200,7 @@ bool filter_rows(const BilateralProblem& problem) {
   const int64_t layers = stencil.axes[kZ].window * problem.channels;
   const int width = band_width<Work>(stencil, layers * stencil.axes[kY].window);
   if (!WindowRing<Work>::fits(stencil, layers, width)) return false;
-  for_each_band(stencil, width, 8 * stencil.window_count(),
+  for_each_band(stencil, width, 1, 8 * stencil.window_count(),
                 [&] { return BilateralWorker<Work>(problem, width); });
   return true;
 }

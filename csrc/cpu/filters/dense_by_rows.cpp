@@ -2,6 +2,7 @@
 // loaded serves all four.
 #include <vector>
 
+#include "cpu/filters/plane_view.h"
 #include "cpu/filters/strategies.h"
 #include "cpu/filters/weighted_block.h"
 
@@ -11,30 +12,38 @@ namespace {
 // The weights of a dense filter that are not zero, in the order of its sum.
 template <class Work>
 struct DenseTaps {
-  // Some that follow one another down a column.
+  // Some that follow one another down a column of cells.
   struct Run {
-    int first[kAxes];
+    int plane;
+    int row;
+    int cell;
     int length;
   };
 
   std::vector<Work> weights;
   std::vector<Run> runs;
 
-  explicit DenseTaps(const LinearProblem& problem) {
+  DenseTaps(const LinearProblem& problem, const PlaneView& view) {
     const auto& [along_z, along_y, along_x] = problem.stencil.axes;
     for (int z = 0; z < along_z.window; ++z) {
       for (int x = 0; x < along_x.window; ++x) {
-        Work previous = 0;
         for (int y = 0; y < along_y.window; ++y) {
           const Work weight =
               problem.weights_of<Work>(0)[(z * along_y.window + y) * along_x.window + x];
-          if (std::exchange(previous, weight) == 0 && weight != 0) runs.push_back({{z, y, x}, 0});
           if (weight == 0) continue;
           weights.push_back(weight);
-          ++runs.back().length;
+          add(view.joins_rows() ? Run{0, z, y * view.spacing, 1} : Run{z, y, x, 1});
         }
       }
     }
+  }
+
+ private:
+  void add(Run tap) {
+    const bool continues = !runs.empty() && runs.back().plane == tap.plane &&
+                           runs.back().cell == tap.cell &&
+                           runs.back().row + runs.back().length == tap.row;
+    continues ? void(++runs.back().length) : runs.push_back(tap);
   }
 };
 
@@ -49,12 +58,12 @@ class DenseWorker {
   static constexpr int kPair = 2 * kLanes<Work>;
 
  public:
-  DenseWorker(const LinearProblem& problem, const DenseTaps<Work>& taps, int width)
+  DenseWorker(const LinearProblem& problem, const DenseTaps<Work>& taps, int width, int spacing)
       : problem_(problem),
         stencil_(problem.stencil),
         taps_(taps),
         turn_(rows_per_turn(stencil_)),
-        ring_(stencil_, stencil_.axes[kZ].window, width, turn_ - 1),
+        ring_(stencil_, stencil_.axes[kZ].window, width, spacing, turn_ - 1),
         results_(turn_, width),
         rows_(taps.weights.size() + (kRowsAtOnce - 1) * taps.runs.size()) {}
 
@@ -103,10 +112,10 @@ class DenseWorker {
   void find_rows(int count, int quarter) {
     const Work** next = rows_.data();
     const int last = stencil_.axes[kY].window + turn_ - 2;
-    for (const auto& [first, length] : taps_.runs) {
+    for (const auto& [plane, top, cell, length] : taps_.runs) {
       for (int i = 0; i < length + kRowsAtOnce - 1; ++i) {
-        const int row = lesser(turn_ - count + first[kY] + i, last);
-        *next++ = ring_.row(first[kZ], row) + first[kX] + (turn_ == 1 ? i * quarter : 0);
+        const int row = lesser(turn_ - count + top + i, last);
+        *next++ = ring_.row(plane, row) + cell + (turn_ == 1 ? i * quarter : 0);
       }
     }
   }
@@ -139,17 +148,20 @@ class DenseWorker {
 };
 
 template <class Work>
-bool filter_dense(const LinearProblem& problem) {
+bool filter_dense(const LinearProblem& given) {
+  const PlaneView view = PlaneView::with_long_rows(given.stencil);
+  LinearProblem problem = given;
+  problem.stencil = view.stencil;
   const Stencil& stencil = problem.stencil;
   const int planes = stencil.axes[kZ].window;
   const int earlier = rows_per_turn(stencil) - 1;
   const int64_t rows = int64_t{planes} * (stencil.axes[kY].window + earlier);
   const auto width = static_cast<int>(
       round_up(band_width<Work>(stencil, rows), earlier == 0 ? kRowsAtOnce * 2 * kLanes<Work> : 1));
-  if (!WindowRing<Work>::fits(stencil, planes, width, earlier)) return false;
-  const DenseTaps<Work> taps(problem);
-  for_each_band(stencil, width, stencil.window_count(),
-                [&] { return DenseWorker<Work>(problem, taps, width); });
+  if (!WindowRing<Work>::fits(stencil, planes, width, view.spacing, earlier)) return false;
+  const DenseTaps<Work> taps(given, view);
+  for_each_band(stencil, width, view.spacing, stencil.window_count(),
+                [&] { return DenseWorker<Work>(problem, taps, width, view.spacing); });
   return true;
 }
 

@@ -164,7 +164,7 @@ void rank_by_histograms(const RankProblem& problem) {
                              ? greater(8 * along_x.window, 8192)
                              : std::clamp(6 * along_x.window, 384, kMaxWidth);
   const auto width = static_cast<int>(ceil_div(along_x.size, ceil_div(along_x.size, widest)));
-  for_each_band(problem.stencil, width, 64, [&] { return HistogramWorker(problem, width); });
+  for_each_band(problem.stencil, width, 1, 64, [&] { return HistogramWorker(problem, width); });
 }
 
 }  // namespace thops::cpu::THOPS_ISA

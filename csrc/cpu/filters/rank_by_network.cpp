@@ -1,6 +1,7 @@
 // Each lane of a vector has a window of its own.
 #include "core/filters/rank_network.h"
 #include "cpu/filters/key_rows.h"
+#include "cpu/filters/plane_view.h"
 #include "cpu/filters/strategies.h"
 #include "cpu/filters/sweep.h"
 
@@ -54,6 +55,7 @@ void select_pairs_of_rows(const RowsJob<Key>& job, const WindowCodec<Key> codec)
   using V = Vector<Key>;
   const int64_t last = greater(job.width - kLanes<Key>, 0);
   const int64_t pitch = job.pitch;
+  const int64_t spacing = job.taps[1] - job.taps[0];
   for (int row = 0; row < job.count; row += 2) {
     const Key* const keys = job.taps[0] + (job.first_row + row) * pitch;
     const RowSpan<Key> results{job.results[row], job.results.pitch};
@@ -63,8 +65,9 @@ void select_pairs_of_rows(const RowsJob<Key>& job, const WindowCodec<Key> codec)
       const int64_t x = lesser(next, last);
       V triples[4][3];
       unroll<4>([&](auto i) THOPS_INLINE_LAMBDA {
-        unroll<3>([&](auto j)
-                      THOPS_INLINE_LAMBDA { triples[i][j] = load_once(keys + i * pitch + x + j); });
+        unroll<3>([&](auto j) THOPS_INLINE_LAMBDA {
+          triples[i][j] = load_once(keys + i * pitch + x + j * spacing);
+        });
         sort_registers(triples[i]);
       });
       unroll<2>([&](auto i) THOPS_INLINE_LAMBDA {
@@ -83,7 +86,8 @@ void select_pairs_of_rows(const RowsJob<Key>& job, const WindowCodec<Key> codec)
 template <class Key>
 class NetworkWorker {
  public:
-  NetworkWorker(const RankProblem& problem, int width, std::atomic<bool>& needs_restoring)
+  NetworkWorker(const RankProblem& problem, int width, int spacing,
+                std::atomic<bool>& needs_restoring)
       : problem_(problem),
         axes_(problem.stencil.axes),
         codec_(problem, false),
@@ -91,13 +95,14 @@ class NetworkWorker {
         turn_(rows_in(4 << 10, width)),
         room_(axes_[kY].window == 1 ? turn_ : greater(rows_in(20 << 10, width), 4)),
         plane_rows_(room_ + axes_[kY].window - 1),
-        keys_(int64_t{axes_[kZ].window} * plane_rows_, width + axes_[kX].window - 1,
-              axes_[kX].before) {
+        keys_(int64_t{axes_[kZ].window} * plane_rows_,
+              Band::cells_for(problem.stencil, width, spacing), axes_[kX].before * spacing) {
     with_network(problem.rule, [&](auto wires) { select_rows_ = select_rows<Key, wires>; });
     const Key** next = job_.taps;
     for (int plane = 0; plane < axes_[kZ].window; ++plane) {
       for (int row = 0; row < axes_[kY].window; ++row) {
-        for (int x = 0; x < axes_[kX].window; ++x) *next++ = keys_[plane * plane_rows_ + row] + x;
+        for (int x = 0; x < axes_[kX].window; ++x)
+          *next++ = keys_[plane * plane_rows_ + row] + x * spacing;
       }
     }
     job_.pitch = keys_.pitch();
@@ -177,13 +182,17 @@ class NetworkWorker {
 
 }  // namespace
 
-void rank_by_network(const RankProblem& problem, std::atomic<bool>& needs_restoring) {
+void rank_by_network(const RankProblem& given, std::atomic<bool>& needs_restoring) {
+  const PlaneView view = PlaneView::with_long_rows(given.stencil);
+  RankProblem problem = given;
+  problem.stencil = view.stencil;
   with_key_type(problem.dtype, [&](auto type) {
     using Key = decltype(type);
     const Axis(&axes)[kAxes] = problem.stencil.axes;
     const int width = band_width<Key>(problem.stencil, axes[kZ].window * axes[kY].window);
-    for_each_band(problem.stencil, width, problem.rule.count * sizeof(Key) / 2 + 1,
-                  [&] { return NetworkWorker<Key>(problem, width, needs_restoring); });
+    for_each_band(
+        problem.stencil, width, view.spacing, problem.rule.count * sizeof(Key) / 2 + 1,
+        [&] { return NetworkWorker<Key>(problem, width, view.spacing, needs_restoring); });
   });
 }
 

@@ -97,8 +97,10 @@ void rank_filter(const RankProblem& problem) {
          .run = [&] { rank_by_network(problem, needs_restoring); }},
         {.name = "cpu/rank_filter/histograms",
          .fits = fits_histograms(problem),
-         // Each plane of a window is counted in and out for every result.
-         .pays = problem.stencil.axes[kZ].window <= 2 * problem.stencil.axes[kY].window + 5,
+         // Each plane of a window is counted in and out for every result, and rows may be
+         // very short if the window does not lie along them.
+         .pays = problem.stencil.axes[kX].window > 1 &&
+                 problem.stencil.axes[kZ].window <= 2 * problem.stencil.axes[kY].window + 5,
          .run = [&] { rank_by_histograms(problem); }},
         {.name = "cpu/rank_filter/buckets",
          .fits = fits_buckets(problem),

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "cpu/filters/key_rows.h"
+#include "cpu/filters/plane_view.h"
 #include "cpu/filters/strategies.h"
 
 namespace thops::cpu::THOPS_ISA {
@@ -16,12 +17,12 @@ int column_bits(const Stencil& stencil) {
 template <class Bits>
 class SourceWorker {
  public:
-  SourceWorker(const SourcesProblem& problem, int width)
+  SourceWorker(const SourcesProblem& problem, int width, int spacing)
       : problem_(problem),
         stencil_(problem.stencil),
-        ring_(stencil_, stencil_.axes[kZ].window, width),
+        ring_(stencil_, stencil_.axes[kZ].window, width, spacing),
         found_(2, width),
-        columns_(width + stencil_.axes[kX].window - 1),
+        columns_(Band::cells_for(stencil_, width, spacing)),
         rows_(int64_t{stencil_.axes[kZ].window} * stencil_.axes[kY].window),
         row_offsets_(rows_.size()) {}
 
@@ -43,8 +44,9 @@ class SourceWorker {
       }
       const int64_t first = band.output_row(stencil_, y);
       copy_run(static_cast<const Bits*>(problem_.output) + first, band.width, found_[0]);
-      find_taps(band.width);
-      write_distances(problem_.sources + first, first - band.image.output, band.width);
+      find_taps(band.width, band.spacing);
+      write_distances(problem_.sources + first, first - band.image.output, band.width,
+                      band.spacing);
     });
   }
 
@@ -64,7 +66,7 @@ class SourceWorker {
   }
 
   // Going backwards leaves the first.
-  void find_taps(int width) const {
+  void find_taps(int width, int64_t spacing) const {
     using V = Vector<Bits>;
     const int shift = column_bits(stencil_);
     const int window = stencil_.axes[kX].window;
@@ -78,7 +80,8 @@ class SourceWorker {
         V tap = broadcast(static_cast<Bits>((row << shift) + window - 1));
         for (int column = window - 1; column >= 0; --column, tap -= 1) {
           unroll<kGroupVectors>([&](auto v) THOPS_INLINE_LAMBDA {
-            taps[v] = load(cells + column + v * kLanes<Bits>) == results[v] ? tap : taps[v];
+            taps[v] =
+                load(cells + column * spacing + v * kLanes<Bits>) == results[v] ? tap : taps[v];
           });
         }
       }
@@ -88,13 +91,14 @@ class SourceWorker {
   }
 
   // `own` is the offset of the first result in its image.
-  void write_distances(int64_t* sources, int64_t own, int width) const {
+  void write_distances(int64_t* sources, int64_t own, int width, int64_t spacing) const {
     const int shift = column_bits(stencil_);
     const Bits* const taps = found_[1];
     const int64_t* const rows = row_offsets_.data();
     const int64_t* const columns = columns_.data();
     for (int x = 0; x < width; ++x) {
-      const int64_t source = rows[taps[x] >> shift] + columns[x + (taps[x] & ((1 << shift) - 1))];
+      const int64_t source =
+          rows[taps[x] >> shift] + columns[x + (taps[x] & ((1 << shift) - 1)) * spacing];
       sources[x] = source < 0 ? kFromConstant : source - own - x;
     }
   }
@@ -110,18 +114,21 @@ class SourceWorker {
 
 }  // namespace
 
-bool sources_by_rows(const SourcesProblem& problem) {
+bool sources_by_rows(const SourcesProblem& given) {
+  const PlaneView view = PlaneView::with_long_rows(given.stencil);
+  SourcesProblem problem = given;
+  problem.stencil = view.stencil;
   return with_key_type(problem.dtype, [&]<class Bits>(Bits) {
     if constexpr (sizeof(Bits) > 1) {
       const Stencil& stencil = problem.stencil;
       const int64_t rows = int64_t{stencil.axes[kZ].window} * stencil.axes[kY].window;
       const int width = band_width<Bits>(stencil, rows);
-      if (!WindowRing<Bits>::fits(stencil, stencil.axes[kZ].window, width) ||
+      if (!WindowRing<Bits>::fits(stencil, stencil.axes[kZ].window, width, view.spacing) ||
           (rows << column_bits(stencil)) - 1 > kMaxKey<Bits>) {
         return false;
       }
-      for_each_band(stencil, width, stencil.window_count(),
-                    [&] { return SourceWorker<Bits>(problem, width); });
+      for_each_band(stencil, width, view.spacing, stencil.window_count(),
+                    [&] { return SourceWorker<Bits>(problem, width, view.spacing); });
     }
     return sizeof(Bits) > 1;
   });

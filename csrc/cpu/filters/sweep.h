@@ -57,9 +57,7 @@ struct SweepShape {
     tallest = greater(4096, 8 * y.window);
   }
 
-  int64_t cells(const Stencil& stencil) const {
-    return width + int64_t{stencil.axes[kX].window - 1} * spacing;
-  }
+  int64_t cells(const Stencil& stencil) const { return Band::cells_for(stencil, width, spacing); }
 
   bool fits(const Stencil& stencil) const {
     return Rows<Cell>::fit(ring_rows + 1, width) &&

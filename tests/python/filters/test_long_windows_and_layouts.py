@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from scipy import ndimage
 from support import assert_same, each, make
-from support.windows import BORDERS, SCIPY_MODES, first_at_rank, padded
+from support.windows import BORDERS, SCIPY_MODES, correlate, first_at_rank, padded
 
 import thops
 
@@ -133,6 +133,29 @@ def test_channels_inside_a_row_give_the_bits_of_planes(channels, dtype, border, 
             # The height is now the window's depth, which is summed first, as a plane's width is.
             expected = function(planes.mT.contiguous(), [width, height]).permute(0, 3, 2, 1)
             assert_same(function(interleaved, [height, width, 1]), expected, note)
+
+
+@each("border", BORDERS)
+@each("channels", [1, 3, 17])
+def test_whole_windows_over_channels_inside_a_row(channels, border, device):
+    x, grad = (make((2, 21, 90, channels), torch.int8, seed=seed).float() for seed in (0, 1))
+    outside = {"border": border, "value": 1}
+    for size in ([3, 3, 1], [5, 4, 1], [1, 7, 1], [6, 1, 1], [9, 9, 1]):
+        leaves = [x.clone().requires_grad_(), x.to(device, copy=True).requires_grad_()]
+        results = (
+            first_at_rank(leaves[0], size, **outside),
+            thops.median_filter(leaves[1], size, **outside),
+        )
+        for result in results:
+            result.backward(grad.to(result.device))
+        assert_same((results[1], leaves[1].grad), (results[0], leaves[0].grad), str(size))
+        pixels = x.to(torch.int8)
+        result = thops.median_filter(pixels.to(device), size, **outside)
+        assert_same(result, first_at_rank(pixels, size, **outside), str(size))
+
+        weight = make(size, torch.int8, "half_zero").float()
+        result = thops.correlate(x.to(device), weight.to(device), **outside)
+        assert torch.equal(result.cpu(), correlate(x, weight, **outside).float()), size
 
 
 @each("border", BORDERS)
