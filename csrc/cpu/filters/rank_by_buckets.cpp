@@ -357,8 +357,8 @@ class TileWorker {
 
 // Axes without a window come first, and then the others from the longest window down.
 Stencil with_axes_in_order(Stencil stencil) {
-  std::ranges::stable_sort(stencil.axes, std::greater(), [](const Axis& axis) {
-    return axis.window == 1 ? INT32_MAX : axis.window;
+  std::ranges::sort(stencil.axes, std::greater(), [](const Axis& axis) {
+    return std::pair(axis.window == 1 ? INT32_MAX : axis.window, axis.output_stride);
   });
   return stencil;
 }

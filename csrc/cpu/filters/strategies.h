@@ -18,9 +18,9 @@ bool bilateral_by_rows(const BilateralProblem& problem);
 
 // These set `needs_restoring` if they read a -0 or a NaN.
 void extremum_by_rows(const RankProblem& problem, std::atomic<bool>& needs_restoring);
-void rank_by_network(const RankProblem& problem, std::atomic<bool>& needs_restoring);
+void rank_by_network(const RankProblem& given, std::atomic<bool>& needs_restoring);
 bool fits_buckets(const RankProblem& problem);
-void rank_by_buckets(const RankProblem& problem, std::atomic<bool>& needs_restoring);
+void rank_by_buckets(const RankProblem& given, std::atomic<bool>& needs_restoring);
 bool rank_by_walk(const RankProblem& problem, std::atomic<bool>& needs_restoring);
 
 // Gives each result of zero or NaN the bits of the first such element of its window.
@@ -32,7 +32,7 @@ void rank_by_histograms(const RankProblem& problem);
 
 bool fits_source_sweep(const SourcesProblem& problem);
 void sources_by_sweep(const SourcesProblem& problem);
-bool sources_by_rows(const SourcesProblem& problem);
+bool sources_by_rows(const SourcesProblem& given);
 // Under a circular border, the pixels of its edges get their terms in another order than they
 // should.
 void scatter_by_ranges(const ScatterProblem& problem);

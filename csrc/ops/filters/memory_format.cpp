@@ -16,8 +16,10 @@ void sort_by_strides(at::DimVector& order, const at::Tensor& input) {
     if (input.sym_size(dim) > 1 && input.sym_stride(dim) != 0) telling.push_back(dim);
   }
   at::DimVector sorted = telling;
-  std::ranges::stable_sort(
-      sorted, [&](int64_t a, int64_t b) { return input.sym_stride(a) > input.sym_stride(b); });
+  std::ranges::sort(sorted, [&](int64_t a, int64_t b) {
+    return input.sym_stride(a) == input.sym_stride(b) ? a < b
+                                                      : input.sym_stride(a) > input.sym_stride(b);
+  });
   for (size_t i = 0; i < telling.size(); ++i) order[telling[i]] = sorted[i];
 }
 
