@@ -52,6 +52,13 @@ void filter_in_passes(const LinearProblem& problem) {
   });
 }
 
+// Each plane of a window is counted in and out for every result, and each of its rows costs as much
+// again as 100 pixels. Buckets cost about as much as 12 planes.
+bool histograms_pay(const Stencil& stencil) {
+  const auto& [z, y, x] = stencil.axes;
+  return x.window > 1 && z.window * (x.size + 100) <= 12 * x.size;
+}
+
 }  // namespace
 
 void gaussian_weights(const GaussianProblem& problem) {
@@ -97,10 +104,7 @@ void rank_filter(const RankProblem& problem) {
          .run = [&] { rank_by_network(problem, needs_restoring); }},
         {.name = "cpu/rank_filter/histograms",
          .fits = fits_histograms(problem),
-         // Each plane of a window is counted in and out for every result, and rows may be
-         // very short if the window does not lie along them.
-         .pays = problem.stencil.axes[kX].window > 1 &&
-                 problem.stencil.axes[kZ].window <= 2 * problem.stencil.axes[kY].window + 5,
+         .pays = histograms_pay(problem.stencil),
          .run = [&] { rank_by_histograms(problem); }},
         {.name = "cpu/rank_filter/buckets",
          .fits = fits_buckets(problem),

@@ -10,6 +10,7 @@ from support import assert_same, each, make
 from support.windows import BORDERS, SCIPY_MODES, correlate, first_at_rank, padded
 
 import thops
+from thops._strategies import watching
 
 LONG_WINDOWS = [
     ((3, 2500), [301]),
@@ -76,8 +77,11 @@ def test_ranks_of_bytes(dtype, border, device):
     ]:
         for kind, rank in [("random", 1), ("few", math.prod(size) // 2), ("special", -2)]:
             x = make(shape, dtype, kind)
-            result = thops.rank_filter(x.to(device), size, rank, border=border, value=1)
-            assert_same(result, first_at_rank(x, size, rank, border, 1), f"{shape} {size} {kind}")
+            expected = first_at_rank(x, size, rank, border, 1)
+            for forced in ([], ["cpu/rank_filter/histograms"]):
+                with watching(*forced):
+                    result = thops.rank_filter(x.to(device), size, rank, border=border, value=1)
+                assert_same(result, expected, f"{shape} {size} {kind} {forced}")
 
 
 def with_distinct_nans_and_zeros(shape, dtype, share):
