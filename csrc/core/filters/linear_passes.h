@@ -58,10 +58,8 @@ inline bool needs_border_folded(const LinearProblem& problem) {
 // Completes such an adjoint. `on_pixels` is as above.
 template <class Work, class OnPixels>
 void fold_border(const LinearProblem& problem, OnPixels on_pixels) {
-  if (problem.has_long_box()) {
-    const FoldBorderLine<Work> fold{problem};
-    return on_pixels(fold, fold.line_starts(), nullptr);
-  }
+  if (problem.has_long_box())
+    return on_pixels(FoldBorderLine<Work>{problem}, line_starts_of(problem), nullptr);
   for_each_edge(problem.stencil, [&](const PixelSet& edge) {
     on_pixels(FoldBorderPixel<Work>{problem}, edge, nullptr);
   });

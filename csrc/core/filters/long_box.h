@@ -10,6 +10,19 @@
 // The first *level* sums the pixels of each line, and each later one the totals of the one before.
 namespace thops {
 
+// The first pixel of each line along the long axis.
+inline PixelSet line_starts_of(const LinearProblem& problem) {
+  PixelSet starts(problem.stencil);
+  starts.counts[problem.long_axis()] = 1;
+  return starts;
+}
+
+THOPS_INLINE int64_t input_offset_of(const Stencil& stencil, const Pixel& pixel) {
+  const auto& [z, y, x] = stencil.axes;
+  return pixel.image.input + pixel.at[kZ] * z.stride + pixel.at[kY] * y.stride +
+         pixel.at[kX] * x.stride;
+}
+
 // Numbers for each line of a batch, in scratch memory.
 template <class Work>
 struct LineTable {
@@ -57,11 +70,7 @@ struct BoxLevel {
     const int64_t row = quotient(first_line + number, line_starts.counts[kX]);
     const Pixel start = line_starts.in_row(line_starts.row_start(pass.stencil, row), pass.stencil,
                                            first_line + number - row * line_starts.counts[kX]);
-    const auto& [z, y, x] = pass.stencil.axes;
-    return {number,
-            start.image.input + start.at[kZ] * z.stride + start.at[kY] * y.stride +
-                start.at[kX] * x.stride,
-            start.output};
+    return {number, input_offset_of(pass.stencil, start), start.output};
   }
 
   THOPS_INLINE int64_t block_of(const Pixel& point) const {
@@ -220,7 +229,7 @@ void run_long_box(const LinearProblem& pass, OnPixels on_pixels, Allocate alloca
   BoxLevel<Work> level{{},
                        pass,
                        axis,
-                       PixelSet(pass.stencil),
+                       line_starts_of(pass),
                        0,
                        pass.constant<Work>(),
                        {along.window},
@@ -229,7 +238,6 @@ void run_long_box(const LinearProblem& pass, OnPixels on_pixels, Allocate alloca
                        {},
                        {},
                        {}};
-  level.line_starts.counts[axis] = 1;
   constexpr int64_t kLeastScratch = 1 << 18;
   const int64_t lines = pass.stencil.pixels() / along.size;
   const int64_t per_line = detail::scratch_per_line(level.window, level.results);
@@ -246,18 +254,10 @@ void run_long_box(const LinearProblem& pass, OnPixels on_pixels, Allocate alloca
 // hold ever more of its start, so one running sum serves them all, and likewise after it.
 template <class Work>
 struct FoldBorderLine : LinearProblem {
-  PixelSet line_starts() const {
-    PixelSet set(stencil);
-    set.counts[long_axis()] = 1;
-    return set;
-  }
-
   THOPS_INLINE void operator()(const Pixel& start) const {
     const int axis = long_axis();
     const Axis& along = stencil.axes[axis];
-    const auto& [z, y, x] = stencil.axes;
-    const int64_t line = start.image.input + start.at[kZ] * z.stride + start.at[kY] * y.stride +
-                         start.at[kX] * x.stride;
+    const int64_t line = input_offset_of(stencil, start);
     for (int end = 0; end < 2; ++end) {
       const int depth = end == 0 ? along.after() : along.before;
       const auto inward = [&](int64_t steps) THOPS_INLINE_LAMBDA {

@@ -71,11 +71,18 @@ class Band {
   // A column of the image, or kNoSource.
   int64_t source_of_cell(const Stencil& stencil, int64_t cell) const {
     const int64_t column = first_column + cell;
+    if (cell >= inside.begin && cell < inside.end) return column;
     if (spacing == 1) return stencil.source(kX, column);
     const int64_t channel = (column % spacing + spacing) % spacing;
     const int64_t pixel =
         source_of(stencil.border, stencil.axes[kX].size / spacing, (column - channel) / spacing);
     return pixel == kNoSource ? kNoSource : pixel * spacing + channel;
+  }
+
+  // For a prefetch: positions outside the image are not mapped to their sources.
+  int64_t input_row(const Stencil& stencil, int64_t plane, int64_t y) const {
+    const auto& [along_z, along_y, along_x] = stencil.axes;
+    return image.input + plane * along_z.stride + y * along_y.stride + x * along_x.stride;
   }
 
   int64_t output_row(const Stencil& stencil, int64_t y) const {

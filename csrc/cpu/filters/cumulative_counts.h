@@ -21,14 +21,12 @@ struct CumulativeCounts {
   // Counts one in, or out.
   template <bool Adds>
   THOPS_INLINE void count(int digit) {
-    alignas(kCacheLineBytes) static constexpr auto kSteps = [] {
-      std::array<std::array<int16_t, Digits>, Digits> steps{};
-      for (int first = 0; first < Digits; ++first)
-        std::fill(steps[first].begin() + first, steps[first].end(), 1);
-      return steps;
-    }();
     const auto one = bits_as<CumulativeCounts>(kSteps[digit]);
-    Adds ? * this += one : * this -= one;
+    if constexpr (Adds) {
+      *this += one;
+    } else {
+      *this -= one;
+    }
   }
 
   THOPS_INLINE CumulativeCounts& operator+=(const CumulativeCounts& other) {
@@ -55,6 +53,13 @@ struct CumulativeCounts {
   }
 
  private:
+  alignas(kCacheLineBytes) static constexpr auto kSteps = [] {
+    std::array<std::array<int16_t, Digits>, Digits> steps{};
+    for (int first = 0; first < Digits; ++first)
+      std::fill(steps[first].begin() + first, steps[first].end(), 1);
+    return steps;
+  }();
+
   // AVX2 gathers a bit from each byte, and packing the lanes into bytes first would take longer.
   static constexpr int kBitsPerDigit = kBytes == 32 ? 2 : 1;
 

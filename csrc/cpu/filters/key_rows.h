@@ -23,6 +23,11 @@ THOPS_INLINE void map_run(const Key* source, int64_t count, Key* target, Map&& m
       count, [&](int64_t i) THOPS_INLINE_LAMBDA { store(target + i, map(load(source + i))); });
 }
 
+template <class Key>
+void copy_run(const Key* source, int64_t count, Key* target) {
+  map_run(source, count, target, [](Vector<Key> bits) THOPS_INLINE_LAMBDA { return bits; });
+}
+
 // As load_converted. Returns whether they have a -0 or a NaN.
 template <class Key>
 bool load_keys(Key* rows, int64_t pitch, const RankProblem& problem, WindowCodec<Key> codec,

@@ -118,23 +118,22 @@ class BucketSearch {
  public:
   BucketSearch(const Stencil& stencil, const TileShape& largest, int dims)
       : stencil_(stencil), dims_(dims) {
-    const int most_cells = set_outputs(largest.outputs);
-    cells_.reserve(most_cells);
+    set_outputs(largest.outputs);
+    cells_.reserve(cell_count());
     const int64_t inner_outputs = (dims > 1 ? outputs_[kX] : 0) + (dims > 2 ? outputs_[kY] : 0);
     bitsets_.reserve((1 + inner_outputs) * bitset_words());
     columns_.reserve(dims == 1 ? 0 : extents_[kX] * (dims == 2 ? 1 : int64_t{extents_[kY]} + 1));
   }
 
-  // Returns the number of cells.
-  int set_outputs(const int (&outputs)[kAxes]) {
+  void set_outputs(const int (&outputs)[kAxes]) {
     for (int a = 0; a < kAxes; ++a) {
       outputs_[a] = outputs[a];
       extents_[a] = outputs[a] + window(a) - 1;
     }
-    return cell_count();
   }
 
   int extent(int axis) const { return extents_[axis]; }
+  int cell_count() const { return extents_[kZ] * extents_[kY] * extents_[kX]; }
 
   // `order` has the cell at each place. `places` gets the results, in row-major order.
   void search(const WindowRank& rule, const uint32_t* order, int numbers, uint16_t* places) {
@@ -165,7 +164,6 @@ class BucketSearch {
 
  private:
   int window(int axis) const { return stencil_.axes[axis].window; }
-  int cell_count() const { return extents_[kZ] * extents_[kY] * extents_[kX]; }
   int words_per_bucket() const { return static_cast<int>(ceil_div(cell_count(), kCellsPerWord)); }
   // With a spare line, so that a word of every bitset does not fall in the same few sets.
   int64_t bitset_words() const { return words_per_bucket() * kBuckets + 8; }
@@ -305,14 +303,15 @@ class TileWorker {
       : problem_(problem),
         codec_(problem, false),
         search_(problem.stencil, largest, dims),
-        capacity_(search_.set_outputs(largest.outputs)),
+        capacity_(search_.cell_count()),
         keys_(2 * capacity_),
         order_(2 * capacity_),
         places_(capacity_) {}
 
   bool operator()(Offsets image, const int64_t (&origin)[kAxes], const int (&outputs)[kAxes]) {
     const Stencil& stencil = problem_.stencil;
-    const int count = search_.set_outputs(outputs);
+    search_.set_outputs(outputs);
+    const int count = search_.cell_count();
     const int width = search_.extent(kX);
     const int height = search_.extent(kY);
     band_.image = image;

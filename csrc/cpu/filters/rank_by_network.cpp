@@ -148,8 +148,8 @@ class NetworkWorker {
     const auto& [along_z, along_y, along_x] = axes_;
     const int64_t offset = band.output_row(problem_.stencil, y);
     const RowSpan<Key> output{static_cast<Key*>(problem_.output) + offset, along_y.output_stride};
-    const int64_t next = band.image.input + (band.z + along_z.after()) * along_z.stride +
-                         (y + count + along_y.after()) * along_y.stride + band.x * along_x.stride;
+    const int64_t next =
+        band.input_row(problem_.stencil, band.z + along_z.after(), y + count + along_y.after());
     job_.next_input = {problem_.input, next, sizeof(Key), along_y.stride, along_x.stride};
     job_.next_output = {problem_.output, offset + count * output.pitch, sizeof(Key), output.pitch};
     job_.count = count;

@@ -33,7 +33,7 @@ class SourceWorker {
     const auto load = [&](Bits* row, int64_t plane, int64_t y) {
       load_converted(row, 0, stencil_, static_cast<const Bits*>(problem_.input), band.image.input,
                      band, {band.z - axes[kZ].before + plane, y},
-                     static_cast<Bits>(problem_.value_bits), copy_run);
+                     static_cast<Bits>(problem_.value_bits), copy_run<Bits>);
     };
     ring_.slide(band, load, [&](int64_t y) {
       for (int plane = 0, row = 0; plane < axes[kZ].window; ++plane) {
@@ -54,10 +54,6 @@ class SourceWorker {
   // Stands for the constant. The sum of the offsets along all axes is then negative.
   static int64_t or_far(int64_t source, int64_t stride) {
     return source == kNoSource ? INT64_MIN / 4 : source * stride;
-  }
-
-  static void copy_run(const Bits* source, int64_t count, Bits* target) {
-    map_run(source, count, target, [](Vector<Bits> bits) THOPS_INLINE_LAMBDA { return bits; });
   }
 
   int64_t offset_along(int a, int64_t at, int tap) const {

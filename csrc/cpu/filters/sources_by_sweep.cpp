@@ -82,18 +82,14 @@ class SourceSteps : public WinnerSteps<int64_t, FirstGreatest, SourceSearch> {
   void load_cells(RowSpan<int64_t> rows, const Band& band, RowRun run) const {
     load_converted(rows.first, rows.pitch, problem_.stencil,
                    static_cast<const int64_t*>(problem_.input), band.image.input, band, run,
-                   int64_t{codec_.constant()} << 32 | kIsConstant,
-                   [](const int64_t* source, int64_t count, int64_t* target)
-                       THOPS_INLINE_LAMBDA { std::copy_n(source, count, target); });
+                   int64_t{codec_.constant()} << 32 | kIsConstant, copy_run<int64_t>);
   }
 
   void find_columns(const Band& band) {
     if (band.x == found_.begin && band.x + band.width == found_.end) return;
     found_ = {band.x, band.x + band.width};
     for (int cell = 0; cell < band.cells; ++cell) {
-      const bool is_inside = cell >= band.inside.begin && cell < band.inside.end;
-      const int64_t column =
-          is_inside ? band.first_column + cell : band.source_of_cell(problem_.stencil, cell);
+      const int64_t column = band.source_of_cell(problem_.stencil, cell);
       columns_[cell] = column == kNoSource ? kIsConstant : column & kOffsetBits;
     }
   }

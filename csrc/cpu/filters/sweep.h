@@ -127,8 +127,7 @@ class Sweep {
     steps_.load_rows(span_of(loaded_), band_, run);
     const auto& problem = steps_.problem();
     const auto& [z, y, x] = stencil_.axes;
-    const int64_t next = band_.image.input + band_.z * z.stride + (run.y + run.count) * y.stride +
-                         band_.x * x.stride;
+    const int64_t next = band_.input_row(stencil_, band_.z, run.y + run.count);
     steps_.along_x(span_of(loaded_), target, run.count, band_,
                    Upcoming(problem.input, next, width_of(problem.dtype), y.stride, x.stride));
   }
