@@ -65,7 +65,12 @@ if(THOPS_WITH_CUDA)
     core/primitives/ordered_key.h core/strides/slice_plan.h cuda/fusion/prelude.cuh
     cuda/primitives/block.h cuda/primitives/fold/by_teams.cuh cuda/primitives/fold/shape.h
     cuda/primitives/fold/tree.cuh cuda/primitives/shared_arena.cuh cuda/primitives/team.cuh
-    cuda/runtime/nvrtc_std.cuh)
+    cuda/runtime/nvrtc_std.cuh core/filters/border.h core/filters/hazards.h
+    core/filters/long_window.h core/filters/rounding.h core/filters/window_rank.h
+    core/strides/index_map.h)
+  file(GLOB filter_headers CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}"
+       cuda/filters/generated/*)
+  list(APPEND nvrtc_headers ${filter_headers})
   set(embedded "${CMAKE_CURRENT_BINARY_DIR}/generated/embedded_headers.cpp")
   set(embedder "${PROJECT_SOURCE_DIR}/cmake/EmbedHeaders.cmake")
   add_custom_command(OUTPUT "${embedded}" DEPENDS ${nvrtc_headers} "${embedder}" VERBATIM

@@ -69,7 +69,7 @@ struct LinearProblem : NumberImages {
 
   template <class Work>
   THOPS_INLINE Work weight(int axis, int tap) const {
-    return sums_along(axis) ? weights_of<Work>(own_axis(axis))[tap] : 1;
+    return sums_along(axis) && long_box == 0 ? weights_of<Work>(own_axis(axis))[tap] : 1;
   }
 
   // What the earlier passes would have made of the constant border.
@@ -85,7 +85,7 @@ struct LinearProblem : NumberImages {
       }
       Work sum = -0.0;
       for (int tap = 0; tap < weights[axis].count; ++tap) {
-        // The host asks this of a long box, whose weights may by then be on a GPU.
+        // The weights of a long box are all 1, and a GPU is not sent them.
         sum = std::fma(long_box != 0 ? Work{1} : weights_of<Work>(axis)[tap], level, sum);
       }
       level = sum;
@@ -133,6 +133,12 @@ struct LinearProblem : NumberImages {
     return inner;
   }
 };
+
+// Whether the host can see that every weight of a separable filter along its own `axis` is 1.
+bool has_only_ones(const LinearProblem& problem, int axis);
+
+// Whether it is a box filter of integers whose sums are exact, and so the same in any order.
+bool is_mean_of_integers(const LinearProblem& problem);
 
 // The gradient of a dense filter's weights. Rows are cut into
 // segments of kLanes pixels. Each lane sums its pixel of `segments_per_group` consecutive segments,

@@ -23,12 +23,12 @@ struct LongWindow {
 
   int size;
 
-  THOPS_INLINE static bool is_long(int size) { return size > kLongestChain; }
+  THOPS_INLINE static constexpr bool is_long(int size) { return size > kLongestChain; }
 
-  THOPS_INLINE int core_blocks() const { return size / kBlock - 1; }
+  THOPS_INLINE constexpr int core_blocks() const { return size / kBlock - 1; }
 
   // The cells before the core in a group's first window.
-  THOPS_INLINE int lead() const { return kBlock + size % kBlock; }
+  THOPS_INLINE constexpr int lead() const { return kBlock + size % kBlock; }
 };
 
 }  // namespace thops

@@ -1,12 +1,10 @@
 #pragma once
 
-#include <cmath>
-#include <limits>
-#include <type_traits>
-
 #include "core/base/dtype.h"
 #include "core/base/float_formats.h"
 #include "core/base/unroll.h"
+#include "core/filters/hazards.h"
+#include "core/filters/rounding.h"
 #include "core/filters/stencil.h"
 
 // Filters that compute do so in a working type, float or double, whatever the elements are.
@@ -31,92 +29,6 @@ THOPS_INLINE void with_number_type(DType dtype, Body body) {
   if (dtype == DType::UInt16) return body(uint16_t{});
   body(int8_t{});
 }
-
-// Rounded to nearest even within the range of `Integer`; NaN gives 0. `V` is `Work` or a vector of
-// it.
-template <class Integer, class Work, class V>
-THOPS_INLINE V saturated(V value) {
-  constexpr Work kLowest = std::numeric_limits<Integer>::min();
-  constexpr Work kHighest = std::numeric_limits<Integer>::max();
-  constexpr Work kRounder = sizeof(Work) == 4 ? 0x1.8p23 : 0x1.8p52;  // its last place is worth 1
-  // NOLINTNEXTLINE(misc-redundant-expression): false for NaN
-  if constexpr (kLowest < 0) value = value == value ? value : V{};
-  value = value > kLowest ? value : V{} + kLowest;
-  value = value < kHighest ? value : V{} + kHighest;
-  return value + kRounder - kRounder;
-}
-
-template <class Element, class Work>
-THOPS_INLINE Element to_element(Work value) {
-  if constexpr (std::is_integral_v<Element> && sizeof(Element) == 8) {
-    // The largest of these is no double, and converts to the power of two above it.
-    constexpr Element kLowest = std::numeric_limits<Element>::min();
-    constexpr Element kHighest = std::numeric_limits<Element>::max();
-    if (value >= static_cast<Work>(kHighest)) return kHighest;
-    if (value > static_cast<Work>(kLowest)) return static_cast<Element>(std::rint(value));
-    return std::isnan(value) ? 0 : kLowest;
-  } else if constexpr (std::is_integral_v<Element>) {
-    return static_cast<Element>(saturated<Element, Work>(value));
-  } else {
-    return convert<Element>(value);
-  }
-}
-
-// Kernels report the inputs that could spoil a sum whose true value is finite, and RepairColumn
-// then runs. Watching the results instead would make NaN-holding images pay for that too.
-struct Hazards {
-  enum class Kind : uint8_t {
-    None,
-    Huge,  // finite, and at least the square root of the largest number
-    HugeOrNotFinite
-  };
-
-  Kind kind = Kind::None;
-
-  // A kernel reports by writing the call's own `ticket` there, so that it need not be cleared
-  // first. Old contents that happen to equal it cost a needless look at the results, and change
-  // none.
-  int* met = nullptr;
-  int ticket = 1;
-
-  // How far a number's leading word, without its sign, is above that of the first huge number. The
-  // least of several tells whether any is a hazard. `Words` may be a vector.
-  template <class Work, class Words>
-  static THOPS_INLINE Words excess_of_word(Words word) {
-    return (word << 1) - kFirstHuge<Work>;
-  }
-
-  template <class Work>
-  static THOPS_INLINE uint32_t excess_of(Work number) {
-    using Bits = std::conditional_t<sizeof(Work) == 4, uint32_t, uint64_t>;
-    return excess_of_word<Work>(
-        static_cast<uint32_t>(bits_as<Bits>(number) >> (8 * sizeof(Work) - 32)));
-  }
-
-  template <class Work, class Words>
-  THOPS_INLINE auto include_excess(Words excess) const {
-    return excess <
-           (kind == Kind::None ? 0 : (kind == Kind::Huge ? 1U << 30 : 0 - kFirstHuge<Work>));
-  }
-
-  template <class Work>
-  THOPS_INLINE bool include(Work number) const {
-    return include_excess<Work>(excess_of(number));
-  }
-
-  THOPS_INLINE void report() const {
-#ifdef __CUDA_ARCH__
-    *met = ticket;
-#else
-    if (__atomic_load_n(met, __ATOMIC_RELAXED) != ticket)
-      __atomic_store_n(met, ticket, __ATOMIC_RELAXED);
-#endif
-  }
-
- private:
-  template <class Work>
-  static constexpr uint32_t kFirstHuge = (sizeof(Work) == 4 ? 0x5f800000U : 0x5ff00000U) << 1;
-};
 
 // The two sides of a filter that computes.
 struct NumberImages {

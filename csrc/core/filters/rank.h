@@ -4,35 +4,13 @@
 #include <type_traits>
 
 #include "core/filters/stencil.h"
+#include "core/filters/window_rank.h"
 #include "core/primitives/ordered_key.h"
 
 // Filters that choose an element of each window. They work on keys, which forget the sign of a zero
 // and the payload of a NaN. Those elements are called lossy. A kernel that reads one sets the
 // call's `needs_restoring` flag, and a last pass then restores the bits.
 namespace thops {
-
-// Which key of a window is wanted.
-struct WindowRank {
-  int64_t count;  // of the window
-  int64_t rank;   // from the smallest, or from the largest if negative
-  bool is_median;
-  bool ignores_nan;
-
-  // From the smallest of `valid` numbers. `Count` is `T` or a vector of it.
-  template <class T, class Count>
-  THOPS_INLINE Count rank_among(Count valid) const {
-    if (is_median) return (valid - 1) >> 1;
-    const Count wanted = Count{} + static_cast<T>(rank);
-    return rank >= 0 ? lesser<Count>(wanted, valid - 1) : greater<Count>(valid + wanted, Count{});
-  }
-
-  THOPS_INLINE int64_t full_rank() const { return rank_among<int64_t>(count); }
-
-  THOPS_INLINE bool gives_nan(int64_t nans) const { return ignores_nan ? nans == count : nans > 0; }
-
-  bool is_minimum() const { return !ignores_nan && full_rank() == 0; }
-  bool is_maximum() const { return !ignores_nan && full_rank() == count - 1; }
-};
 
 struct RankProblem {
   Stencil stencil;

@@ -7,9 +7,6 @@
 // back there.
 namespace thops {
 
-// A source is stored as its row-major distance from the result, which no batch dim changes.
-inline constexpr int64_t kFromConstant = INT64_MIN;
-
 // No border but the circular one brings a source nearer than it is.
 inline int64_t farthest_source(const Stencil& stencil) {
   int64_t distance = 0;

@@ -82,6 +82,12 @@ struct Stencil {
   Stencil pass(AxisSet along, bool is_first) const;
 };
 
+inline AxisSet windowed_axes(const Stencil& stencil) {
+  AxisSet windowed = 0;
+  for (int a = 0; a < kAxes; ++a) windowed |= stencil.axes[a].window > 1 ? 1U << a : 0;
+  return windowed;
+}
+
 // For a contiguous output, and a tensor with elements. The window covers the last dims. With
 // `has_channels`, the dim before those is left to the filter. Empty if there are too many batch
 // dims that cannot merge.

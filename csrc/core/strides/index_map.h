@@ -63,6 +63,15 @@ class IndexMap {
     return map;
   }
 
+  // Calls visit(size, input stride, output stride) for each dim, from the innermost.
+  template <class Visit>
+  void for_each_dim(Visit visit) const {
+    for (int dim = 0; dim < rank_; ++dim) {
+      const Digit& digit = digits_[dim];
+      visit(rank_ == 1 ? count_ : digit.size.value(), digit.input_stride, digit.output_stride);
+    }
+  }
+
   THOPS_INLINE int64_t count() const { return count_; }
   THOPS_INLINE int rank() const { return rank_; }
 

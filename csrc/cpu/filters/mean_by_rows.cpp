@@ -306,32 +306,12 @@ bool filter_mean(const MeanProblem& problem) {
   return run_in_slabs<Steps>(stencil, along_z, in_planes, kCost);
 }
 
-bool has_only_ones(const LinearProblem& problem) {
-  bool are_ones = true;
-  with_work_type(problem.works_in_double, [&]<class Work>(Work) {
-    for (int axis = 0; axis < kAxes; ++axis) {
-      for (int tap = 0; tap < problem.stencil.axes[axis].window && are_ones; ++tap)
-        are_ones = problem.weight<Work>(axis, tap) == 1;
-    }
-  });
-  return are_ones;
-}
-
 }  // namespace
 
 bool mean_by_rows(const LinearProblem& problem) {
   const int64_t count = problem.stencil.window_count();
-  const int bits = 8 * width_of(problem.dtype);
-  if (is_floating(problem.dtype) || problem.output_dtype != problem.dtype || problem.is_dense ||
-      problem.divisor != static_cast<double>(count) || bits + ceil_log2(count) > 53 ||
-      !has_only_ones(problem)) {
-    return false;
-  }
-  const double span = std::ldexp(1, bits);
-  const double lowest = is_unsigned(problem.dtype) ? 0 : -span / 2;
+  if (!is_mean_of_integers(problem)) return false;
   const double value = problem.stencil.border == Border::Constant ? problem.value : 0;
-  if (value != std::floor(std::clamp(value, lowest, lowest + span - 1))) return false;
-
   const MeanProblem mean{problem.stencil,
                          problem.input,
                          problem.output,
@@ -344,6 +324,7 @@ bool mean_by_rows(const LinearProblem& problem) {
       Reciprocal{static_cast<uint16_t>(count)}.is_exact_for_bytes()) {
     return filter_mean<uint16_t>(mean);
   }
+  const int bits = 8 * width_of(problem.dtype);
   return bits + ceil_log2(count) <= 31 ? filter_mean<uint32_t>(mean) : filter_mean<uint64_t>(mean);
 }
 

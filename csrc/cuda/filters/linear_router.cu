@@ -4,6 +4,7 @@
 #include "core/filters/linear_passes.h"
 #include "core/tuning/gpu_limits.h"
 #include "core/tuning/routing.h"
+#include "cuda/filters/bricks.h"
 #include "cuda/filters/pixels.cuh"
 #include "cuda/filters/strategies.h"
 #include "cuda/runtime/kernels.h"
@@ -29,7 +30,7 @@ CudaSeparableTuning tuning_for(const LinearProblem& pass, bool is_wide) {
 }
 
 template <class Work>
-bool route_pass(Context& context, const LinearProblem& pass) {
+bool route_pass(Context& context, const LinearProblem& pass, AxisSet unweighted) {
   const Axis(&axes)[kAxes] = pass.stencil.axes;
   const CudaSeparableTuning tuned = tuning_for(
       pass, greater(axes[kX].window, axes[kY].window) > CudaSeparableTuning::kMaxNarrowWindow);
@@ -37,22 +38,25 @@ bool route_pass(Context& context, const LinearProblem& pass) {
   const CudaSeparableTuning tiled = tuned.tile != 0 ? tuned : tuning_for(pass, /*is_wide=*/true);
   const bool has_chains = !pass.is_dense && !pass.has_long_box();
   const bool is_one_sweep = has_chains && fuses_planes(context, pass.stencil);
+  const int64_t taps = axes[kZ].window + axes[kY].window + axes[kX].window;
+  // Where a sweep declines several axes, it is faster at each of them than a tile is at all.
+  const bool sweeps = !pass.is_dense && is_worth_generating(pass.stencil.pixels(), 20 + taps);
   return route({
       Strategy{.name = "cuda/linear_filter/dense_tiles",
                .fits = pass.is_dense,
                .pays = true,
                .run = [&] { return dense_by_tiles(context, pass); }},
-      Strategy{.name = "cuda/linear_filter/warps",
-               .fits = has_chains,
-               .pays = true,
-               .run = [&] { return separable_by_warps(context, pass); }},
       Strategy{.name = "cuda/linear_filter/strips",
                .fits = is_one_sweep && tuned.tile == 0,
-               .pays = true,
+               .pays = !dev_knob("DEV_NO_STRIPS", 0),
                .run = [&] { return separable_by_strips(context, pass, tuned); }},
+      Strategy{.name = "cuda/linear_filter/sweep",
+               .fits = !pass.is_dense,
+               .pays = sweeps,
+               .run = [&] { return separable_by_sweep(context, pass, unweighted); }},
       Strategy{.name = "cuda/linear_filter/separable_tiles",
                .fits = is_one_sweep,
-               .pays = true,
+               .pays = !sweeps || has_one_sum(pass),
                .run = [&] { return separable_by_tiles(context, pass, tiled); }},
       Strategy{.name = "cuda/linear_filter/long_box",
                .fits = has_one_sum(pass) && pass.has_long_box(),
@@ -78,9 +82,19 @@ void gaussian_weights(Context& context, const GaussianProblem& problem) {
 }
 
 void linear_filter(Context& context, const LinearProblem& given) {
+  if (route({Strategy{.name = "cuda/linear_filter/mean_sweeps",
+                      .fits = is_mean_of_integers(given),
+                      .pays = is_worth_generating(given.stencil.pixels(), 40),
+                      .run = [&] { return mean_by_sweeps(context, given); }}})) {
+    return;
+  }
+  AxisSet unweighted = 0;
+  for (int axis = 0; axis < kAxes && !given.is_dense; ++axis)
+    unweighted |= given.long_box != 0 || has_only_ones(given, axis) ? 1U << axis : 0;
   LinearProblem problem = given;
   for (LinearProblem::Weights& weights : problem.weights) {
-    if (!problem.weights_are_on_host || weights.memory == nullptr) continue;
+    if (!problem.weights_are_on_host || weights.memory == nullptr || problem.long_box != 0)
+      continue;
     weights.memory =
         upload_bytes(context, weights.memory, weights.count * (problem.works_in_double ? 8 : 4));
   }
@@ -95,7 +109,8 @@ void linear_filter(Context& context, const LinearProblem& given) {
       for_each_pixel(context, functor, pixels, only_if, problem.hazards.ticket);
     };
     run_linear_filter<Work>(
-        problem, [&](const LinearProblem& pass) { return route_pass<Work>(context, pass); },
+        problem,
+        [&](const LinearProblem& pass) { return route_pass<Work>(context, pass, unweighted); },
         on_pixels, [&] { return context.scratch<Work>(problem.stencil.pixels()); });
     if (needs_border_folded(problem)) fold_border<Work>(problem, on_pixels);
   });

@@ -1,5 +1,6 @@
 #include "core/filters/rank_network.h"
 #include "core/tuning/routing.h"
+#include "cuda/filters/bricks.h"
 #include "cuda/filters/pixels.cuh"
 #include "cuda/filters/strategies.h"
 #include "cuda/runtime/kernels.h"
@@ -60,10 +61,6 @@ void route_rank(Context& context, const RankProblem& problem) {
                  .fits = fits_network(problem.rule),
                  .pays = true,
                  .run = [&] { rank_by_network(context, problem, needs_restoring); }},
-        Strategy{.name = "cuda/rank_filter/walk",
-                 .fits = true,
-                 .pays = true,
-                 .run = [&] { return rank_by_walk(context, problem, needs_restoring); }},
         Strategy{.name = "cuda/rank_filter/bisection", .fits = true, .pays = true, .run = bisect},
     });
   }
@@ -77,17 +74,54 @@ void route_rank(Context& context, const RankProblem& problem) {
 }  // namespace
 
 void rank_filter(Context& context, const RankProblem& problem) {
+  const bool is_extremum = problem.rule.is_minimum() || problem.rule.is_maximum();
+  if (route(
+          {Strategy{.name = "cuda/rank_filter/extremum_sweeps",
+                    .fits = is_extremum,
+                    .pays = is_worth_generating(problem.stencil.pixels(), 40),
+                    .run = [&] { return extremum_by_sweeps(context, problem); }},
+           Strategy{.name = "cuda/rank_filter/forgetting",
+                    .fits = !is_extremum && !problem.rule.ignores_nan,
+                    .pays = problem.rule.count <= dev_knob("DEV_FORGET", 49) &&
+                            is_worth_generating(problem.stencil.pixels(), 10 * problem.rule.count),
+                    .run = [&] { return rank_by_forgetting(context, problem); }},
+           Strategy{.name = "cuda/rank_filter/masks",
+                    .fits = !is_extremum,
+                    .pays = !fits_network(problem.rule) || dev_knob("DEV_FORGET", 49) < 49,
+                    .run = [&] { return rank_by_masks(context, problem); }}})) {
+    return;
+  }
   with_key_type(problem.dtype, [&]<class Key>(Key) { route_rank<Key>(context, problem); });
 }
 
 void find_sources(Context& context, const SourcesProblem& problem) {
-  with_key_type(problem.dtype,
-                [&](auto key) { for_each_pixel(context, FindSource<decltype(key)>(problem)); });
+  const auto by_pixels = [&] {
+    with_key_type(problem.dtype,
+                  [&](auto key) { for_each_pixel(context, FindSource<decltype(key)>(problem)); });
+  };
+  route({
+      Strategy{.name = "cuda/find_sources/tiles",
+               .fits = is_floating(problem.dtype),
+               .pays = is_worth_generating(problem.stencil.pixels(),
+                                           10 * problem.stencil.window_count()),
+               .run = [&] { return sources_by_tiles(context, problem); }},
+      Strategy{.name = "cuda/find_sources/pixels", .fits = true, .pays = true, .run = by_pixels},
+  });
 }
 
 void scatter_to_sources(Context& context, const ScatterProblem& problem) {
-  with_work_type(problem.works_in_double, [&](auto work) {
-    for_each_pixel(context, CollectPixel<decltype(work)>{problem});
+  const auto by_pixels = [&] {
+    with_work_type(problem.works_in_double, [&](auto work) {
+      for_each_pixel(context, CollectPixel<decltype(work)>{problem});
+    });
+  };
+  route({
+      Strategy{.name = "cuda/scatter_to_sources/warps",
+               .fits = true,
+               .pays = true,
+               .run = [&] { return scatter_by_warps(context, problem); }},
+      Strategy{
+          .name = "cuda/scatter_to_sources/pixels", .fits = true, .pays = true, .run = by_pixels},
   });
 }
 

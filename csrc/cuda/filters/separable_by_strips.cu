@@ -26,8 +26,8 @@ struct SumFilter {
       : constant(problem.constant<float>()), finisher(problem, constant) {
 #pragma unroll
     for (int tap = 0; tap < Side; ++tap) {
-      along_x[tap] = problem.weights_of<float>(kX)[tap];
-      along_y[tap] = problem.weights_of<float>(kY)[tap];
+      along_x[tap] = problem.weight<float>(kX, tap);
+      along_y[tap] = problem.weight<float>(kY, tap);
     }
   }
 

@@ -17,10 +17,22 @@ bool separable_by_tiles(Context& context, const LinearProblem& problem,
                         const CudaSeparableTuning& tuning);
 bool separable_by_strips(Context& context, const LinearProblem& problem,
                          const CudaSeparableTuning& tuning);
-bool separable_by_warps(Context& context, const LinearProblem& problem);
+// `unweighted` has the filter's own axes along which every weight is 1.
+bool separable_by_sweep(Context& context, const LinearProblem& pass, AxisSet unweighted);
+// For a whole filter that is_mean_of_integers.
+bool mean_by_sweeps(Context& context, const LinearProblem& problem);
 bool dense_by_tiles(Context& context, const LinearProblem& problem);
 // For a pass along one axis.
 void long_box_by_levels(Context& context, const LinearProblem& pass);
+
+// These take a whole filter, and their results need no restoring.
+bool extremum_by_sweeps(Context& context, const RankProblem& problem);
+
+bool rank_by_forgetting(Context& context, const RankProblem& problem);
+bool rank_by_masks(Context& context, const RankProblem& problem);
+
+bool sources_by_tiles(Context& context, const SourcesProblem& problem);
+bool scatter_by_warps(Context& context, const ScatterProblem& problem);
 
 // `needs_restoring` is a flag on the device, which kernels set if they read a -0 or a NaN. Integers
 // have neither, and their flag is null.
@@ -33,7 +45,6 @@ bool extremum_by_strips(Context& context, const RankProblem& problem, bool is_mi
                         int* needs_restoring);
 bool median_by_strips(Context& context, const RankProblem& problem, int* needs_restoring);
 void rank_by_network(Context& context, const RankProblem& problem, int* needs_restoring);
-bool rank_by_walk(Context& context, const RankProblem& problem, int* needs_restoring);
 
 // The longest side, along x or y, that extremum_by_tiles takes.
 inline constexpr int kMaxTiledExtremum = 32;

@@ -19,13 +19,15 @@ struct Driver {
   decltype(&cuCtxGetCurrent) current_context = THOPS_LOAD_SYMBOL(library, cuCtxGetCurrent);
   decltype(&cuLibraryLoadData) load = THOPS_LOAD_SYMBOL(library, cuLibraryLoadData);
   decltype(&cuLibraryGetKernel) find_kernel = THOPS_LOAD_SYMBOL(library, cuLibraryGetKernel);
+  decltype(&cuCtxGetDevice) current_device = THOPS_LOAD_SYMBOL(library, cuCtxGetDevice);
+  decltype(&cuKernelSetAttribute) set_attribute = THOPS_LOAD_SYMBOL(library, cuKernelSetAttribute);
   decltype(&cuLaunchKernel) launch = THOPS_LOAD_SYMBOL(library, cuLaunchKernel);
 
   void check(CUresult status) const {
     if (status == CUDA_SUCCESS) return;
     const char* message = "unknown";
     error_string(status, &message);
-    throw std::runtime_error(std::string("thops::fused(): CUDA error: ") + message);
+    throw std::runtime_error(std::string("thops: CUDA error: ") + message);
   }
 };
 
@@ -59,6 +61,14 @@ GeneratedKernel::GeneratedKernel(const std::string& source, const char* name, in
     driver().check(driver().find_kernel(&kernel, library, name));
     return kernel;
   });
+}
+
+void GeneratedKernel::allow_shared_memory(int bytes) const {
+  make_context_current();
+  CUdevice device = 0;
+  driver().check(driver().current_device(&device));
+  driver().check(driver().set_attribute(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes,
+                                        handle_, device));
 }
 
 void GeneratedKernel::launch(CUstream_st* stream, int blocks, int threads, int shared_bytes,

@@ -14,6 +14,9 @@ class THOPS_KERNELS_API GeneratedKernel {
   // `name` is that of an extern "C" kernel in `source`. Each source is loaded once in a process.
   GeneratedKernel(const std::string& source, const char* name, int architecture);
 
+  // On the current device. A launch with more than 48 KiB needs this.
+  void allow_shared_memory(int bytes) const;
+
   // `arguments` has the address of each of the kernel's.
   void launch(CUstream_st* stream, int blocks, int threads, int shared_bytes,
               void** arguments) const;

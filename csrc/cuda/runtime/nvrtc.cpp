@@ -84,6 +84,11 @@ struct Nvrtc {
   }
 };
 
+const Nvrtc& loaded_nvrtc() {
+  static const Nvrtc nvrtc;
+  return nvrtc;
+}
+
 DiskCache kernel_cache() {
   const uintmax_t megabytes = count_in_environment("THOPS_KERNEL_CACHE_MB", 0, "megabytes")
                                   .value_or(kDefaultCacheMegabytes);
@@ -96,13 +101,25 @@ DiskCache kernel_cache() {
 void* symbol_of(void* library, const char* name) {
   void* symbol = library == nullptr ? nullptr : dlsym(library, name);
   if (symbol == nullptr)
-    throw std::runtime_error(std::string("thops::fused(): cannot find ") + name +
+    throw std::runtime_error(std::string("thops: cannot find ") + name +
                              "; CUDA 12 or newer is needed");
   return symbol;
 }
 
+bool can_compile() {
+  static const bool is_loaded = [] {
+    try {
+      loaded_nvrtc();
+      return true;
+    } catch (const std::runtime_error&) {
+      return false;
+    }
+  }();
+  return is_loaded;
+}
+
 Compiled compile(const std::string& source, int architecture) {
-  static const Nvrtc nvrtc;
+  const Nvrtc& nvrtc = loaded_nvrtc();
   // For a GPU that is newer than NVRTC or than it pretends, the driver finishes the job from PTX.
   const int nearest = nvrtc.nearest_architecture(architecture);
   const bool is_native = nearest == architecture && !architecture_cap();
@@ -130,12 +147,13 @@ Compiled compile(const std::string& source, int architecture) {
   if (nvrtc.call("nvrtcCreateProgram", &program, source.c_str(), "generated.cu",
                  static_cast<int>(names.size()), texts.data(), names.data()) != 0)
     throw std::bad_alloc();
-  const auto destroy = [](Nvrtc::Program* made) { nvrtc.call("nvrtcDestroyProgram", made); };
+  const auto destroy = [](Nvrtc::Program* made) {
+    loaded_nvrtc().call("nvrtcDestroyProgram", made);
+  };
   const std::unique_ptr<Nvrtc::Program, decltype(destroy)> owner(&program, destroy);
   if (nvrtc.call("nvrtcCompileProgram", program, static_cast<int>(std::size(options)), options) !=
       0)
-    throw std::runtime_error("thops::fused(): NVRTC failed:\n" +
-                             nvrtc.fetch(program, "ProgramLog"));
+    throw std::runtime_error("thops: NVRTC failed:\n" + nvrtc.fetch(program, "ProgramLog"));
   std::string image = nvrtc.fetch(program, is_native ? "CUBIN" : "PTX");
   cache.store(key, image);
   return {std::move(image), false};

@@ -13,6 +13,9 @@ struct Compiled {
   bool was_on_disk;
 };
 
+// Whether NVRTC can be loaded. Operators that only gain speed from it ask first.
+bool can_compile();
+
 // Needs no GPU. `architecture` is 90 for sm_90. The source may include the headers that
 // csrc/CMakeLists.txt lists for NVRTC, by the same names as in the build. Throws
 // std::runtime_error.

@@ -12,6 +12,8 @@ using uint16_t = unsigned short;
 using uint32_t = unsigned;
 using uint64_t = unsigned long;
 
+#define INT32_MAX 0x7fffffff
+#define INT64_MAX 0x7fffffffffffffffL
 #define UINT32_MAX 0xffffffffU
 #define INFINITY __int_as_float(0x7f800000)
 
@@ -21,6 +23,7 @@ using ::isfinite;
 using ::isinf;
 using ::isnan;
 using ::log1p;
+using ::rint;
 using ::sqrt;
 
 template <class A, class B>
@@ -49,11 +52,11 @@ using make_unsigned_t =
     conditional_t<sizeof(T) <= 2, conditional_t<sizeof(T) == 1, uint8_t, uint16_t>,
                   conditional_t<sizeof(T) == 4, uint32_t, uint64_t>>;
 
-// Of the integers, only the signed ones are right.
 template <class T>
 struct numeric_limits {
-  static constexpr T max() { return static_cast<T>(~0UL >> (65 - 8 * sizeof(T))); }
-  static constexpr T min() { return -max() - 1; }
+  static constexpr bool is_signed = static_cast<T>(-1) < 0;
+  static constexpr T max() { return static_cast<T>(~0UL >> (64 + is_signed - 8 * sizeof(T))); }
+  static constexpr T min() { return ~max(); }
 };
 template <>
 struct numeric_limits<float> {

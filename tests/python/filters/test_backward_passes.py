@@ -72,7 +72,7 @@ def test_a_gradient_goes_to_the_first_element_of_its_rank(dtype, border, device,
         grad = make(shape, torch.int8).remainder(3).sub(1).to(dtype)
         for kind, rank in [("few", 0), ("random", -1), ("special", -1), ("few", 1)]:
             x = make(shape, dtype, kind)
-            leaf = x.double().requires_grad_()
+            leaf = x.to(torch.float64, copy=True).requires_grad_()
             first_at_rank(leaf, size, rank, border, 0.25).backward(grad.double())
             ours = x.to(device).requires_grad_()
             thops.rank_filter(ours, size, rank, border=border, value=0.25).backward(grad.to(device))

@@ -1,0 +1,31 @@
+#include <bit>
+
+#include "cuda/filters/strategies.h"
+#include "cuda/filters/sweep.h"
+
+namespace thops::cuda {
+
+bool extremum_by_sweeps(Context& context, const RankProblem& problem) {
+  const int bytes = width_of(problem.dtype);
+  const bool has_ties = is_floating(problem.dtype);
+  const auto make = [&](AxisSet, AxisSet axes, bool) -> std::optional<Sweep> {
+    // A tile takes z first, and the first of equal floats is found only with z last.
+    if (has_ties && contains(axes, kZ) && !std::has_single_bit(axes)) return std::nullopt;
+    Sweep sweep{.stencil = {},
+                .rule = instance_of("Extremum", {type_name(problem.dtype),
+                                                 problem.rule.is_minimum() ? "false" : "true",
+                                                 problem.dtype == DType::Bool ? "true" : "false"}),
+                .input_bytes = bytes,
+                .cell_bytes = greater(bytes, 4),
+                .spare_bytes = bytes,
+                .output_bytes = bytes,
+                .lanes = bytes <= 2 ? 2 : 1,
+                .combine_cost = has_ties ? 5 : 2};
+    sweep.arguments.bricks.constant = problem.value_bits;
+    return sweep;
+  };
+  return run_sweeps(context, with_windows_clipped(problem.stencil), problem.input, problem.output,
+                    make);
+}
+
+}  // namespace thops::cuda

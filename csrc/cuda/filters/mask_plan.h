@@ -1,0 +1,61 @@
+#pragma once
+
+#include <optional>
+
+#include "core/filters/rank.h"
+#include "cuda/runtime/context.h"
+
+// The tile of rank_by_masks.cu, and the tables that describe its windows.
+namespace thops::cuda {
+
+inline constexpr int kCellsPerThread = 16;
+// A thread counts for this many results, whose masks come from few entries of the tables.
+inline constexpr int kMaskRows = 4;
+inline constexpr int kMaskColumns = 2;
+// An entry of a table has a bit for each of these places.
+inline constexpr int kPlacesPerGroup = 128;
+
+// The sources of positions that lie less than an image outside it.
+struct NearBorder {
+  int size;
+  int slope;
+  int below;  // the source that position 0 would have, by the rule for those below it
+  int above;
+
+  THOPS_INLINE int source(int position) const {
+    if (position < 0) return below + slope * position;
+    return position < size ? position : above + slope * position;
+  }
+};
+
+struct MaskPlan {
+  Stencil stencil;
+  NearBorder borders[kAxes];
+  bool is_near;  // whether those are enough
+  int threads;
+  int outputs[kAxes];
+  Divisor tiles[kAxes];
+  Divisor extents[kAxes];  // with the halo
+  int cells;
+
+  // Results form a grid, with a table for each of its axes. A cell's bit is set in the `spans`
+  // entries up to its own. A signal is folded into a grid, with a whole number of rows to a window.
+  bool is_signal;
+  Divisor window;
+  Divisor fold;
+  Divisor rows_per_window;
+  int grid[kAxes];
+  int spans[kAxes];
+  int table_starts[kAxes + 1];  // among a group's entries, in multiples of a warp
+  Divisor row_runs;
+  Divisor column_runs;
+  int groups_per_round;
+  int64_t shared_bytes;
+  int64_t blocks;
+};
+
+// Empty if a window would be nearly all of the largest tile. A thread sorts in `sort_bytes`.
+std::optional<MaskPlan> plan_masks(const Context& context, const Stencil& stencil,
+                                   int element_bytes, int sort_bytes);
+
+}  // namespace thops::cuda
