@@ -67,7 +67,7 @@ if(THOPS_WITH_CUDA)
     cuda/primitives/fold/tree.cuh cuda/primitives/shared_arena.cuh cuda/primitives/team.cuh
     cuda/runtime/nvrtc_std.cuh core/filters/border.h core/filters/hazards.h
     core/filters/long_window.h core/filters/rounding.h core/filters/window_rank.h
-    core/strides/index_map.h)
+    core/strides/index_map.h cuda/primitives/warp_transpose.cuh)
   file(GLOB filter_headers CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}"
        cuda/filters/generated/*)
   list(APPEND nvrtc_headers ${filter_headers})

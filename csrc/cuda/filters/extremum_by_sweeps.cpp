@@ -1,5 +1,3 @@
-#include <bit>
-
 #include "cuda/filters/strategies.h"
 #include "cuda/filters/sweep.h"
 
@@ -9,8 +7,7 @@ bool extremum_by_sweeps(Context& context, const RankProblem& problem) {
   const int bytes = width_of(problem.dtype);
   const bool has_ties = is_floating(problem.dtype);
   const auto make = [&](AxisSet, AxisSet axes, bool) -> std::optional<Sweep> {
-    // A tile takes z first, and the first of equal floats is found only with z last.
-    if (has_ties && contains(axes, kZ) && !std::has_single_bit(axes)) return std::nullopt;
+    if (has_ties && !keeps_first_of_equals(axes)) return std::nullopt;
     Sweep sweep{.stencil = {},
                 .rule = instance_of("Extremum", {type_name(problem.dtype),
                                                  problem.rule.is_minimum() ? "false" : "true",
@@ -24,7 +21,7 @@ bool extremum_by_sweeps(Context& context, const RankProblem& problem) {
     sweep.arguments.bricks.constant = problem.value_bits;
     return sweep;
   };
-  return run_sweeps(context, with_windows_clipped(problem.stencil), problem.input, problem.output,
+  return run_sweeps(context, with_first_sights(problem.stencil), problem.input, problem.output,
                     make);
 }
 

@@ -1,4 +1,5 @@
 #include <atomic>
+#include <bit>
 
 #include "core/filters/gaussian.h"
 #include "core/filters/linear_passes.h"
@@ -38,20 +39,21 @@ bool route_pass(Context& context, const LinearProblem& pass, AxisSet unweighted)
   const CudaSeparableTuning tiled = tuned.tile != 0 ? tuned : tuning_for(pass, /*is_wide=*/true);
   const bool has_chains = !pass.is_dense && !pass.has_long_box();
   const bool is_one_sweep = has_chains && fuses_planes(context, pass.stencil);
+  const bool is_separable = !pass.is_dense || std::has_single_bit(windowed_axes(pass.stencil));
   const int64_t taps = axes[kZ].window + axes[kY].window + axes[kX].window;
   // Where a sweep declines several axes, it is faster at each of them than a tile is at all.
-  const bool sweeps = !pass.is_dense && is_worth_generating(pass.stencil.pixels(), 20 + taps);
+  const bool sweeps = is_worth_generating(pass.stencil.pixels(), 20 + taps);
   return route({
       Strategy{.name = "cuda/linear_filter/dense_tiles",
                .fits = pass.is_dense,
-               .pays = true,
+               .pays = !is_separable || !sweeps,
                .run = [&] { return dense_by_tiles(context, pass); }},
       Strategy{.name = "cuda/linear_filter/strips",
                .fits = is_one_sweep && tuned.tile == 0,
                .pays = !dev_knob("DEV_NO_STRIPS", 0),
                .run = [&] { return separable_by_strips(context, pass, tuned); }},
       Strategy{.name = "cuda/linear_filter/sweep",
-               .fits = !pass.is_dense,
+               .fits = is_separable,
                .pays = sweeps,
                .run = [&] { return separable_by_sweep(context, pass, unweighted); }},
       Strategy{.name = "cuda/linear_filter/separable_tiles",
@@ -112,7 +114,17 @@ void linear_filter(Context& context, const LinearProblem& given) {
         problem,
         [&](const LinearProblem& pass) { return route_pass<Work>(context, pass, unweighted); },
         on_pixels, [&] { return context.scratch<Work>(problem.stencil.pixels()); });
-    if (needs_border_folded(problem)) fold_border<Work>(problem, on_pixels);
+    if (!needs_border_folded(problem)) return;
+    route({
+        Strategy{.name = "cuda/fold_border/edges",
+                 .fits = !problem.has_long_box(),
+                 .pays = true,
+                 .run = [&] { return border_by_edges(context, problem); }},
+        Strategy{.name = "cuda/fold_border/pixels",
+                 .fits = true,
+                 .pays = true,
+                 .run = [&] { fold_border<Work>(problem, on_pixels); }},
+    });
   });
 }
 

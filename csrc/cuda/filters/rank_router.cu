@@ -40,6 +40,13 @@ void extremum(Context& context, RankProblem problem, int* needs_restoring) {
       [&](int64_t bytes) { return context.scratch<std::byte>(bytes); });
 }
 
+constexpr int kMaxSlicedWindow = 1300;
+
+bool slices_beat_masks(const RankProblem& problem) {
+  const int bytes = width_of(problem.dtype);
+  return problem.rule.count <= (bytes == 1 ? 800 : (bytes == 2 ? 256 : 160));
+}
+
 template <class Key>
 void route_rank(Context& context, const RankProblem& problem) {
   const bool has_lossy_keys = is_floating(problem.dtype);
@@ -81,10 +88,16 @@ void rank_filter(Context& context, const RankProblem& problem) {
                     .pays = is_worth_generating(problem.stencil.pixels(), 40),
                     .run = [&] { return extremum_by_sweeps(context, problem); }},
            Strategy{.name = "cuda/rank_filter/forgetting",
-                    .fits = !is_extremum && !problem.rule.ignores_nan,
+                    .fits = !is_extremum && !problem.rule.ignores_nan &&
+                            problem.rule.count <= kMaxNetworkWires,
                     .pays = problem.rule.count <= dev_knob("DEV_FORGET", 49) &&
                             is_worth_generating(problem.stencil.pixels(), 10 * problem.rule.count),
                     .run = [&] { return rank_by_forgetting(context, problem); }},
+           Strategy{.name = "cuda/rank_filter/slices",
+                    .fits = !is_extremum && problem.rule.count <= kMaxSlicedWindow,
+                    .pays = dev_knob("DEV_SLICES", slices_beat_masks(problem)) &&
+                            is_worth_generating(problem.stencil.pixels(), 500),
+                    .run = [&] { return rank_by_slices(context, problem); }},
            Strategy{.name = "cuda/rank_filter/masks",
                     .fits = !is_extremum,
                     .pays = !fits_network(problem.rule) || dev_knob("DEV_FORGET", 49) < 49,
@@ -100,6 +113,12 @@ void find_sources(Context& context, const SourcesProblem& problem) {
                   [&](auto key) { for_each_pixel(context, FindSource<decltype(key)>(problem)); });
   };
   route({
+      Strategy{.name = "cuda/find_sources/sweeps",
+               .fits = problem.extreme != 0 && is_floating(problem.dtype) &&
+                       width_of(problem.dtype) <= 4,
+               .pays = is_worth_generating(problem.stencil.pixels(),
+                                           10 * problem.stencil.window_count()),
+               .run = [&] { return sources_by_sweeps(context, problem); }},
       Strategy{.name = "cuda/find_sources/tiles",
                .fits = is_floating(problem.dtype),
                .pays = is_worth_generating(problem.stencil.pixels(),

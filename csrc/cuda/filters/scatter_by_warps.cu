@@ -8,7 +8,7 @@ namespace thops::cuda {
 namespace {
 
 constexpr int kWarps = 4;
-constexpr int kInFlight = 4;
+constexpr int kLanesPerStep = 6;
 constexpr int kLogLargestPatch = 11;
 
 struct Patches {
@@ -37,21 +37,10 @@ __device__ __forceinline__ Senders senders_along(const Axis& axis, bool wraps, i
   return {max(first, 0), min(end, size) - max(first, 0)};
 }
 
-// The lanes whose `value` is the same in its low `bits`.
-__device__ __forceinline__ uint32_t lanes_alike(uint32_t value, int bits, uint32_t among) {
-#pragma unroll
-  for (int bit = 0; bit < kLogLargestPatch; ++bit) {
-    if (bit >= bits) break;
-    const bool is_set = (value >> bit & 1) != 0;
-    among &= __ballot_sync(kAllLanes, is_set) ^ (is_set ? 0 : kAllLanes);
-  }
-  return among;
-}
-
-template <class Work, bool Wraps>
+template <class Work, bool Wraps, bool IsFlat, int kInFlight = 8>
 __global__ void __launch_bounds__(kWarps* kWarpSize)
     add_to_patches(const __grid_constant__ ScatterProblem problem,
-                   const __grid_constant__ Patches patches, int dev) {
+                   const __grid_constant__ Patches patches) {
   const Stencil& stencil = problem.stencil;
   const int lane = threadIdx.x % kWarpSize;
   uint32_t rest = blockIdx.x * kWarps + threadIdx.x / kWarpSize;
@@ -71,7 +60,10 @@ __global__ void __launch_bounds__(kWarps* kWarpSize)
     sizes[a] = static_cast<int>(axis.size);
     senders[a] = senders_along(axis, Wraps, starts[a], 1 << patches.logs[a]);
   }
-  const int64_t image = stencil.images.locate(rest).output;
+  int64_t image = stencil.images.locate(rest).output;
+  // A flat patch and its senders lie in one plane.
+  constexpr int kFirstAxis = IsFlat ? kY : kZ;
+  if (IsFlat) image += starts[kZ] * stencil.axes[kZ].output_stride;
   const Work* amounts = static_cast<const Work*>(problem.amounts) + image;
   const int64_t* sources = problem.sources + image;
 
@@ -90,52 +82,53 @@ __global__ void __launch_bounds__(kWarps* kWarpSize)
     for (int i = 0; i < kInFlight; ++i) {
       offsets[i] = 0;
 #pragma unroll
-      for (int a = kZ; a <= kX; ++a) {
+      for (int a = kFirstAxis; a <= kX; ++a) {
         int pixel = positions[i][a] = senders[a].first + at[a];
         if (Wraps) pixel += pixel < 0 ? sizes[a] : (pixel < sizes[a] ? 0 : -sizes[a]);
         offsets[i] = offsets[i] * sizes[a] + pixel;
       }
-      const bool exists = at[kZ] < senders[kZ].count;
+      const bool exists = i * kWarpSize + lane < left;
       distances[i] = exists ? __ldg(sources + offsets[i]) : kFromConstant;
       sent[i] = exists ? __ldg(amounts + offsets[i]) : 0;
       at[kX] += steps[kX];
       at[kY] += steps[kY] + (at[kX] >= columns);
       at[kZ] += steps[kZ] + (at[kY] >= rows);
       at[kX] -= at[kX] >= columns ? columns : 0;
-      at[kY] -= at[kY] >= rows ? rows : 0;
+      if (!IsFlat) at[kY] -= at[kY] >= rows ? rows : 0;
     }
 #pragma unroll
     for (int i = 0; i < kInFlight; ++i) {
       uint32_t z = offsets[i] + static_cast<uint32_t>(distances[i]);
       const uint32_t x = patches.width.split(z) - starts[kX];
-      const uint32_t y = patches.height.split(z) - starts[kY];
-      z -= starts[kZ];
+      const uint32_t y = (IsFlat ? z : patches.height.split(z)) - starts[kY];
+      z = IsFlat ? 0 : z - starts[kZ];
       bool is_ours = distances[i] != kFromConstant &&
                      (z >> patches.logs[kZ] | y >> patches.logs[kY] | x >> patches.logs[kX]) == 0;
       if constexpr (Wraps) {
         // A pixel may come up on both sides of a patch, and counts on the side of its source.
         const uint32_t in_patch[kAxes] = {z, y, x};
 #pragma unroll
-        for (int a = 0; a < kAxes; ++a) {
+        for (int a = kFirstAxis; a < kAxes; ++a) {
           const int reach = stencil.axes[a].reach();
           is_ours &= 2 * reach + 1 >= sizes[a] ||
                      abs(static_cast<int>(starts[a] + in_patch[a]) - positions[i][a]) <= reach;
         }
       }
-      const uint32_t ours = __ballot_sync(kAllLanes, is_ours);
-      if (ours == 0) continue;
+      if (!__any_sync(kAllLanes, is_ours)) continue;
       const uint32_t target = (z << patches.logs[kY] | y) << patches.logs[kX] | x;
       // The first lane with a target adds the amounts of them all.
-      uint32_t sharers = dev ? __match_any_sync(kAllLanes, is_ours ? target : ~0U)
-                             : lanes_alike(target, patches.log_pixels(), ours);
+      const uint32_t sharers = __match_any_sync(kAllLanes, is_ours ? target : ~0U);
       const bool adds = is_ours && (sharers & ((1U << lane) - 1)) == 0;
       Work total = adds ? totals[target] + sent[i] : 0;
-      for (sharers = adds ? __brev(sharers ^ 1U << lane) : 0;
-           __any_sync(kAllLanes, sharers != 0);) {
-        const int next = __clz(sharers);
-        const Work amount = __shfl_sync(kAllLanes, sent[i], next);
-        if (sharers != 0) total += amount;
-        sharers &= ~(0x80000000U >> next % kWarpSize);
+      uint32_t later = adds ? sharers >> lane >> 1 : 0;
+#pragma unroll 1
+      for (int done = 0; __any_sync(kAllLanes, later != 0);
+           done += kLanesPerStep, later >>= kLanesPerStep) {
+#pragma unroll
+        for (int step = 0; step < kLanesPerStep; ++step) {
+          const Work amount = __shfl_down_sync(kAllLanes, sent[i], done + step + 1);
+          if ((later >> step & 1) != 0) total += amount;
+        }
       }
       if (adds) totals[target] = total;
       __syncwarp();
@@ -143,12 +136,13 @@ __global__ void __launch_bounds__(kWarps* kWarpSize)
   }
 
   Work* results = static_cast<Work*>(problem.totals) + image;
+#pragma unroll 4
   for (int i = lane; i < pixels; i += kWarpSize) {
     const int x = starts[kX] + (i & ((1 << patches.logs[kX]) - 1));
     const int y = starts[kY] + (i >> patches.logs[kX] & ((1 << patches.logs[kY]) - 1));
     const int z = starts[kZ] + (i >> (patches.logs[kX] + patches.logs[kY]));
     if (z < sizes[kZ] && y < sizes[kY] && x < sizes[kX])
-      results[(z * sizes[kY] + y) * sizes[kX] + x] = totals[i];
+      results[((IsFlat ? 0 : z) * sizes[kY] + y) * sizes[kX] + x] = totals[i];
   }
 }
 
@@ -188,11 +182,12 @@ bool scatter_by_warps(Context& context, const ScatterProblem& problem) {
   with_work_type(problem.works_in_double, [&](auto work) {
     const int64_t shared_bytes = int64_t{kWarps * sizeof work} << patches.log_pixels();
     using Work = decltype(work);
-    launch(context,
-           stencil.border == Border::Circular ? add_to_patches<Work, true>
-                                              : add_to_patches<Work, false>,
-           {ceil_div(count, kWarps), kWarps * kWarpSize, shared_bytes}, problem, patches,
-           dev_knob("DEV_MATCH", 0));
+    const bool is_flat = patches.logs[kZ] == 0 && stencil.axes[kZ].window == 1;
+    auto kernel = is_flat ? add_to_patches<Work, false, true> : add_to_patches<Work, false, false>;
+    if (dev_knob("DEV_SF", 8) == 4) kernel = add_to_patches<Work, false, true, 4>;  // DEV
+    if (stencil.border == Border::Circular) kernel = add_to_patches<Work, true, false>;
+    launch(context, kernel, {ceil_div(count, kWarps), kWarps * kWarpSize, shared_bytes}, problem,
+           patches);
   });
   return true;
 }

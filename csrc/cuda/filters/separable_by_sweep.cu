@@ -32,14 +32,16 @@ bool sweep_sums(Context& context, const LinearProblem& pass, AxisSet unweighted)
       .input_bytes = width_of(pass.dtype),
       .cell_bytes = sizeof(Work),
       .spare_bytes = sizeof(Work),
-      .is_associative = false};
+      .is_associative = false,
+      .skips_zeros = pass.is_dense};
   SweepArguments& arguments = sweep.arguments;
   for (int axis = 0; axis < kAxes; ++axis) {
-    const int own = pass.own_axis(axis);
+    const int own = pass.is_dense ? 0 : pass.own_axis(axis);
+    const bool sums = pass.is_dense ? pass.stencil.axes[axis].window > 1 : pass.sums_along(axis);
     // Only a long box has the order that sums without weights take in a long window.
     const bool is_long_chain =
         pass.long_box == 0 && LongWindow::is_long(pass.stencil.axes[axis].window);
-    if (!pass.sums_along(axis) || (contains(unweighted, own) && !is_long_chain)) continue;
+    if (!sums || (contains(unweighted, own) && !is_long_chain)) continue;
     sweep.weighted |= 1U << axis;
     arguments.weights[axis] = pass.weights[own].memory;
     arguments.inline_starts[axis] = pass.weights[own].inline_start;

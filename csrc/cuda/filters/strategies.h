@@ -22,6 +22,8 @@ bool separable_by_sweep(Context& context, const LinearProblem& pass, AxisSet unw
 // For a whole filter that is_mean_of_integers.
 bool mean_by_sweeps(Context& context, const LinearProblem& problem);
 bool dense_by_tiles(Context& context, const LinearProblem& problem);
+// Completes an adjoint.
+bool border_by_edges(Context& context, const LinearProblem& problem);
 // For a pass along one axis.
 void long_box_by_levels(Context& context, const LinearProblem& pass);
 
@@ -29,8 +31,10 @@ void long_box_by_levels(Context& context, const LinearProblem& pass);
 bool extremum_by_sweeps(Context& context, const RankProblem& problem);
 
 bool rank_by_forgetting(Context& context, const RankProblem& problem);
+bool rank_by_slices(Context& context, const RankProblem& problem);
 bool rank_by_masks(Context& context, const RankProblem& problem);
 
+bool sources_by_sweeps(Context& context, const SourcesProblem& problem);
 bool sources_by_tiles(Context& context, const SourcesProblem& problem);
 bool scatter_by_warps(Context& context, const ScatterProblem& problem);
 

@@ -3,6 +3,7 @@
 #include <bit>
 #include <limits>
 
+#include "core/filters/rank.h"
 #include "cuda/primitives/block.h"
 
 namespace thops::cuda {
@@ -85,9 +86,9 @@ class SweepPlanner {
     described.run = lesser(layout.run, kBlock);
     describe_tile(filter, arrangement_, described, rows_in_flight());
     filter.set_type("Rule", sweep_.rule);
-    filter.set("kWeighsZ", weighs(kZ));
-    filter.set("kWeighsY", weighs(kY));
-    filter.set("kWeighsX", weighs(kX));
+    filter.set("kWeighsZ", weighing(kZ));
+    filter.set("kWeighsY", weighing(kY));
+    filter.set("kWeighsX", weighing(kX));
     filter.set("kRunX", run_along_x(layout));
     if (layout.is_signal) {
       filter.set("kIsDense", arrangement_.axes[kY].stride == 1);
@@ -100,6 +101,11 @@ class SweepPlanner {
  private:
   int window(int a) const { return arrangement_.axes[a].window; }
   bool weighs(int a) const { return contains(sweep_.weighted, arrangement_.own_axes[a]); }
+  const char* weighing(int a) const {
+    if (!weighs(a)) return "Weighing::None";
+    return sweep_.skips_zeros ? "Weighing::SkippingZeros" : "Weighing::All";
+  }
+
   bool shares(int a) const { return !weighs(a) && LongWindow::is_long(window(a)); }
   int registers() const { return sweep_.cell_bytes == 8 ? 128 : dev_knob("DEV_REGS", 64); }
   int rows_in_flight() const { return dev_knob("DEV_FLIGHT", 16); }
@@ -219,6 +225,17 @@ bool Sweep::run(const Context& context) const {
   SweepPlanner(context, *this, layout->is_signal ? arrangement->as_signals() : *arrangement)
       .launch(*layout);
   return true;
+}
+
+Stencil with_first_sights(Stencil stencil) {
+  if (!is_periodic(stencil.border)) return with_windows_clipped(stencil);
+  for (Axis& axis : stencil.axes) {
+    const int64_t period = period_of(stencil.border, axis.size);
+    if (axis.window <= period) continue;
+    axis.window = static_cast<int>(period);
+    axis.before %= axis.window;
+  }
+  return stencil;
 }
 
 bool run_sweeps(Context& context, const Stencil& stencil, const void* input, void* output,

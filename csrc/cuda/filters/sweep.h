@@ -16,6 +16,7 @@ struct Sweep {
   bool is_associative = true;
   int combine_cost = 1;
   AxisSet weighted = 0;
+  bool skips_zeros = false;    // of the weights
   SweepArguments arguments{};  // with weights by the stencil's axes, and of the bricks only their
                                // input, output and constant
 
@@ -25,6 +26,14 @@ struct Sweep {
   // Whether `run` would succeed.
   bool is_possible(const Context& context) const;
 };
+
+// A tile takes z first, and the first of equal floats in a window is found only with z last.
+inline bool keeps_first_of_equals(AxisSet axes) {
+  return !contains(axes, kZ) || axes == 1U << kZ;
+}
+
+// Cuts each window to the part in which every source, and the constant, first appears.
+Stencil with_first_sights(Stencil stencil);
 
 // A filter in the fewest sweeps that pay. `make(done, axes, is_last)` describes the one along
 // `axes`, after those along `done`, but for its stencil, input and output. Sweeps go along x, then

@@ -60,7 +60,8 @@ struct SweepArguments {
   Bricks bricks;
   Hazards hazards;
   double divisor;
-  const void* constant;  // takes the place of that of the bricks, unless it is null
+  const void* constant;     // takes the place of that of the bricks, unless it is null
+  const void* first_input;  // of the first of several sweeps
   Divisor stacked_rows;
   Divisor stacked_columns;
   const void* weights[3];  // or null
@@ -72,6 +73,12 @@ struct NetworkArguments {
   Bricks bricks;
   Divisor runs;  // in a brick's plane
   uint32_t minus_one;
+};
+
+struct BisectionArguments {
+  Bricks bricks;
+  Divisor runs;
+  WindowRank rule;
 };
 
 struct SourceArguments {

@@ -7,16 +7,6 @@
 // first such element, so bits are all that need comparing.
 namespace thops::cuda {
 
-template <class Bits>
-struct PlainBits : CellsOf<Register<Bits>, 1> {
-  using Input = Bits;
-
-  static __device__ __forceinline__ Register<Bits> widen(Bits input) { return input; }
-  static __device__ __forceinline__ Register<Bits> constant(uint64_t bits) {
-    return static_cast<Bits>(bits);
-  }
-};
-
 // Taps are numbered in floats. The move then runs beside the comparison, which is at half rate.
 template <class Cell>
 __device__ __forceinline__ void note_if_equal(float& noted, Cell a, Cell b, float step) {
@@ -82,7 +72,7 @@ __device__ __forceinline__ void find_in_tile(const SourceArguments& arguments) {
       }
     }
     const int at[] = {origin.z + plane, origin.y + row, tile.left + column};
-    tile.template store<int64_t, kRun>(slot, plane, row, column, [&](int, int i) {
+    tile.template store<int64_t, kRun>(slot, plane, row, column, [&](int, int i, void*) {
       const auto tap = static_cast<uint32_t>(firsts[i]);
       const int z = Shape::kHasPlanes
                         ? source_along<Shape, Shape::kWindowZ>(

@@ -54,6 +54,16 @@ struct CellsOf {
   }
 };
 
+template <class Bits>
+struct PlainBits : CellsOf<Register<Bits>, 1> {
+  using Input = Bits;
+
+  static __device__ __forceinline__ Register<Bits> widen(Bits input) { return input; }
+  static __device__ __forceinline__ Register<Bits> constant(uint64_t bits) {
+    return static_cast<Bits>(bits);
+  }
+};
+
 // Of integers as wide as `Element`, or of two such lanes.
 template <class Element, bool IsMaximum, class Cell>
 __device__ __forceinline__ Cell integer_extremum(Cell a, Cell b) {

@@ -10,27 +10,30 @@
 // start of a run.
 namespace thops::cuda {
 
+enum class Weighing { None, All, SkippingZeros };
+
 inline constexpr int kBlock = LongWindow::kBlock;
 
-template <int Taps, class Cell, int Run>
+template <int Taps, Weighing Weighs, class Cell, int Run>
 __device__ __forceinline__ void add_weighted(const Cell* cells, const Cell* weights,
                                              Cell (&sums)[Run]) {
   Cell held[Taps];
   read_aligned(weights, held);
 #pragma unroll
   for (int tap = 0; tap < Taps; ++tap) {
+    if (Weighs == Weighing::SkippingZeros && held[tap] == 0) continue;
 #pragma unroll
     for (int i = 0; i < Run; ++i) sums[i] = fma(held[tap], cells[i + tap], sums[i]);
   }
 }
 
-template <class Rule, int Window, bool IsWeighted, class Cell, int Run>
+template <class Rule, int Window, Weighing Weighs, class Cell, int Run>
 __device__ __forceinline__ void short_run(const Cell (&cells)[Run + Window - 1],
                                           const Cell* weights, Cell (&results)[Run]) {
-  if constexpr (IsWeighted) {
+  if constexpr (Weighs != Weighing::None) {
 #pragma unroll
     for (Cell& sum : results) sum = -0.0;
-    add_weighted<Window>(cells, weights, results);
+    add_weighted<Window, Weighs>(cells, weights, results);
   } else if constexpr (!Rule::kIsAssociative || Window == 1) {
 #pragma unroll
     for (int i = 0; i < Run; ++i) {
@@ -60,7 +63,7 @@ __device__ __forceinline__ void short_run(const Cell (&cells)[Run + Window - 1],
 }
 
 // A loop over blocks of taps keeps the code, and the time to compile it, the same for any window.
-template <int Window, class Line, class Cell>
+template <int Window, Weighing Weighs, class Line, class Cell>
 __device__ __forceinline__ void long_weighted_run(const Line& line, int first, const Cell* weights,
                                                   Cell (&sums)[kBlock]) {
   Cell halves[2][kBlock];
@@ -80,13 +83,13 @@ __device__ __forceinline__ void long_weighted_run(const Line& line, int first, c
 #pragma unroll 1
   for (int tap = 0; tap < Window - kRest; tap += kBlock)
     add_block(tap, halves[1],
-              [&](auto* cells, auto* taps) { add_weighted<kBlock>(cells, taps, sums); });
+              [&](auto* cells, auto* taps) { add_weighted<kBlock, Weighs>(cells, taps, sums); });
   if constexpr (kRest == 1) {
-    add_weighted<1>(halves[0], weights + Window - 1, sums);
+    add_weighted<1, Weighs>(halves[0], weights + Window - 1, sums);
   } else {
     Cell last[kRest - 1];
     add_block(Window - kRest, last,
-              [&](auto* cells, auto* taps) { add_weighted<kRest>(cells, taps, sums); });
+              [&](auto* cells, auto* taps) { add_weighted<kRest, Weighs>(cells, taps, sums); });
   }
 }
 
@@ -199,7 +202,7 @@ class LongRuns {
 
 // Calls emit(line, first, results) for each of `runs` runs of every line that `is_needed(line,
 // first)`. With `IsInPlace` that may overwrite the run's own cells, as no later run reads those.
-template <class Rule, int Window, bool IsWeighted, int Run, int Threads, bool IsInPlace,
+template <class Rule, int Window, Weighing Weighs, int Run, int Threads, bool IsInPlace,
           class Lines, class LineAt, class Cell, class IsNeeded, class Emit>
 __device__ __forceinline__ void sweep_lines(const Lines& lines, int runs, LineAt line_at,
                                             const Cell* weights, Cell* scratch, IsNeeded is_needed,
@@ -221,11 +224,11 @@ __device__ __forceinline__ void sweep_lines(const Lines& lines, int runs, LineAt
     for_each_run([&](int line, int run, Cell(&results)[Run]) {
       Cell cells[Run + Window - 1];
       line_at(line).template read<0>(run * Run, cells);
-      short_run<Rule, Window, IsWeighted>(cells, weights, results);
+      short_run<Rule, Window, Weighs>(cells, weights, results);
     });
-  } else if constexpr (IsWeighted) {
+  } else if constexpr (Weighs != Weighing::None) {
     for_each_run([&](int line, int run, Cell(&results)[Run]) {
-      long_weighted_run<Window>(line_at(line), run * Run, weights, results);
+      long_weighted_run<Window, Weighs>(line_at(line), run * Run, weights, results);
     });
   } else {
     const LongRuns<Rule, Window, Threads> shared(lines, runs, line_at, scratch);
@@ -236,10 +239,10 @@ __device__ __forceinline__ void sweep_lines(const Lines& lines, int runs, LineAt
 }
 
 // Copies an axis's weights to shared memory. No barrier follows.
-template <class Cell, int Window, bool IsWeighted, int Threads>
+template <class Cell, int Window, Weighing Weighs, int Threads>
 __device__ __forceinline__ const Cell* stage_weights(const SweepArguments& arguments, int axis,
                                                      SharedArena& arena) {
-  if (!IsWeighted) return nullptr;
+  if (Weighs == Weighing::None) return nullptr;
   Cell* staged = arena.take<Cell>(Window);
   const auto* memory = static_cast<const Cell*>(arguments.weights[axis]);
   const auto* held =

@@ -32,6 +32,7 @@ class Signal {
     using Input = typename Rule::Input;
     for_each_span(results + Shape::kWindowY - 1, [&](int first) {
       Input loaded[kLanes][Shape::kRowsInFlight];
+      const Input* addresses[kLanes][Shape::kRowsInFlight];
       uint32_t constants[kLanes] = {};
 #pragma unroll
       for (int lane = 0; lane < kLanes; ++lane) {
@@ -45,7 +46,8 @@ class Signal {
 #pragma unroll
           for (int i = 0; i < Shape::kRowsInFlight; ++i)
             loaded[lane][i] =
-                __ldg(Shape::kIsDense ? line + i * kWarpSize : strided + stride * (i * kWarpSize));
+                __ldg(addresses[lane][i] = Shape::kIsDense ? line + i * kWarpSize
+                                                           : strided + stride * (i * kWarpSize));
           continue;
         }
 #pragma unroll
@@ -53,7 +55,8 @@ class Signal {
           const int source = source_along<Shape, Shape::kWindowY>(bricks.y, start + i * kWarpSize);
           const bool is_constant = Shape::kBorder == Border::Constant && source < 0;
           constants[lane] |= uint32_t{is_constant} << i;
-          loaded[lane][i] = __ldg(Anchor(bricks, line) + (is_constant ? 0 : source) * stride);
+          loaded[lane][i] = __ldg(addresses[lane][i] =
+                                      Anchor(bricks, line) + (is_constant ? 0 : source) * stride);
         }
       }
 #pragma unroll
@@ -61,7 +64,7 @@ class Signal {
         typename Rule::Part parts[kLanes];
 #pragma unroll
         for (int lane = 0; lane < kLanes; ++lane) {
-          parts[lane] = rule.widen(loaded[lane][i]);
+          parts[lane] = widened(rule, loaded[lane][i], addresses[lane][i]);
           if ((constants[lane] >> i & 1) != 0) parts[lane] = rule.constant(bricks.constant);
         }
         put(first, i * kWarpSize, rule.pack(parts));
@@ -69,25 +72,29 @@ class Signal {
     });
   }
 
-  // Writes output(first, step, lane) for every result.
+  // Writes output(first, step, lane, address) for every result.
   template <class Output, class OutputAt>
   __device__ __forceinline__ void store(OutputAt output) const {
     for_each_span(results, [&](int first) {
       const Offset stride = Shape::kIsDenseOutput ? 1 : bricks.y.output_stride;
-      decltype(output(0, 0, 0)) values[Shape::kRowsInFlight][kLanes];
-#pragma unroll
-      for (int i = 0; i < Shape::kRowsInFlight * kLanes; ++i)
-        values[i / kLanes][i % kLanes] = output(first, i / kLanes * kWarpSize, i % kLanes);
+      Output* targets[kLanes];
+      decltype(output(0, 0, 0, nullptr)) values[Shape::kRowsInFlight][kLanes];
+      const auto target = [&](int lane, int i) {
+        return targets[lane] + uint64_t{stride} * (i * kWarpSize);
+      };
 #pragma unroll
       for (int lane = 0; lane < kLanes; ++lane) {
-        Output* target =
-            static_cast<Output*>(bricks.output) + origins[lane].output + first * stride;
+        targets[lane] = static_cast<Output*>(bricks.output) + origins[lane].output + first * stride;
+#pragma unroll
+        for (int i = 0; i < Shape::kRowsInFlight; ++i)
+          values[i][lane] = output(first, i * kWarpSize, lane, target(lane, i));
+      }
+#pragma unroll
+      for (int lane = 0; lane < kLanes; ++lane) {
         const int count = origins[lane].rows - first;
 #pragma unroll
-        for (int i = 0; i < Shape::kRowsInFlight; ++i) {
-          store_if(i * kWarpSize < count, target + uint64_t{stride} * (i * kWarpSize),
-                   values[i][lane]);
-        }
+        for (int i = 0; i < Shape::kRowsInFlight; ++i)
+          store_if(i * kWarpSize < count, target(lane, i), values[i][lane]);
       }
     });
   }

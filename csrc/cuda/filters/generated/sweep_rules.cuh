@@ -38,7 +38,7 @@ class Sums : public CellsOf<Work, 1> {
     return earlier + later;
   }
 
-  __device__ __forceinline__ Register<Output> finish(Work sum, int) const {
+  __device__ __forceinline__ Register<Output> finish(Work sum, int, void*) const {
     return narrow(divided(sum));
   }
 
@@ -108,7 +108,7 @@ struct IntegerMean : CellsOf<Cell, Lanes> {
     return earlier + later;
   }
 
-  static __device__ __forceinline__ Register<Output> finish(Cell sums, int lane) {
+  static __device__ __forceinline__ Register<Output> finish(Cell sums, int lane, void*) {
     const Cell sum = Lanes == 1 ? sums : (lane == 0 ? sums & 0xffff : sums >> 16);
     const Cell raised = sum + Cell{Count / 2};
     Cell mean = raised / Cell{Count};
@@ -116,6 +116,13 @@ struct IntegerMean : CellsOf<Cell, Lanes> {
     return mean ^ static_cast<Output>(std::numeric_limits<Result>::min());
   }
 };
+
+// Whether `later` takes the place of `earlier` as their extremum.
+template <bool IsMaximum, class Float>
+__device__ __forceinline__ bool displaces(Float later, Float earlier) {
+  const bool holds = IsMaximum ? later <= earlier : earlier <= later;
+  return (earlier == earlier) & !holds;
+}
 
 // Floats are compared as such, and the earlier of two equal ones is kept, as is the first NaN. So
 // a sweep along x, then y, then z gives the bits of a window's first extremum at any data's cost.
@@ -141,12 +148,11 @@ struct Extremum : CellsOf<std::conditional_t<sizeof(Element) <= 2, uint32_t, Ele
       const uint32_t replaces = at_most(earlier, earlier) & ~holds;
       return (later & replaces) | (earlier & ~replaces);
     } else {
-      const bool holds = IsMaximum ? later <= earlier : earlier <= later;
-      return (earlier == earlier) & !holds ? later : earlier;
+      return displaces<IsMaximum>(later, earlier) ? later : earlier;
     }
   }
 
-  static __device__ __forceinline__ Register<Output> finish(Cell cell, int lane) {
+  static __device__ __forceinline__ Register<Output> finish(Cell cell, int lane, void*) {
     const auto bits = bits_as<Register<Output>>(Extremum::lowered(cell, lane));
     return IsBool ? (bits & 0xff) != 0 : bits;
   }
@@ -167,6 +173,56 @@ struct Extremum : CellsOf<std::conditional_t<sizeof(Element) <= 2, uint32_t, Ele
     }
     return mask;
   }
+};
+
+// The same for floats of up to 32 bits, with the low half of each one's address in a contiguous
+// input. The last sweep writes how far that is from the result's own pixel.
+template <class Element, bool IsMaximum, bool IsFirst, bool IsLast>
+class PlacedExtremum : public CellsOf<uint2, 1> {
+ public:
+  using Input = std::conditional_t<IsFirst, Stored<Element>, uint2>;
+  using Output = int64_t;
+  static constexpr bool kIsAssociative = true;
+
+  __device__ explicit PlacedExtremum(const SweepArguments& arguments) : arguments_(arguments) {}
+
+  static __device__ __forceinline__ uint2 widen(Input input, const Input* address) {
+    if constexpr (IsFirst) {
+      return {bits_as<uint32_t>(convert<float>(Element{input})), low_half(address)};
+    } else {
+      return input;
+    }
+  }
+
+  static __device__ __forceinline__ uint2 constant(uint64_t bits) {
+    return {bits_as<uint32_t>(convert<float>(from_low_bits<Element>(bits))), kNoAddress};
+  }
+
+  static __device__ __forceinline__ void end_loads() {}
+
+  static __device__ __forceinline__ uint2 combine(uint2 earlier, uint2 later) {
+    return displaces<IsMaximum>(bits_as<float>(later.x), bits_as<float>(earlier.x)) ? later
+                                                                                    : earlier;
+  }
+
+  __device__ __forceinline__ int64_t finish(uint2 cell, int, void* target) const {
+    if (!IsLast) return bits_as<int64_t>(cell);
+    const auto own = static_cast<uint32_t>(static_cast<int64_t*>(target) -
+                                           static_cast<int64_t*>(arguments_.bricks.output));
+    constexpr int kLogBytes = ceil_log2(sizeof(Element));
+    const auto bytes =
+        static_cast<int>(cell.y - low_half(arguments_.first_input) - (own << kLogBytes));
+    return cell.y == kNoAddress ? kFromConstant : bytes >> kLogBytes;
+  }
+
+ private:
+  static constexpr uint32_t kNoAddress = 1;
+
+  static __device__ __forceinline__ uint32_t low_half(const void* address) {
+    return static_cast<uint32_t>(reinterpret_cast<uint64_t>(address));
+  }
+
+  const SweepArguments& arguments_;
 };
 
 }  // namespace thops::cuda

@@ -69,8 +69,9 @@ __device__ __forceinline__ void sweep_signal(const SweepArguments& arguments) {
         }
       });
   __syncthreads();
-  signal.template store<typename Rule::Output>(
-      [&](int first, int step, int lane) { return rule.finish(line.at(first, step), lane); });
+  signal.template store<typename Rule::Output>([&](int first, int step, int lane, void* target) {
+    return rule.finish(line.at(first, step), lane, target);
+  });
 }
 
 }  // namespace thops::cuda

@@ -52,7 +52,7 @@ __device__ __forceinline__ void sweep_tile(const SweepArguments& arguments) {
   rule.end_loads();
   __syncthreads();
 
-  if constexpr (Shape::kWindowX > 1 || Shape::kWeighsX) {
+  if constexpr (Shape::kWindowX > 1 || Shape::kWeighsX != Weighing::None) {
     // Neighbouring threads take neighbouring rows, which the pitch puts in different banks.
     sweep_lines<Rule, Shape::kWindowX, Shape::kWeighsX, Shape::kRunX, kThreads, true>(
         arguments.stacked_rows, Shape::kWidth / Shape::kRunX,
@@ -75,7 +75,7 @@ __device__ __forceinline__ void sweep_tile(const SweepArguments& arguments) {
         const uint32_t plane = line / kWidth;
         tile.template store<typename Rule::Output, Shape::kRunY>(
             plane / Shape::kDepth, plane % Shape::kDepth, first, line % kWidth,
-            [&](int lane, int i) { return rule.finish(results[i], lane); });
+            [&](int lane, int i, void* target) { return rule.finish(results[i], lane, target); });
       });
 }
 

@@ -75,6 +75,17 @@ __device__ __forceinline__ void store_if(bool condition, T* target, Word value) 
 #undef THOPS_STORE_IF
 }
 
+// Only a Rule of one lane may ask for addresses.
+template <class Rule, class Input>
+__device__ __forceinline__ typename Rule::Part widened(Rule& rule, Input input,
+                                                       const Input* address) {
+  if constexpr (requires { rule.widen(input, address); }) {
+    return rule.widen(input, address);
+  } else {
+    return rule.widen(input);
+  }
+}
+
 // Positions after the last window's stand for its last. Negative is the constant.
 template <class Shape, int Window>
 __device__ __forceinline__ int source_along(const BrickAxis& axis, int position) {
@@ -182,7 +193,7 @@ class Tile {
         Cell* target = cells + row_of(part * kRowsPerLoad) * Shape::kPitch + column;
 #pragma unroll
         for (int i = 0; i < kRowsPerLoad; ++i)
-          target[i * Shape::kPitch] = cell_of(rule, loaded[part], offsets[part], i);
+          target[i * Shape::kPitch] = cell_of(rule, loaded[part], offsets[part], i, line);
       }
     }
   }
@@ -215,7 +226,8 @@ class Tile {
       Cell planes[kPlanesRead];
       Cell results[Shape::kDepth];
 #pragma unroll
-      for (int i = 0; i < kPlanesRead; ++i) planes[i] = cell_of(rule, loaded, offsets, i);
+      for (int i = 0; i < kPlanesRead; ++i)
+        planes[i] = cell_of(rule, loaded, offsets, i, Anchor(bricks, column_at(x) + *row_offset));
       fold(planes, results);
       Cell* target = row_at(slot * kPlanes, row) + column;
 #pragma unroll
@@ -269,7 +281,7 @@ class Tile {
     }
   }
 
-  // Writes output(lane, i) for the `Count` results from `row` down that lie in the image.
+  // Writes output(lane, i, address) for the `Count` results from `row` down that lie in the image.
   template <class Output, int Count, class OutputAt>
   __device__ __forceinline__ void store(int slot, int plane, int row, int column,
                                         OutputAt output) const {
@@ -283,7 +295,7 @@ class Tile {
 #pragma unroll
       for (int i = 0; i < Count; ++i) {
         const Offset down = sizeof(Offset) == 4 ? bricks.row_steps[i] : i * step;
-        store_if(i < count, target + down, output(lane, i));
+        store_if(i < count, target + down, output(lane, i, target + down));
       }
     }
   }
@@ -334,11 +346,12 @@ class Tile {
   }
 
   __device__ __forceinline__ Cell cell_of(Rule& rule, const Input* loaded, const Offset* offsets,
-                                          int index) const {
+                                          int index, const Anchor<const Input>& line) const {
     typename Rule::Part parts[kLanes];
 #pragma unroll
     for (int lane = 0; lane < kLanes; ++lane) {
-      parts[lane] = rule.widen(loaded[index * kLanes + lane]);
+      parts[lane] =
+          widened(rule, loaded[index * kLanes + lane], line + offsets[index * kLanes + lane]);
       if (kHasConstant && offsets[index * kLanes + lane] == kNone)
         parts[lane] = rule.constant(bricks.constant);
     }

@@ -3,7 +3,7 @@
 #include "cuda/filters/generated/lanes.cuh"
 #include "cuda/filters/generated/tile.cuh"
 
-// The kernel around the network that rank_by_forgetting.cpp writes as the Shape's `select`.
+// The kernel around the network that network_writer.cpp writes as the Shape's `select`.
 namespace thops::cuda {
 
 // Elements as integers in their order. Unlike the library's keys these lose nothing, but -0 is
@@ -16,9 +16,6 @@ class ExactKeys : public CellsOf<Register<Element>, sizeof(Element) <= 2 ? 2 : 1
   static constexpr bool kIsFloat = !std::is_integral_v<Element>;
   using Bits = std::make_unsigned_t<Element>;
   using Input = std::conditional_t<kIsFloat, Bits, Element>;
-
-  __device__ explicit ExactKeys(const NetworkArguments& arguments)
-      : one_(arguments.bricks.zero ^ 1), minus_one_(arguments.minus_one) {}
 
   static __device__ __forceinline__ Cell widen(Input input) { return input; }
 
@@ -49,20 +46,6 @@ class ExactKeys : public CellsOf<Register<Element>, sizeof(Element) <= 2 ? 2 : 1
       return integer_extremum<Ordered, IsMaximum>(a, b);
     } else {
       return integer_extremum<Ordered, IsMaximum, Ordered>(a, b);
-    }
-  }
-
-  // Comparisons run at half rate, and leave the multipliers idle. Those can find the larger of two
-  // cells from their sum, whose carries between the lanes cancel.
-  __device__ __forceinline__ Cell other_than(Cell chosen, Cell a, Cell b) const {
-    if constexpr (sizeof(Cell) == 8) {
-      return a ^ b ^ chosen;
-    } else {
-      Cell other;
-      asm("{ .reg .u32 sum; mad.lo.u32 sum, %1, %4, %2; mad.lo.u32 %0, %3, %5, sum; }"
-          : "=r"(other)
-          : "r"(a), "r"(b), "r"(chosen), "r"(one_), "r"(minus_one_));
-      return other;
     }
   }
 
@@ -135,27 +118,19 @@ class ExactKeys : public CellsOf<Register<Element>, sizeof(Element) <= 2 ? 2 : 1
     return (chosen & mask) | (other & ~mask);
   }
 
-  uint32_t one_;
-  uint32_t minus_one_;
   Cell least_ = 0;
   Cell most_ = 0;
   Cell most_unsigned_ = 0;
 };
 
-// As many neighbouring cells as a group of results has columns, which one instruction loads.
-template <class Cell, int Count>
-struct alignas(lesser<int>(Count * sizeof(Cell), 16)) Neighbours {
-  Cell at[Count];
-};
-
 template <class Shape>
-__device__ __forceinline__ void forget_in_tile(const NetworkArguments& arguments) {
+__device__ __forceinline__ void select_in_tile(const NetworkArguments& arguments) {
   using Rule = typename Shape::Rule;
   using Cell = typename Rule::Cell;
   constexpr int kColumns = Shape::kGroupX;
   SharedArena arena;
   const Tile<Shape, Rule> tile(arguments.bricks, arena);
-  Rule rule(arguments);
+  Rule rule;
   tile.load(rule);
   bool has_nan = false;
   bool has_minus_zero = false;
@@ -172,7 +147,9 @@ __device__ __forceinline__ void forget_in_tile(const NetworkArguments& arguments
         Cell results[Shape::kRunY][kColumns];
 #pragma unroll
         for (int y = 0; y < Shape::kRunY; y += Shape::kGroupY)
-          Shape::select(rule, corner + y * Shape::kPitch, tile.plane_pitch(), results + y);
+          Shape::select(__cvta_generic_to_shared(corner + y * Shape::kPitch),
+                        tile.plane_pitch() * sizeof(Cell), arguments.bricks.zero ^ 1,
+                        arguments.minus_one, results[y]);
         if constexpr (Rule::kIsFloat) {
           if (has_nan || has_minus_zero) {
 #pragma unroll
@@ -189,7 +166,7 @@ __device__ __forceinline__ void forget_in_tile(const NetworkArguments& arguments
           if (!tile.has_result(column + x)) break;
           tile.template store<typename Rule::Bits, Shape::kRunY>(
               slot, plane, row, column + x,
-              [&](int lane, int i) { return rule.finish(results[i][x], lane); });
+              [&](int lane, int i, void*) { return rule.finish(results[i][x], lane); });
         }
       });
 }
