@@ -216,6 +216,15 @@ def _filters() -> Iterator[Case]:
     ]:
         yield _case(operator, odd_image, torch.float32, argument, is_backward=True)
     yield _case("median_filter", (3, 4), torch.float16, [190, 180], is_backward=True)
+    # A GPU generates its kernels only for inputs of about this size.
+    batch = (4, 500, 450)
+    for dtype in _ONE_PER_WIDTH:
+        yield _case("min_filter", batch, dtype, [6, 37], kind="special")
+        yield _case("median_filter", batch, dtype, [4, 3])
+        yield _case("rank_filter", (2, 300, 260), dtype, [9, 7], 20, kind="few")
+        yield _case("median_filter", (40, 50), dtype, [130, 131])
+    for operator in ("max_filter", "median_filter"):
+        yield _case(operator, batch, torch.float32, [3, 5], kind="few", is_backward=True)
 
 
 def _layout_and_hashing() -> Iterator[Case]:

@@ -1,7 +1,10 @@
 // FoldBorderPixel for borders that do not meet within the image, in 32-bit arithmetic. The copies
 // of a pixel are then evenly spaced along each axis.
+#include <bit>
+
 #include "core/filters/linear_pixels.h"
 #include "cuda/filters/strategies.h"
+#include "cuda/primitives/bits.cuh"
 #include "cuda/runtime/launch.cuh"
 
 namespace thops::cuda {
@@ -46,66 +49,84 @@ struct NearCopies {
   }
 };
 
+// The filters with a window along one axis, with a separable one along y and x, and all others.
+enum class Window : uint8_t { Line, Plane, Any };
+
 // Of the taps that lie in the image, for the window at a position outside it.
-template <class Element, class Work>
+template <Window Kind, class Element, class Work>
 __device__ __forceinline__ Work sum_inside(const LinearProblem& problem, const Element* image,
-                                           const Work* const (&weights)[kAxes],
-                                           const int (&at)[kAxes]) {
+                                           const Work* const (&weights)[kAxes], const int (&at)[kAxes]) {
   const Axis(&axes)[kAxes] = problem.stencil.axes;
-  int begins[kAxes];
-  int ends[kAxes];
+  int skipped[kAxes];
+  int counts[kAxes];
+  int strides[kAxes];
+  int corner = 0;
 #pragma unroll
   for (int a = 0; a < kAxes; ++a) {
     const int first = at[a] - axes[a].before;
-    begins[a] = max(-first, 0);
-    ends[a] = min(static_cast<int>(axes[a].size) - first, axes[a].window);
-    image += first * axes[a].stride;
+    skipped[a] = max(-first, 0);
+    counts[a] = min(static_cast<int>(axes[a].size) - first, axes[a].window) - skipped[a];
+    strides[a] = static_cast<int>(axes[a].stride);
+    corner += max(first, 0) * strides[a];
   }
-  const auto sample = [&](int z, int y, int x) {
-    return convert<Work>(image[z * axes[kZ].stride + y * axes[kY].stride + x * axes[kX].stride]);
-  };
+  const auto sample = [&](int offset) { return convert<Work>(image[corner + offset]); };
   Work total = -0.0;
-  if (problem.is_dense) {
-    for (int z = begins[kZ]; z < ends[kZ]; ++z) {
-      for (int x = begins[kX]; x < ends[kX]; ++x) {
-        for (int y = begins[kY]; y < ends[kY]; ++y) {
-          const Work weight = weights[0][(z * axes[kY].window + y) * axes[kX].window + x];
-          const Work number = sample(z, y, x);
+  if constexpr (Kind == Window::Line) {
+    const bool is_z = axes[kZ].window > 1;
+    const bool is_y = axes[kY].window > 1;
+    const int stride = is_z ? strides[kZ] : (is_y ? strides[kY] : strides[kX]);
+    const Work* taps = (problem.is_dense || is_z ? weights[kZ] : (is_y ? weights[kY] : weights[kX])) +
+                       skipped[kZ] + skipped[kY] + skipped[kX];
+#pragma unroll 8
+    for (int i = 0; i < counts[kZ] * counts[kY] * counts[kX]; ++i) {
+      const Work number = sample(i * stride);
+      if (taps[i] != 0 || !problem.is_dense) total = fma(taps[i], number, total);
+    }
+  } else if (Kind == Window::Any && problem.is_dense) {
+    for (int z = 0; z < counts[kZ]; ++z) {
+      for (int x = 0; x < counts[kX]; ++x) {
+        const Work* taps = weights[0] + ((skipped[kZ] + z) * axes[kY].window + skipped[kY]) * axes[kX].window + skipped[kX] + x;
+        for (int y = 0; y < counts[kY]; ++y) {
+          const Work weight = taps[y * axes[kX].window];
+          const Work number = sample(z * strides[kZ] + y * strides[kY] + x * strides[kX]);
           if (weight != 0) total = fma(weight, number, total);
         }
       }
     }
-    return total;
-  }
-  // Some rows go together, so that their loads overlap.
-  constexpr int kRows = 4;
-  for (int y = begins[kY]; y < ends[kY]; y += kRows) {
-    Work rows[kRows];
-    const Element* lines[kRows];
-#pragma unroll
-    for (int i = 0; i < kRows; ++i) {
-      rows[i] = -0.0;
-      lines[i] = image + min(y + i, ends[kY] - 1) * axes[kY].stride;
-    }
-#pragma unroll 2
-    for (int x = begins[kX]; x < ends[kX]; ++x) {
-      Work columns[kRows];
-      const auto add_plane = [&](int z, bool is_first) {
-        const int64_t offset = z * axes[kZ].stride + x * axes[kX].stride;
-#pragma unroll
-        for (int i = 0; i < kRows; ++i)
-          columns[i] =
-              fma(weights[kZ][z], convert<Work>(lines[i][offset]), is_first ? -Work{} : columns[i]);
-      };
-      add_plane(begins[kZ], true);
+  } else {
+    // Some rows go together, so that their loads overlap.
+    constexpr int kRows = 6;
 #pragma unroll 1
-      for (int z = begins[kZ] + 1; z < ends[kZ]; ++z) add_plane(z, false);
+    for (int y = 0; y < counts[kY]; y += kRows) {
+      Work rows[kRows];
+      const Element* lines[kRows];
 #pragma unroll
-      for (int i = 0; i < kRows; ++i) rows[i] = fma(weights[kX][x], columns[i], rows[i]);
-    }
+      for (int i = 0; i < kRows; ++i) {
+        rows[i] = -0.0;
+        lines[i] = image + (corner + min(y + i, counts[kY] - 1) * strides[kY]);
+        asm("" : "+l"(lines[i]));
+      }
+#pragma unroll 1
+      for (int x = 0; x < counts[kX]; ++x) {
+        Work columns[kRows];
 #pragma unroll
-    for (int i = 0; i < kRows; ++i) {
-      if (y + i < ends[kY]) total = fma(weights[kY][y + i], rows[i], total);
+        for (Work& column : columns) column = -0.0;
+#pragma unroll 1
+        for (int z = 0; z < (Kind == Window::Plane ? 1 : counts[kZ]); ++z) {
+          const uint32_t offset = z * strides[kZ] + x * strides[kX];
+#pragma unroll
+          for (int i = 0; i < kRows; ++i) {
+            const Work number = convert<Work>(bits_as<Element>(load_bits<sizeof(Element)>(reinterpret_cast<const std::byte*>(lines[i] + offset))));
+            columns[i] = Kind == Window::Plane ? number : fma(weights[kZ][skipped[kZ] + z], number, columns[i]);
+          }
+        }
+#pragma unroll
+        for (int i = 0; i < kRows; ++i) rows[i] = fma(weights[kX][skipped[kX] + x], columns[i], rows[i]);
+      }
+#pragma unroll
+      for (int i = 0; i < kRows; ++i) {
+        if (y + i < counts[kY]) total = fma(weights[kY][skipped[kY] + y + i], rows[i], total);
+      }
     }
   }
   return total;
@@ -117,7 +138,7 @@ __device__ __noinline__ void fold_with_care(const FoldBorderPixel<Work>& fold, O
   fold({image, {z, y, x}, image.output + fold.stencil.output_offset(z, y, x)});
 }
 
-template <class Element, class Work>
+template <Window Kind, class Element, class Work>
 __global__ void __launch_bounds__(kThreads, 8)
     fold_edges(const __grid_constant__ FoldBorderPixel<Work> problem,
                const __grid_constant__ Edges edges) {
@@ -155,13 +176,16 @@ __global__ void __launch_bounds__(kThreads, 8)
   const NearCopies rows = copies_along(kY);
   const NearCopies columns = copies_along(kX);
   Work total = 0;
-  for (int z = 0; z < planes.count; ++z) {
+#pragma unroll 1
+  for (int z = 0; z < (Kind == Window::Plane ? 1 : planes.count); ++z) {
+#pragma unroll 1
     for (int y = 0; y < rows.count; ++y) {
+#pragma unroll 1
       for (int x = 0; x < columns.count; ++x) {
         const int copy[kAxes] = {planes.first + z * planes.step, rows.first + y * rows.step,
                                  columns.first + x * columns.step};
         if (copy[kZ] == at[kZ] && copy[kY] == at[kY] && copy[kX] == at[kX]) continue;
-        total += sum_inside(problem, static_cast<const Element*>(problem.input) + image.input,
+        total += sum_inside<Kind>(problem, static_cast<const Element*>(problem.input) + image.input,
                             weights, copy);
       }
     }
@@ -179,12 +203,14 @@ __global__ void __launch_bounds__(kThreads, 8)
 bool border_by_edges(Context& context, const LinearProblem& problem) {
   const Stencil& stencil = problem.stencil;
   int64_t shared_bytes = 0;
+  int64_t span = 0;
   for (int a = 0; a < kAxes; ++a) {
     const Axis& axis = stencil.axes[a];
     if (axis.size > 1 << 30 || (axis.window > 1 && 2 * axis.reach() + 2 > axis.size)) return false;
+    span += (axis.size - 1) * axis.stride;
     shared_bytes += shared_bytes_for<double>(problem.weights[a].count + 1);
   }
-  if (shared_bytes > dynamic_shared_limit(context)) return false;
+  if (shared_bytes > dynamic_shared_limit(context) || span > INT32_MAX) return false;
   Edges edges{};
   int64_t blocks = 0;
   int count = 0;
@@ -204,8 +230,11 @@ bool border_by_edges(Context& context, const LinearProblem& problem) {
     blocks += ceil_div(pixels, kThreads);
   });
   const auto run = [&]<class Element, class Work>(Element, Work) {
-    if (blocks > 0)
-      launch(context, fold_edges<Element, Work>, {blocks, kThreads, shared_bytes}, {problem},
+    auto kernel = fold_edges<Window::Any, Element, Work>;
+    if (!problem.is_dense && !problem.sums_along(kZ)) kernel = fold_edges<Window::Plane, Element, Work>;
+    if (std::has_single_bit(problem.is_dense ? windowed_axes(stencil) : problem.summing))
+      kernel = fold_edges<Window::Line, Element, Work>;
+    if (blocks > 0) launch(context, kernel, {blocks, kThreads, shared_bytes}, {problem},
              edges);
     return true;
   };

@@ -141,7 +141,7 @@ class TileSearch {
         layout.rows * demands_.lanes / (demands_.folds_planes ? layout.depth : 1.0);
     // A row starts and ends within a sector, and L2 gives a byte in the time of four instructions.
     const double row_cost =
-        greater(8.0 * layout.columns, 4 * (columns * demands_.input_bytes + 32));
+        greater(8.0 * layout.columns, 4 * (columns * demands_.input_bytes + dev_knob("DEV_SECTOR", 64)));
     return rows_read * row_cost + 80 * rows_listed + 4.0 * layout.rows * layout.columns;
   }
 
@@ -277,6 +277,7 @@ void describe_tile(GeneratedFilter& filter, const Arrangement& arrangement,
   filter.set("kDepth", layout.depth);
   filter.set("kWidth", layout.width);
   filter.set("kPitch", layout.pitch);
+  filter.set("kDevLanes", dev_knob("DEV_LANES", 1));  // DEV
   filter.set("kRunY", layout.run);
   filter.set("kRowsInFlight", rows_in_flight);
 }

@@ -13,8 +13,12 @@ namespace thops::cuda {
 bool is_worth_generating(int64_t pixels, int64_t instructions) {
   // Below this, the kernels of the build take little longer than a launch.
   constexpr double kLeastInstructions = 1 << 25;
+  static const bool is_allowed = [] {
+    const char* setting = std::getenv("THOPS_COMPILE_FILTERS");
+    return setting == nullptr || std::string_view(setting) != "0";
+  }();
   return static_cast<double>(pixels) * static_cast<double>(instructions) >= kLeastInstructions &&
-         can_compile();
+         is_allowed && can_compile();
 }
 
 const char* type_name(DType dtype) {

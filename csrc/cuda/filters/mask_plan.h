@@ -5,10 +5,13 @@
 #include "core/filters/rank.h"
 #include "cuda/runtime/context.h"
 
-// The tile of rank_by_masks.cu, and the tables that describe its windows.
+// The tile of rank_by_masks.cu or rank_by_brackets.cu, and the tables that describe its windows.
 namespace thops::cuda {
 
 inline constexpr int kCellsPerThread = 16;
+inline constexpr int kSortBytes = 68;  // for each thread
+inline constexpr int kFewestMaskThreads = 64;
+inline constexpr int kFewestBracketThreads = 128;
 // A thread counts for this many results, whose masks come from few entries of the tables.
 inline constexpr int kMaskRows = 4;
 inline constexpr int kMaskColumns = 2;
@@ -35,7 +38,9 @@ struct MaskPlan {
   int threads;
   int outputs[kAxes];
   Divisor tiles[kAxes];
-  Divisor extents[kAxes];  // with the halo
+  Divisor reaches[kAxes];  // with the halo
+  int pixels;
+  Divisor extents[kAxes];  // the same, but with brackets the pixels of every window count as one
   int cells;
 
   // Results form a grid, with a table for each of its axes. A cell's bit is set in the `spans`
@@ -52,10 +57,13 @@ struct MaskPlan {
   int groups_per_round;
   int64_t shared_bytes;
   int64_t blocks;
+  double cost;  // in instructions of single threads
 };
 
-// Empty if a window would be nearly all of the largest tile. A thread sorts in `sort_bytes`.
+enum class Sorted : uint8_t { Tile, Bracket };
+
+// Empty if no tile fits.
 std::optional<MaskPlan> plan_masks(const Context& context, const Stencil& stencil,
-                                   int element_bytes, int sort_bytes);
+                                   int element_bytes, Sorted sorted);
 
 }  // namespace thops::cuda

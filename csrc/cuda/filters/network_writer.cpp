@@ -234,8 +234,7 @@ class PtxWriter {
     const std::string target = name(value);
     const std::vector<int>& operands = step.operands;
     const bool multiplies =
-        step.kind == Step::Kind::Rest && bytes_ == 4 && is_needed_[operands.back()] &&
-        sums_++ % 6 < (is_pair(step) ? dev_knob("DEV_MUL", 4) : dev_knob("DEV_MUL3", 4));
+        is_pair(step) && bytes_ == 4 && is_needed_[operands.back()] && pairs_++ % 3 < 2;
     const bool compares = step.kind != Step::Kind::Rest || (is_pair(step) && !multiplies);
     const size_t count = is_pair(step) && compares ? 2 : operands.size();
     for (size_t i = 1; i < count; ++i) {
@@ -257,14 +256,14 @@ class PtxWriter {
   std::vector<bool> is_needed_;
   std::map<Position, int> packs_;  // the number of each one's first cell
   int cell_count_ = 0;
-  int sums_ = 0;
+  int pairs_ = 0;
   std::string body_;
 };
 
 }  // namespace
 
 int NetworkShape::rows() const {
-  return is_median_of_nine(*this) ? dev_knob("DEV_RUN", 16)
+  return is_median_of_nine(*this) ? dev_knob("DEV_RUN", 8)
                                   : results_sharing(axes[kY].window, axes[kX].window);
 }
 

@@ -34,14 +34,14 @@ bool rank_by_forgetting(Context& context, const RankProblem& problem) {
   network.pitch = layout->pitch;
 
   GeneratedFilter filter("select_in_tile", "NetworkArguments");
-  describe_tile(filter, *arrangement, *layout, dev_knob("DEV_FLIGHT", 16));
+  describe_tile(filter, *arrangement, *layout, dev_knob("DEV_FLIGHT", 16) / lanes);
   filter.set_type("Rule",
                   instance_of("ExactKeys", {type_name(problem.dtype),
                                             problem.dtype == DType::Bool ? "true" : "false"}));
   filter.set("kGroupY", network.rows());
   filter.set("kGroupX", network.columns());
   filter.set("kRank", problem.rule.full_rank());
-  filter.set("kDev", dev_knob("DEV_MUL", 4) + 10 * dev_knob("DEV_MUL3", 4));  // DEV
+  filter.set("kDev", dev_knob("DEV_MUL", 4) + 10 * 0);  // DEV
   const NetworkArguments arguments{
       make_bricks(*arrangement, *layout, problem.input, problem.output, problem.value_bits),
       Divisor(layout->height / run), UINT32_MAX};

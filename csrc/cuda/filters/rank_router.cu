@@ -1,6 +1,8 @@
 #include "core/filters/rank_network.h"
 #include "core/tuning/routing.h"
-#include "cuda/filters/bricks.h"
+#include "cuda/filters/bricks.h"  // DEV
+#include "cuda/filters/generator.h"
+#include "cuda/filters/mask_plan.h"
 #include "cuda/filters/pixels.cuh"
 #include "cuda/filters/strategies.h"
 #include "cuda/runtime/kernels.h"
@@ -40,108 +42,110 @@ void extremum(Context& context, RankProblem problem, int* needs_restoring) {
       [&](int64_t bytes) { return context.scratch<std::byte>(bytes); });
 }
 
-constexpr int kMaxSlicedWindow = 1300;
-
-bool slices_beat_masks(const RankProblem& problem) {
-  const int bytes = width_of(problem.dtype);
-  return problem.rule.count <= (bytes == 1 ? 800 : (bytes == 2 ? 256 : 160));
+// For the strategies that work on keys: run(needs_restoring) returns whether it has done the work.
+template <class Run>
+bool restoring_bits(Context& context, const RankProblem& problem, Run run) {
+  if (!is_floating(problem.dtype)) return run(nullptr);
+  int* const needs_restoring = zeroed_scratch<int>(context, 1);
+  if (!run(needs_restoring)) return false;
+  with_key_type(problem.dtype, [&]<class Key>(Key) {
+    if constexpr (sizeof(Key) > 1)
+      for_each_pixel(context, RestoreBits<Key>(problem), PixelSet(problem.stencil), needs_restoring);
+  });
+  return true;
 }
 
-template <class Key>
-void route_rank(Context& context, const RankProblem& problem) {
-  const bool has_lossy_keys = is_floating(problem.dtype);
-  int* const needs_restoring = has_lossy_keys ? zeroed_scratch<int>(context, 1) : nullptr;
-  const auto bisect = [&] {
-    for_each_pixel(context, BisectPixel<Key>(problem));
-    // It does not watch what it reads, so the flag is set for it.
-    if (has_lossy_keys) check(cudaMemsetAsync(needs_restoring, 1, /*count=*/1, context.stream));
-  };
-  if (problem.rule.is_minimum() || problem.rule.is_maximum()) {
+void route_extremum(Context& context, const RankProblem& problem) {
+  const auto in_passes = [&](int* needs_restoring) {
     extremum(context, problem, needs_restoring);
-  } else {
-    route({
-        Strategy{.name = "cuda/rank_filter/median_strips",
-                 .fits = true,
-                 .pays = true,
-                 .run = [&] { return median_by_strips(context, problem, needs_restoring); }},
-        Strategy{.name = "cuda/rank_filter/network",
-                 .fits = fits_network(problem.rule),
-                 .pays = true,
-                 .run = [&] { rank_by_network(context, problem, needs_restoring); }},
-        Strategy{.name = "cuda/rank_filter/bisection", .fits = true, .pays = true, .run = bisect},
-    });
-  }
-  if constexpr (sizeof(Key) > 1) {
-    if (has_lossy_keys)
-      for_each_pixel(context, RestoreBits<Key>(problem), PixelSet(problem.stencil),
-                     needs_restoring);
-  }
+    return true;
+  };
+  if (route({Strategy{.name = "cuda/rank_filter/extremum_sweeps",
+                      .fits = true,
+                      .pays = is_worth_generating(problem.stencil.pixels(), 40),
+                      .run = [&] { return extremum_by_sweeps(context, problem); }}}) == nullptr)
+    restoring_bits(context, problem, in_passes);
+}
+
+bool route_short_window(Context& context, const RankProblem& problem) {
+  constexpr int kMaxSlicedWindow = 1300;
+  const int64_t count = problem.rule.count;
+  const int64_t pixels = problem.stencil.pixels();
+  const int bytes = width_of(problem.dtype);
+  const bool slices_beat_masks = count <= (bytes == 1 ? 730 : (bytes == 2 ? 343 : 240));
+  const auto by_strips = [&](int* flag) { return median_by_strips(context, problem, flag); };
+  const auto by_network = [&](int* flag) {
+    rank_by_network(context, problem, flag);
+    return true;
+  };
+  return route({
+      Strategy{.name = "cuda/rank_filter/forgetting",
+               .fits = !problem.rule.ignores_nan && count <= kMaxNetworkWires,
+               .pays = count <= 49 && is_worth_generating(pixels, 10 * count),
+               .run = [&] { return rank_by_forgetting(context, problem); }},
+      Strategy{.name = "cuda/rank_filter/slices",
+               .fits = count <= kMaxSlicedWindow,
+               .pays = slices_beat_masks && is_worth_generating(pixels, 500),
+               .run = [&] { return rank_by_slices(context, problem); }},
+      Strategy{.name = "cuda/rank_filter/median_strips",
+               .fits = count == 9,
+               .pays = true,
+               .run = [&] { return restoring_bits(context, problem, by_strips); }},
+      Strategy{.name = "cuda/rank_filter/network",
+               .fits = fits_network(problem.rule),
+               .pays = true,
+               .run = [&] { restoring_bits(context, problem, by_network); }},
+  });
+}
+
+// In the units of a MaskPlan. It reads each source once in a pass, however many copies it has.
+double cost_of_bisection(const Context& context, const Stencil& stencil) {
+  double cost = 300.0 * static_cast<double>(greater(stencil.pixels(), resident_threads(context) / 4));
+  for (const Axis& axis : stencil.axes)
+    cost *= static_cast<double>(lesser<int64_t>(axis.window, axis.size));
+  return cost;
+}
+
+void route_long_window(Context& context, const RankProblem& problem) {
+  const int bytes = width_of(problem.dtype);
+  const auto tile = plan_masks(context, problem.stencil, bytes, Sorted::Tile);
+  const auto bracket = plan_masks(context, problem.stencil, bytes, Sorted::Bracket);
+  const auto by_brackets = [&](int* needs_restoring) {
+    RankProblem maximum = problem;
+    maximum.rule = {problem.rule.count, -1, false, false};
+    if (is_floating(problem.dtype)) route_extremum(context, maximum);
+    rank_by_brackets(context, problem, *bracket, needs_restoring);
+    return true;
+  };
+  const auto by_bisection = [&](int* needs_restoring) {
+    with_key_type(problem.dtype,
+                  [&]<class Key>(Key) { for_each_pixel(context, BisectPixel<Key>(problem)); });
+    // It does not watch what it reads, so the flag is set for it.
+    if (needs_restoring != nullptr)
+      check(cudaMemsetAsync(needs_restoring, 1, /*count=*/1, context.stream));
+    return true;
+  };
+  route({
+      Strategy{.name = "cuda/rank_filter/masks",
+               .fits = tile.has_value(),
+               .pays = tile && (!bracket || tile->cost <= bracket->cost),
+               .run = [&] { rank_by_masks(context, problem, *tile); }},
+      Strategy{.name = "cuda/rank_filter/brackets",
+               .fits = bracket.has_value(),
+               .pays = bracket && bracket->cost < cost_of_bisection(context, problem.stencil),
+               .run = [&] { restoring_bits(context, problem, by_brackets); }},
+      Strategy{.name = "cuda/rank_filter/bisection",
+               .fits = true,
+               .pays = true,
+               .run = [&] { restoring_bits(context, problem, by_bisection); }},
+  });
 }
 
 }  // namespace
 
 void rank_filter(Context& context, const RankProblem& problem) {
-  const bool is_extremum = problem.rule.is_minimum() || problem.rule.is_maximum();
-  if (route(
-          {Strategy{.name = "cuda/rank_filter/extremum_sweeps",
-                    .fits = is_extremum,
-                    .pays = is_worth_generating(problem.stencil.pixels(), 40),
-                    .run = [&] { return extremum_by_sweeps(context, problem); }},
-           Strategy{.name = "cuda/rank_filter/forgetting",
-                    .fits = !is_extremum && !problem.rule.ignores_nan &&
-                            problem.rule.count <= kMaxNetworkWires,
-                    .pays = problem.rule.count <= dev_knob("DEV_FORGET", 49) &&
-                            is_worth_generating(problem.stencil.pixels(), 10 * problem.rule.count),
-                    .run = [&] { return rank_by_forgetting(context, problem); }},
-           Strategy{.name = "cuda/rank_filter/slices",
-                    .fits = !is_extremum && problem.rule.count <= kMaxSlicedWindow,
-                    .pays = dev_knob("DEV_SLICES", slices_beat_masks(problem)) &&
-                            is_worth_generating(problem.stencil.pixels(), 500),
-                    .run = [&] { return rank_by_slices(context, problem); }},
-           Strategy{.name = "cuda/rank_filter/masks",
-                    .fits = !is_extremum,
-                    .pays = !fits_network(problem.rule) || dev_knob("DEV_FORGET", 49) < 49,
-                    .run = [&] { return rank_by_masks(context, problem); }}})) {
-    return;
-  }
-  with_key_type(problem.dtype, [&]<class Key>(Key) { route_rank<Key>(context, problem); });
-}
-
-void find_sources(Context& context, const SourcesProblem& problem) {
-  const auto by_pixels = [&] {
-    with_key_type(problem.dtype,
-                  [&](auto key) { for_each_pixel(context, FindSource<decltype(key)>(problem)); });
-  };
-  route({
-      Strategy{.name = "cuda/find_sources/sweeps",
-               .fits = problem.extreme != 0 && is_floating(problem.dtype) &&
-                       width_of(problem.dtype) <= 4,
-               .pays = is_worth_generating(problem.stencil.pixels(),
-                                           10 * problem.stencil.window_count()),
-               .run = [&] { return sources_by_sweeps(context, problem); }},
-      Strategy{.name = "cuda/find_sources/tiles",
-               .fits = is_floating(problem.dtype),
-               .pays = is_worth_generating(problem.stencil.pixels(),
-                                           10 * problem.stencil.window_count()),
-               .run = [&] { return sources_by_tiles(context, problem); }},
-      Strategy{.name = "cuda/find_sources/pixels", .fits = true, .pays = true, .run = by_pixels},
-  });
-}
-
-void scatter_to_sources(Context& context, const ScatterProblem& problem) {
-  const auto by_pixels = [&] {
-    with_work_type(problem.works_in_double, [&](auto work) {
-      for_each_pixel(context, CollectPixel<decltype(work)>{problem});
-    });
-  };
-  route({
-      Strategy{.name = "cuda/scatter_to_sources/warps",
-               .fits = true,
-               .pays = true,
-               .run = [&] { return scatter_by_warps(context, problem); }},
-      Strategy{
-          .name = "cuda/scatter_to_sources/pixels", .fits = true, .pays = true, .run = by_pixels},
-  });
+  if (problem.rule.is_minimum() || problem.rule.is_maximum()) return route_extremum(context, problem);
+  if (!route_short_window(context, problem)) route_long_window(context, problem);
 }
 
 }  // namespace thops::cuda

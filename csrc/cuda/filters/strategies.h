@@ -10,6 +10,8 @@
 // Weights are on the device, or in the problem.
 namespace thops::cuda {
 
+struct MaskPlan;
+
 // Whether one pass should take all three axes, and so load each plane of a window for every result.
 bool fuses_planes(const Context& context, const Stencil& stencil);
 
@@ -32,7 +34,7 @@ bool extremum_by_sweeps(Context& context, const RankProblem& problem);
 
 bool rank_by_forgetting(Context& context, const RankProblem& problem);
 bool rank_by_slices(Context& context, const RankProblem& problem);
-bool rank_by_masks(Context& context, const RankProblem& problem);
+void rank_by_masks(Context& context, const RankProblem& problem, const MaskPlan& plan);
 
 bool sources_by_sweeps(Context& context, const SourcesProblem& problem);
 bool sources_by_tiles(Context& context, const SourcesProblem& problem);
@@ -49,6 +51,9 @@ bool extremum_by_strips(Context& context, const RankProblem& problem, bool is_mi
                         int* needs_restoring);
 bool median_by_strips(Context& context, const RankProblem& problem, int* needs_restoring);
 void rank_by_network(Context& context, const RankProblem& problem, int* needs_restoring);
+// The output of floats must hold their maximum, as a result that is NaN is left as it is.
+void rank_by_brackets(Context& context, const RankProblem& problem, const MaskPlan& plan,
+                      int* needs_restoring);
 
 // The longest side, along x or y, that extremum_by_tiles takes.
 inline constexpr int kMaxTiledExtremum = 32;

@@ -65,7 +65,7 @@ class SweepPlanner {
       layout.cost =
           cost_per_pixel(context_, arrangement_, choice, tiles,
                          layout.rows * (4.0 + 6 * sweep_.lanes) +
-                             results * (pass_cost(kY, kBlock) + 2 * kReadCost + 4 * sweep_.lanes));
+                             round_up(results, kBlock * kWarpSize) * (pass_cost(kY, kBlock) + 2 * kReadCost + 4 * sweep_.lanes));
       if (!best || layout.cost < best->cost) best = layout;
     }
     return best;
@@ -108,7 +108,7 @@ class SweepPlanner {
 
   bool shares(int a) const { return !weighs(a) && LongWindow::is_long(window(a)); }
   int registers() const { return sweep_.cell_bytes == 8 ? 128 : dev_knob("DEV_REGS", 64); }
-  int rows_in_flight() const { return dev_knob("DEV_FLIGHT", 16); }
+  int rows_in_flight() const { return dev_knob("DEV_FLIGHT", 16) / sweep_.lanes; }
 
   static int run_along_x(const TileLayout& layout) {
     return layout.width % kBlock == 0 ? kBlock : 8;

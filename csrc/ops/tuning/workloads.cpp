@@ -2,11 +2,13 @@
 
 #include <ATen/ops/arange.h>
 #include <ATen/ops/empty_like.h>
+#include <c10/util/ScopeExit.h>
 #include <c10/util/accumulate.h>
 
 #include <cmath>
 
 #include "core/base/arithmetic.h"
+#include "core/tuning/routing_log.h"
 #include "thops/filters.h"
 #include "thops/layout.h"
 
@@ -45,6 +47,11 @@ Workload gaussian(at::IntArrayRef shape, int64_t size, TuningKey key, at::Device
   const at::Tensor input =
       make_input(shape, at::kByte, device).to(kTypes[ceil_log2(key.element_bytes)]);
   const auto blur = [size](const at::Tensor& image) {
+    // A generated kernel has no parameters, and would take the place of those that do.
+    RoutingLog tunable{.forced = {"cuda/linear_filter/strips", "cuda/linear_filter/separable_tiles"},
+                       .taken = {}};
+    watch_routing(&tunable);
+    const auto ends_watch = c10::make_scope_exit([] { watch_routing(nullptr); });
     return thops::gaussian_filter(image, size, static_cast<double>(size) / 6);
   };
   return {[input, blur] { return blur(input); }, blur(input.cpu()).to(device)};
@@ -56,8 +63,7 @@ std::vector<Workload> workloads_for(TuningKey key, at::Device device) {
   const int64_t count = sample_bytes(key.size, device) / key.element_bytes;
   const int64_t side = ceil_pow2(static_cast<int64_t>(std::sqrt(count)));
   if (key.kernel == Tunable::CudaSeparable || key.kernel == Tunable::CudaWideSeparable) {
-    // One large image, and a batch of the size that networks take. The windows are those next to
-    // the ones of separable_by_warps, which has no parameters.
+    // One large image, and a batch of the size that networks take.
     const int64_t narrow = key.element_bytes == 1 ? 3 : 5;
     const int64_t size = key.kernel == Tunable::CudaSeparable ? narrow : 19;
     return {gaussian({count / side, side}, size, key, device),

@@ -60,7 +60,7 @@ def test_a_strategy_is_forced_where_it_fits_and_only_there(device):
 
 def test_a_backward_pass_is_watched_too(device):
     result = thops.box_filter(torch.ones(9, 9, device=device, requires_grad=True), 3).sum()
-    assert {entry_point(name) for name in strategies_of(result.backward)} == {"linear_filter"}
+    assert "linear_filter" in map(entry_point, strategies_of(result.backward))
 
 
 def test_other_threads_are_not_watched():

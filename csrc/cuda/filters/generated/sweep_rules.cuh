@@ -109,7 +109,7 @@ struct IntegerMean : CellsOf<Cell, Lanes> {
   }
 
   static __device__ __forceinline__ Register<Output> finish(Cell sums, int lane, void*) {
-    const Cell sum = Lanes == 1 ? sums : (lane == 0 ? sums & 0xffff : sums >> 16);
+    const Cell sum = Lanes == 1 ? sums : __byte_perm(sums, 0, 0x4410 + 0x22 * lane);
     const Cell raised = sum + Cell{Count / 2};
     Cell mean = raised / Cell{Count};
     if (Count % 2 == 0 && mean * Cell{Count} == raised) mean &= ~Cell{1};
