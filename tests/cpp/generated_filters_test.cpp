@@ -15,37 +15,38 @@ namespace {
 
 using Sizes = std::vector<int64_t>;
 
-at::Tensor blur(const at::Tensor& input, const Sizes& size, const Outside& outside) {
+at::Tensor blur(const at::Tensor& input, const Window& size, const Outside& outside) {
   return gaussian_filter(input, size, 2.0, outside);
 }
 
-at::Tensor mean(const at::Tensor& input, const Sizes& size, const Outside& outside) {
+at::Tensor mean(const at::Tensor& input, const Window& size, const Outside& outside) {
   return box_filter(input, size, outside);
 }
 
-at::Tensor dilate(const at::Tensor& input, const Sizes& size, const Outside& outside) {
+at::Tensor dilate(const at::Tensor& input, const Window& size, const Outside& outside) {
   return max_filter(input, size, outside);
 }
 
-at::Tensor middle(const at::Tensor& input, const Sizes& size, const Outside& outside) {
-  return median_filter(input, size, outside, /*ignore_nan=*/size.size() == 1);
+at::Tensor middle(const at::Tensor& input, const Window& size, const Outside& outside) {
+  return median_filter(input, size, outside, /*ignore_nan=*/size.sizes().size() == 1);
 }
 
 struct FilterTrial {
   std::string strategy;
-  at::Tensor (*filter)(const at::Tensor&, const Sizes&, const Outside&);
+  at::Tensor (*filter)(const at::Tensor&, const Window&, const Outside&);
   std::vector<at::ScalarType> dtypes;
-  std::vector<Sizes> windows;
+  std::vector<Window> windows;
 };
 
 TEST(GeneratedFilters, AgreeWithTheCpuOnTheGpu) {
   if (const std::string obstacle = why_no_gpu(); !obstacle.empty()) GTEST_SKIP() << obstacle;
-  const std::vector<Sizes> separable = {{600}, {35, 6}, {3, 2, 5}};
-  const std::vector<Sizes> small = {{3, 3}, {2, 3, 4}};
-  const std::vector<Sizes> large = {{90}, {13, 17}, {4, 6, 5}};
+  const std::vector<Window> separable = {{600}, {35, 6}, {3, 2, 5}};
+  const std::vector<Window> small = {{3, 3}, {2, 3, 4}};
+  const std::vector<Window> large = {{90}, {13, 17}, {4, 6, 5}};
   const FilterTrial trials[] = {
       {"cuda/linear_filter/sweep", blur, {at::kHalf}, separable},
       {"cuda/linear_filter/sweep", mean, {at::kDouble}, separable},
+      {"cuda/fold_border/lines", mean, {at::kFloat}, {{1700}, {35, 3, 2}}},
       {"cuda/linear_filter/mean_sweeps", mean, {at::kByte}, separable},
       {"cuda/rank_filter/extremum_sweeps", dilate, {at::kShort}, separable},
       {"cuda/rank_filter/forgetting", middle, {at::kByte, at::kFloat}, small},
@@ -57,15 +58,15 @@ TEST(GeneratedFilters, AgreeWithTheCpuOnTheGpu) {
   for (const auto& [strategy, filter, dtypes, windows] : trials) {
     RoutingLog log{.forced = {strategy}, .taken = {}};
     for (const at::ScalarType dtype : dtypes) {
-      for (const Sizes& size : windows) {
-        const Sizes shape = size.size() == 1 ? Sizes{3, 1301} : Sizes{5, 21, 37};
+      for (const Window& size : windows) {
+        const Sizes shape = size.sizes().size() == 1 ? Sizes{3, 1301} : Sizes{5, 21, 37};
         const at::Tensor given = make_input({shape, 0}, dtype, Data::Normal);
         if (given.is_floating_point() && filter == middle) given.view(-1)[700] = NAN;
         const auto run = [&](at::Device device) -> Results {
           const at::Tensor input = given.to(device).detach();
           input.requires_grad_(input.is_floating_point());
           const at::Tensor result =
-              filter(input, size, {size.size() == 2 ? "constant" : "reflect", 1});
+              filter(input, size, {size.sizes().size() == 2 ? "constant" : "reflect", 1});
           if (!input.requires_grad()) return {result};
           // The backward pass has to run on this thread, which is the one that is watched.
           c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
@@ -77,7 +78,7 @@ TEST(GeneratedFilters, AgreeWithTheCpuOnTheGpu) {
         const Results actual = run(at::kCUDA);
         watch_routing(nullptr);
         EXPECT_TRUE(same_bits(run(at::kCPU), actual))
-            << strategy << " " << dtype << " " << at::IntArrayRef(size);
+            << strategy << " " << dtype << " " << size.sizes();
       }
     }
     EXPECT_NE(std::ranges::count(log.taken, strategy), 0) << strategy;
@@ -112,10 +113,10 @@ TEST(GeneratedFilters, CompileForTheOldestAndNewestInstructions) {
       {"bisect_in_tile", "Bisection", selection},
       {"find_in_tile", "Source", selection}};
   for (const auto& [name, arguments, members] : kernels) {
-    const std::string source =
-        c10::str("#include \"cuda/filters/generated/", name, ".cuh\"\nnamespace thops::cuda {",
-                 "struct Shape {", shape, members, "}; extern \"C\" __global__ void filter(",
-                 "const __grid_constant__ ", arguments, "Arguments all) {", name, "<Shape>(all); }}");
+    const std::string source = c10::str(
+        "#include \"cuda/filters/generated/", name, ".cuh\"\nnamespace thops::cuda {",
+        "struct Shape {", shape, members, "}; extern \"C\" __global__ void filter(",
+        "const __grid_constant__ ", arguments, "Arguments all) {", name, "<Shape>(all); }}");
     for (const int architecture : {75, 90})
       EXPECT_NE(cuda::compile(source, architecture).image.find("filter"), std::string::npos);
   }

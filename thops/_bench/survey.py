@@ -25,6 +25,7 @@ BYTES = {"cpu": 48_000_000, "cuda": 160_000_000}
 _PATIENCE = {"cpu": 20_000, "cuda": 3_000}
 _FIRST_SHARE = 1 / 512
 _LONG_CALL = 100_000
+_MOST_WARM_UPS = 8  # at once, as each holds a whole input and its scratch
 
 
 @dataclass(frozen=True)
@@ -65,8 +66,9 @@ def part_of(draw: Draw, share: float) -> tuple[int, ...]:
 
 def _warm_up(draw: Draw, device: str, data: str) -> None:
     """Lets thops and CuPy compile their kernels."""
+    # A filter's kernel depends on the size of its input.
+    draw.ours(make_input(draw, draw.shape, device, data))
     x = make_input(draw, part_of(draw, _FIRST_SHARE), device, data)
-    draw.ours(x)
     with contextlib.suppress(Exception):
         if "CuPy" in draw.peers and (call := draw.peers["CuPy"](x)) is not None:
             call()
@@ -131,7 +133,7 @@ def _time_call(
 def survey_family(family: str, device: str, survey: Survey, load: LoadWatch) -> list[SurveyedCall]:
     drawn = draws(family, device, survey)
     if device == "cuda":
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        with ThreadPoolExecutor(min(torch.get_num_threads(), _MOST_WARM_UPS)) as pool:
             list(pool.map(partial(_warm_up, device=device, data=survey.data), drawn))
     source = torch.rand(BYTES[device] // 8, device=device)
     copy = partial(torch.empty_like(source).copy_, source)

@@ -209,6 +209,7 @@ def _filters() -> Iterator[Case]:
     for operator, argument in [
         ("box_filter", [5, 4]),
         ("box_filter", [40, 4]),
+        ("box_filter", [101, 4]),
         ("correlate", Weights((3, 4))),
         ("separable_filter", [Weights((40,)), Weights((30,))]),
         ("median_filter", 5),

@@ -34,6 +34,12 @@ class Memo {
     return values_.emplace(key, std::move(value)).first->second;
   }
 
+  bool holds(std::string_view key) const {
+    const HashedKey hashed{key, std::hash<std::string_view>()(key)};
+    const std::lock_guard lock(memo_mutex());
+    return values_.contains(hashed);
+  }
+
   void clear() const {
     Values forgotten;
     const std::lock_guard lock(memo_mutex());

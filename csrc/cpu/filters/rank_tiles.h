@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "core/filters/rank_walk.h"
+#include "cpu/filters/rank_walk.h"
 #include "cpu/runtime/host.h"
 
 namespace thops::cpu::THOPS_ISA {

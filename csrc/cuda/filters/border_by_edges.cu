@@ -55,7 +55,8 @@ enum class Window : uint8_t { Line, Plane, Any };
 // Of the taps that lie in the image, for the window at a position outside it.
 template <Window Kind, class Element, class Work>
 __device__ __forceinline__ Work sum_inside(const LinearProblem& problem, const Element* image,
-                                           const Work* const (&weights)[kAxes], const int (&at)[kAxes]) {
+                                           const Work* const (&weights)[kAxes],
+                                           const int (&at)[kAxes]) {
   const Axis(&axes)[kAxes] = problem.stencil.axes;
   int skipped[kAxes];
   int counts[kAxes];
@@ -75,8 +76,9 @@ __device__ __forceinline__ Work sum_inside(const LinearProblem& problem, const E
     const bool is_z = axes[kZ].window > 1;
     const bool is_y = axes[kY].window > 1;
     const int stride = is_z ? strides[kZ] : (is_y ? strides[kY] : strides[kX]);
-    const Work* taps = (problem.is_dense || is_z ? weights[kZ] : (is_y ? weights[kY] : weights[kX])) +
-                       skipped[kZ] + skipped[kY] + skipped[kX];
+    const Work* taps =
+        (problem.is_dense || is_z ? weights[kZ] : (is_y ? weights[kY] : weights[kX])) +
+        skipped[kZ] + skipped[kY] + skipped[kX];
 #pragma unroll 8
     for (int i = 0; i < counts[kZ] * counts[kY] * counts[kX]; ++i) {
       const Work number = sample(i * stride);
@@ -85,7 +87,9 @@ __device__ __forceinline__ Work sum_inside(const LinearProblem& problem, const E
   } else if (Kind == Window::Any && problem.is_dense) {
     for (int z = 0; z < counts[kZ]; ++z) {
       for (int x = 0; x < counts[kX]; ++x) {
-        const Work* taps = weights[0] + ((skipped[kZ] + z) * axes[kY].window + skipped[kY]) * axes[kX].window + skipped[kX] + x;
+        const Work* taps = weights[0] +
+                           ((skipped[kZ] + z) * axes[kY].window + skipped[kY]) * axes[kX].window +
+                           skipped[kX] + x;
         for (int y = 0; y < counts[kY]; ++y) {
           const Work weight = taps[y * axes[kX].window];
           const Work number = sample(z * strides[kZ] + y * strides[kY] + x * strides[kX]);
@@ -116,12 +120,16 @@ __device__ __forceinline__ Work sum_inside(const LinearProblem& problem, const E
           const uint32_t offset = z * strides[kZ] + x * strides[kX];
 #pragma unroll
           for (int i = 0; i < kRows; ++i) {
-            const Work number = convert<Work>(bits_as<Element>(load_bits<sizeof(Element)>(reinterpret_cast<const std::byte*>(lines[i] + offset))));
-            columns[i] = Kind == Window::Plane ? number : fma(weights[kZ][skipped[kZ] + z], number, columns[i]);
+            const Work number = convert<Work>(bits_as<Element>(
+                load_bits<sizeof(Element)>(reinterpret_cast<const std::byte*>(lines[i] + offset))));
+            columns[i] = Kind == Window::Plane
+                             ? number
+                             : fma(weights[kZ][skipped[kZ] + z], number, columns[i]);
           }
         }
 #pragma unroll
-        for (int i = 0; i < kRows; ++i) rows[i] = fma(weights[kX][skipped[kX] + x], columns[i], rows[i]);
+        for (int i = 0; i < kRows; ++i)
+          rows[i] = fma(weights[kX][skipped[kX] + x], columns[i], rows[i]);
       }
 #pragma unroll
       for (int i = 0; i < kRows; ++i) {
@@ -186,7 +194,7 @@ __global__ void __launch_bounds__(kThreads, 8)
                                  columns.first + x * columns.step};
         if (copy[kZ] == at[kZ] && copy[kY] == at[kY] && copy[kX] == at[kX]) continue;
         total += sum_inside<Kind>(problem, static_cast<const Element*>(problem.input) + image.input,
-                            weights, copy);
+                                  weights, copy);
       }
     }
   }
@@ -231,11 +239,11 @@ bool border_by_edges(Context& context, const LinearProblem& problem) {
   });
   const auto run = [&]<class Element, class Work>(Element, Work) {
     auto kernel = fold_edges<Window::Any, Element, Work>;
-    if (!problem.is_dense && !problem.sums_along(kZ)) kernel = fold_edges<Window::Plane, Element, Work>;
+    if (!problem.is_dense && !problem.sums_along(kZ))
+      kernel = fold_edges<Window::Plane, Element, Work>;
     if (std::has_single_bit(problem.is_dense ? windowed_axes(stencil) : problem.summing))
       kernel = fold_edges<Window::Line, Element, Work>;
-    if (blocks > 0) launch(context, kernel, {blocks, kThreads, shared_bytes}, {problem},
-             edges);
+    if (blocks > 0) launch(context, kernel, {blocks, kThreads, shared_bytes}, {problem}, edges);
     return true;
   };
   if (!fits) return false;

@@ -140,8 +140,8 @@ class TileSearch {
     const double rows_listed =
         layout.rows * demands_.lanes / (demands_.folds_planes ? layout.depth : 1.0);
     // A row starts and ends within a sector, and L2 gives a byte in the time of four instructions.
-    const double row_cost =
-        greater(8.0 * layout.columns, 4 * (columns * demands_.input_bytes + dev_knob("DEV_SECTOR", 64)));
+    const double row_cost = greater(
+        8.0 * layout.columns, 4 * (columns * demands_.input_bytes + dev_knob("DEV_SECTOR", 64)));
     return rows_read * row_cost + 80 * rows_listed + 4.0 * layout.rows * layout.columns;
   }
 
@@ -265,6 +265,8 @@ void describe_tile(GeneratedFilter& filter, const Arrangement& arrangement,
            layout.slots, layout.run, layout.block.threads, layout.block.shared_bytes >> 10,
            layout.cost),
         fflush(stdout);  // DEV
+  filter.set("kThreads", layout.block.threads);
+  filter.set("kBlocks", layout.block.per_multiprocessor);
   filter.set_type("Offset", has_narrow_offsets(arrangement) ? "uint32_t" : "uint64_t");
   filter.set("kBorder", "Border{" + std::to_string(static_cast<int>(arrangement.border)) + "}");
   filter.set("kRepeatsImage", std::ranges::any_of(arrangement.axes, [](const Axis& axis) {

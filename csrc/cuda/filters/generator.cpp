@@ -1,14 +1,20 @@
 #include "cuda/filters/generator.h"
 
-#include <cstdio>
 #include <cstdlib>
 
 #include "core/cache/memo.h"
 #include "cuda/runtime/check.h"
-#include "cuda/runtime/generated_kernel.h"
 #include "cuda/runtime/nvrtc.h"
 
 namespace thops::cuda {
+namespace {
+
+const Memo<GeneratedKernel>& loaded_kernels() {
+  static const Memo<GeneratedKernel> kernels(4096);
+  return kernels;
+}
+
+}  // namespace
 
 bool is_worth_generating(int64_t pixels, int64_t instructions) {
   // Below this, the kernels of the build take little longer than a launch.
@@ -48,15 +54,13 @@ void GeneratedFilter::set_type(std::string_view alias, std::string_view type) {
   members_.append("  using ").append(alias).append(" = ").append(type).append(";\n");
 }
 
-void GeneratedFilter::launch(const Context& context, int64_t blocks, BlockShape block,
-                             const void* arguments,
-                             const std::function<std::string()>& write_members) {
-  if (blocks > INT32_MAX) refuse_grid();
-  set("kThreads", block.threads);
-  set("kBlocks", block.per_multiprocessor);
-  const int architecture = context.device.architecture;
-  static const Memo<GeneratedKernel> kernels(4096);
-  const auto kernel = kernels.get(name_ + std::to_string(architecture) + members_, [&] {
+std::string GeneratedFilter::key(int architecture) const {
+  return name_ + std::to_string(architecture) + members_;
+}
+
+GeneratedKernel GeneratedFilter::kernel(int architecture,
+                                        const std::function<std::string()>& write_members) const {
+  return *loaded_kernels().get(key(architecture), [&] {
     const std::string name = name_;
     const std::string source =
         "#include \"cuda/filters/generated/" + name + ".cuh\"\nnamespace thops::cuda {\n" +
@@ -64,20 +68,31 @@ void GeneratedFilter::launch(const Context& context, int64_t blocks, BlockShape 
         "extern \"C\" __global__ void __launch_bounds__(Shape::kThreads, Shape::kBlocks) thops_" +
         name + "(const __grid_constant__ " + arguments_type_ + " arguments) {\n  " + name +
         "<Shape>(arguments);\n}\n}\n";
-    if (const char* path = std::getenv("DEV_DUMP")) {                             // DEV
-      static int count = 0;                                                       // DEV
-      FILE* file = fopen((path + std::to_string(count++) + ".cu").c_str(), "w");  // DEV
-      fputs(source.c_str(), file), fclose(file);                                  // DEV
-      return GeneratedKernel(nullptr);                                            // DEV
-    }                                                                             // DEV
     return GeneratedKernel(source, ("thops_" + name).c_str(), architecture);
   });
-  if (kernel->handle() == nullptr) return;  // DEV
+}
+
+std::future<void> GeneratedFilter::compile_ahead(const Context& context) const {
+  const int architecture = context.device.architecture;
+  if (loaded_kernels().holds(key(architecture))) return {};
+  int device = 0;
+  check(cudaGetDevice(&device));
+  return std::async(std::launch::async, [this, architecture, device] {
+    check(cudaSetDevice(device));
+    kernel(architecture, {});
+  });
+}
+
+void GeneratedFilter::launch(const Context& context, int64_t blocks, BlockShape block,
+                             const void* arguments,
+                             const std::function<std::string()>& write_members) const {
+  if (blocks > INT32_MAX) refuse_grid();
+  const GeneratedKernel loaded = kernel(context.device.architecture, write_members);
   if (block.shared_bytes > 48 * 1024 - kStaticSharedBytes)
-    kernel->allow_shared_memory(dynamic_shared_limit(context));
+    loaded.allow_shared_memory(dynamic_shared_limit(context));
   void* addresses[] = {const_cast<void*>(arguments)};
-  kernel->launch(context.stream, static_cast<int>(blocks), block.threads,
-                 static_cast<int>(block.shared_bytes), addresses);
+  loaded.launch(context.stream, static_cast<int>(blocks), block.threads,
+                static_cast<int>(block.shared_bytes), addresses);
 }
 
 }  // namespace thops::cuda

@@ -1,11 +1,12 @@
 #pragma once
 
 #include <functional>
+#include <future>
 #include <string>
 #include <string_view>
 
 #include "core/base/dtype.h"
-#include "cuda/runtime/context.h"
+#include "cuda/runtime/generated_kernel.h"
 
 // Compiles and launches the kernels of cuda/filters/generated.
 namespace thops::cuda {
@@ -36,12 +37,19 @@ class GeneratedFilter {
   void set(std::string_view constant, std::string_view expression);
   void set_type(std::string_view alias, std::string_view type);
 
+  // Starts on a kernel that is new to the process, on another thread. The result waits for that
+  // when it is destroyed, and this object must stay as it is until then.
+  std::future<void> compile_ahead(const Context& context) const;
+
   // `write_members` gives more of the Shape. It must follow from what was set, and is called only
   // for a kernel that is new to the process.
   void launch(const Context& context, int64_t blocks, BlockShape block, const void* arguments,
-              const std::function<std::string()>& write_members = {});
+              const std::function<std::string()>& write_members = {}) const;
 
  private:
+  std::string key(int architecture) const;
+  GeneratedKernel kernel(int architecture, const std::function<std::string()>& write_members) const;
+
   const char* name_;
   const char* arguments_type_;
   std::string members_;

@@ -5,9 +5,9 @@
 #include "core/filters/linear_passes.h"
 #include "core/tuning/gpu_limits.h"
 #include "core/tuning/routing.h"
-#include "cuda/filters/bricks.h"
 #include "cuda/filters/pixels.cuh"
 #include "cuda/filters/strategies.h"
+#include "cuda/filters/sweep.h"
 #include "cuda/runtime/kernels.h"
 #include "cuda/runtime/upload.h"
 
@@ -30,8 +30,15 @@ CudaSeparableTuning tuning_for(const LinearProblem& pass, bool is_wide) {
       is_wide ? Tunable::CudaWideSeparable : Tunable::CudaSeparable);
 }
 
+// Of a long box: too few to keep the GPU busy with a thread for each.
+bool has_few_lines(const Context& context, const LinearProblem& problem) {
+  const int64_t lines = problem.stencil.pixels() / problem.stencil.axes[problem.long_axis()].size;
+  return lines < resident_threads(context) / 16;
+}
+
 template <class Work>
-bool route_pass(Context& context, const LinearProblem& pass, AxisSet unweighted) {
+bool route_pass(Context& context, const LinearProblem& pass, AxisSet unweighted,
+                SweepQueue& queue) {
   const Axis(&axes)[kAxes] = pass.stencil.axes;
   const CudaSeparableTuning tuned = tuning_for(
       pass, greater(axes[kX].window, axes[kY].window) > CudaSeparableTuning::kMaxNarrowWindow);
@@ -43,31 +50,36 @@ bool route_pass(Context& context, const LinearProblem& pass, AxisSet unweighted)
   const int64_t taps = axes[kZ].window + axes[kY].window + axes[kX].window;
   // Where a sweep declines several axes, it is faster at each of them than a tile is at all.
   const bool sweeps = is_worth_generating(pass.stencil.pixels(), 20 + taps);
+  // Other kernels start at once, so the earlier passes must have too.
+  const auto flushed = [&]() -> Context& {
+    queue.flush();
+    return context;
+  };
   return route({
       Strategy{.name = "cuda/linear_filter/dense_tiles",
                .fits = pass.is_dense,
                .pays = !is_separable || !sweeps,
-               .run = [&] { return dense_by_tiles(context, pass); }},
+               .run = [&] { return dense_by_tiles(flushed(), pass); }},
       Strategy{.name = "cuda/linear_filter/strips",
                .fits = is_one_sweep && tuned.tile == 0,
-               .pays = !dev_knob("DEV_NO_STRIPS", 0),
-               .run = [&] { return separable_by_strips(context, pass, tuned); }},
+               .pays = (!sweeps || pass.summed == 0) && !dev_knob("DEV_NO_STRIPS", 0),
+               .run = [&] { return separable_by_strips(flushed(), pass, tuned); }},
       Strategy{.name = "cuda/linear_filter/sweep",
                .fits = is_separable,
                .pays = sweeps,
-               .run = [&] { return separable_by_sweep(context, pass, unweighted); }},
+               .run = [&] { return separable_by_sweep(context, pass, unweighted, queue); }},
       Strategy{.name = "cuda/linear_filter/separable_tiles",
                .fits = is_one_sweep,
                .pays = !sweeps || has_one_sum(pass),
-               .run = [&] { return separable_by_tiles(context, pass, tiled); }},
+               .run = [&] { return separable_by_tiles(flushed(), pass, tiled); }},
       Strategy{.name = "cuda/linear_filter/long_box",
                .fits = has_one_sum(pass) && pass.has_long_box(),
                .pays = true,
-               .run = [&] { long_box_by_levels(context, pass); }},
+               .run = [&] { long_box_by_levels(flushed(), pass); }},
       Strategy{.name = "cuda/linear_filter/pixels",
                .fits = has_one_sum(pass) && !pass.has_long_box(),
                .pays = true,
-               .run = [&] { for_each_pixel(context, CorrelatePixel<Work>{pass}); }},
+               .run = [&] { for_each_pixel(flushed(), CorrelatePixel<Work>{pass}); }},
   });
 }
 
@@ -110,12 +122,20 @@ void linear_filter(Context& context, const LinearProblem& given) {
     const auto on_pixels = [&](const auto& functor, const PixelSet& pixels, const int* only_if) {
       for_each_pixel(context, functor, pixels, only_if, problem.hazards.ticket);
     };
-    run_linear_filter<Work>(
-        problem,
-        [&](const LinearProblem& pass) { return route_pass<Work>(context, pass, unweighted); },
-        on_pixels, [&] { return context.scratch<Work>(problem.stencil.pixels()); });
+    SweepQueue queue(context);
+    const auto run_pass = [&](const LinearProblem& pass) {
+      const bool is_taken = route_pass<Work>(context, pass, unweighted, queue);
+      if (is_taken && pass.output == problem.output) queue.flush();
+      return is_taken;
+    };
+    run_linear_filter<Work>(problem, run_pass, on_pixels,
+                            [&] { return context.scratch<Work>(problem.stencil.pixels()); });
     if (!needs_border_folded(problem)) return;
     route({
+        Strategy{.name = "cuda/fold_border/lines",
+                 .fits = problem.has_long_box(),
+                 .pays = has_few_lines(context, problem),
+                 .run = [&] { return border_by_lines(context, problem); }},
         Strategy{.name = "cuda/fold_border/edges",
                  .fits = !problem.has_long_box(),
                  .pays = true,

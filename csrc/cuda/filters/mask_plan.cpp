@@ -121,7 +121,8 @@ class MaskPlanner {
   int64_t most_pixels(int threads) const {
     const int capacity = threads * kCellsPerThread;
     if (!has_bracket_) return capacity;
-    return stencil_.window_count() + (element_bytes_ == 1 ? capacity : capacity * dev_knob("DEV_SLACK", 15) / 16);
+    return stencil_.window_count() +
+           (element_bytes_ == 1 ? capacity : capacity * dev_knob("DEV_SLACK", 15) / 16);
   }
 
   int sorted_cells(const MaskPlan& plan) const {
@@ -147,7 +148,8 @@ class MaskPlanner {
     const int64_t indices = shared_bytes_for<uint16_t>(capacity);
     const int64_t sorting = greater(int64_t{kSortBytes} * plan.threads,
                                     has_bracket_ ? shared_bytes_for<int>(plan.cells) : 0);
-    const int64_t room = greater(sorting - indices, element_bytes_ == 8 || has_bracket_ ? 0 : 5 * capacity);
+    const int64_t room =
+        greater(sorting - indices, element_bytes_ == 8 || has_bracket_ ? 0 : 5 * capacity);
     // The median of noise lies near the tile's middle place, where a round had better not end.
     const int64_t groups = ceil_div(sorted_cells(plan), kPlacesPerGroup);
     int64_t per_round = 1;
@@ -166,12 +168,15 @@ class MaskPlanner {
     const double places = kVisited * sorted_cells(plan);
     const int64_t runs = int64_t{plan.grid[kZ]} * plan.row_runs.value() * plan.column_runs.value();
     const double batches = static_cast<double>(ceil_div(runs, plan.threads));
-    const double results = static_cast<double>(round_up(runs, kWarpSize)) * kMaskRows * kMaskColumns;
+    const double results =
+        static_cast<double>(round_up(runs, kWarpSize)) * kMaskRows * kMaskColumns;
     const double sorting = plan.threads * kCellsPerThread * (90.0 + 90 * element_bytes_);
     const double tables = batches * places * (30 + 1.6 * plan.table_starts[kAxes]);
     const double counting = results * (160 + places / 4);
     const double bracketing =
-        has_bracket_ ? dev_knob("DEV_VISIT", 60) * (element_bytes_ == 1 ? 2.0 : 3.0) * plan.pixels + 150 * results : 0;
+        has_bracket_ ? dev_knob("DEV_VISIT", 60) * (element_bytes_ == 1 ? 2.0 : 3.0) * plan.pixels +
+                           150 * results
+                     : 0;
     const double slowdown = plan.threads == kMaxBlockThreads ? 1.1 : 1;
     const int64_t idle = resident_threads(context_) / 4 / plan.threads;
     return (sorting + tables + counting + bracketing) * slowdown *
@@ -211,7 +216,10 @@ std::optional<MaskPlan> plan_masks(const Context& context, const Stencil& given,
   const TileChoice choice =
       *chosen.get(bytes_as_key(facts, std::size(facts)), [&] { return planner.cheapest(); });
   if (choice.threads == 0) return std::nullopt;
-  if (dev_knob("DEV_SHOW", 0)) printf("   [t%d %dx%dx%d f%d c%.0f]", choice.threads, choice.outputs[0], choice.outputs[1], choice.outputs[2], choice.fold, planner.completed(choice).cost / stencil.pixels()), fflush(stdout);  // DEV
+  if (dev_knob("DEV_SHOW", 0))
+    printf("   [t%d %dx%dx%d f%d c%.0f]", choice.threads, choice.outputs[0], choice.outputs[1],
+           choice.outputs[2], choice.fold, planner.completed(choice).cost / stencil.pixels()),
+        fflush(stdout);  // DEV
   return planner.completed(choice);
 }
 

@@ -142,7 +142,8 @@ __device__ __forceinline__ void sort_cells(int count, int bits, OrdinalAt ordina
       const uint32_t index = word & 0xffff;
       word = (index < count ? static_cast<uint32_t>(ordinal_at(index) >> low) : ~0U) << 16 | index;
     }
-    Sort(*static_cast<typename Sort::TempStorage*>(memory)).Sort(words, 16, 16 + min(bits - low, 16));
+    Sort(*static_cast<typename Sort::TempStorage*>(memory))
+        .Sort(words, 16, 16 + min(bits - low, 16));
     __syncthreads();
   }
   uint32_t pairs[kCellsPerThread / 2];

@@ -1,7 +1,7 @@
 // Windows of any size. A window lacks only so many of the pixels under all of a tile's windows, so
 // its result lies within so many places of the same rank among those. That *bracket* is found by
-// counting digits, and it alone is sorted and searched as in rank_by_masks.cu. The pixels that every
-// window has share one cell of the plan.
+// counting digits, and it alone is sorted and searched as in rank_by_masks.cu. The pixels that
+// every window has share one cell of the plan.
 #include <cub/block/block_scan.cuh>
 #include <cub/warp/warp_scan.cuh>
 
@@ -67,7 +67,7 @@ class BracketedTile : public MaskTile<Key, Threads> {
   __device__ __forceinline__ void filter() {
     find_bracket();
     for (int i = threadIdx.x; i < results(); i += Threads) ranks_[i] = images_.rule.full_rank();
-    // The steps share one copy of the code.
+      // The steps share one copy of the code.
 #pragma unroll 1
     for (int step = shared_.nans != 0 ? kCountNans : kKeep; step <= kKeep; ++step) take(step);
     sort_kept();
@@ -190,7 +190,8 @@ class BracketedTile : public MaskTile<Key, Threads> {
     const int end = min(begin + each, plan_.cells);
     uint32_t sum = 0;
     for (int i = begin; i < end; ++i) sum += counts_[i];
-    cub::BlockScan<uint32_t, Threads, cub::BLOCK_SCAN_WARP_SCANS>(shared_.scan).ExclusiveSum(sum, sum);
+    cub::BlockScan<uint32_t, Threads, cub::BLOCK_SCAN_WARP_SCANS>(shared_.scan)
+        .ExclusiveSum(sum, sum);
     for (int i = begin; i < end; ++i) counts_[i] = sum += counts_[i];
     __syncthreads();
 #pragma unroll

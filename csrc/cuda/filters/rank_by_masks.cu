@@ -18,8 +18,8 @@ struct LossyPlaces {
 // Includes barriers.
 template <class Key, int Threads>
 __device__ __forceinline__ LossyPlaces count_lossy(const MaskPlan& plan,
-                                                   const WindowCodec<Key>& codec,
-                                                   const Key* cells, bool has_read_lossy) {
+                                                   const WindowCodec<Key>& codec, const Key* cells,
+                                                   bool has_read_lossy) {
   __shared__ LossyPlaces shared;
   if (threadIdx.x == 0) shared = {};
   if (!__syncthreads_or(has_read_lossy)) return {};
@@ -93,8 +93,8 @@ __global__ void __launch_bounds__(Threads, kMaxBlockThreads / Threads)
     cells[spaced(index)] = bits;
     is_lossy |= images.codec.is_lossy(bits);
   });
-  const LossyPlaces lossy = count_lossy<Key, Threads>(plan, images.codec, cells,
-                                                      is_lossy && images.codec.is_floating());
+  const LossyPlaces lossy =
+      count_lossy<Key, Threads>(plan, images.codec, cells, is_lossy && images.codec.is_floating());
   // Equal keys stay in row-major order.
   sort_cells<Threads>(
       plan.cells, images.ordinal_bits(),

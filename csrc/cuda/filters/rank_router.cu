@@ -50,7 +50,8 @@ bool restoring_bits(Context& context, const RankProblem& problem, Run run) {
   if (!run(needs_restoring)) return false;
   with_key_type(problem.dtype, [&]<class Key>(Key) {
     if constexpr (sizeof(Key) > 1)
-      for_each_pixel(context, RestoreBits<Key>(problem), PixelSet(problem.stencil), needs_restoring);
+      for_each_pixel(context, RestoreBits<Key>(problem), PixelSet(problem.stencil),
+                     needs_restoring);
   });
   return true;
 }
@@ -100,7 +101,8 @@ bool route_short_window(Context& context, const RankProblem& problem) {
 
 // In the units of a MaskPlan. It reads each source once in a pass, however many copies it has.
 double cost_of_bisection(const Context& context, const Stencil& stencil) {
-  double cost = 300.0 * static_cast<double>(greater(stencil.pixels(), resident_threads(context) / 4));
+  double cost =
+      300.0 * static_cast<double>(greater(stencil.pixels(), resident_threads(context) / 4));
   for (const Axis& axis : stencil.axes)
     cost *= static_cast<double>(lesser<int64_t>(axis.window, axis.size));
   return cost;
@@ -144,7 +146,8 @@ void route_long_window(Context& context, const RankProblem& problem) {
 }  // namespace
 
 void rank_filter(Context& context, const RankProblem& problem) {
-  if (problem.rule.is_minimum() || problem.rule.is_maximum()) return route_extremum(context, problem);
+  if (problem.rule.is_minimum() || problem.rule.is_maximum())
+    return route_extremum(context, problem);
   if (!route_short_window(context, problem)) route_long_window(context, problem);
 }
 

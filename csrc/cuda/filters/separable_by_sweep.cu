@@ -14,7 +14,8 @@ __global__ void find_constant(const __grid_constant__ LinearProblem pass, Work* 
 }
 
 template <class Work>
-bool sweep_sums(Context& context, const LinearProblem& pass, AxisSet unweighted) {
+bool sweep_sums(Context& context, const LinearProblem& pass, AxisSet unweighted,
+                SweepQueue& queue) {
   // The axis after a long one sees a constant border as a product, and a tile would add it up.
   const bool is_constant = pass.stencil.border == Border::Constant;
   if (is_constant && pass.value != 0 && contains(pass.summing & pass.long_box, kX) &&
@@ -60,14 +61,15 @@ bool sweep_sums(Context& context, const LinearProblem& pass, AxisSet unweighted)
     launch(context, find_constant<Work>, {1, 1}, pass, constant);
     arguments.constant = constant;
   }
-  return sweep.run(context);
+  return queue.add(sweep);
 }
 
 }  // namespace
 
-bool separable_by_sweep(Context& context, const LinearProblem& pass, AxisSet unweighted) {
-  return pass.works_in_double ? sweep_sums<double>(context, pass, unweighted)
-                              : sweep_sums<float>(context, pass, unweighted);
+bool separable_by_sweep(Context& context, const LinearProblem& pass, AxisSet unweighted,
+                        SweepQueue& queue) {
+  return pass.works_in_double ? sweep_sums<double>(context, pass, unweighted, queue)
+                              : sweep_sums<float>(context, pass, unweighted, queue);
 }
 
 }  // namespace thops::cuda

@@ -11,6 +11,7 @@
 namespace thops::cuda {
 
 struct MaskPlan;
+class SweepQueue;
 
 // Whether one pass should take all three axes, and so load each plane of a window for every result.
 bool fuses_planes(const Context& context, const Stencil& stencil);
@@ -19,12 +20,15 @@ bool separable_by_tiles(Context& context, const LinearProblem& problem,
                         const CudaSeparableTuning& tuning);
 bool separable_by_strips(Context& context, const LinearProblem& problem,
                          const CudaSeparableTuning& tuning);
-// `unweighted` has the filter's own axes along which every weight is 1.
-bool separable_by_sweep(Context& context, const LinearProblem& pass, AxisSet unweighted);
+// `unweighted` has the filter's own axes along which every weight is 1. The pass runs when the
+// queue is flushed.
+bool separable_by_sweep(Context& context, const LinearProblem& pass, AxisSet unweighted,
+                        SweepQueue& queue);
 // For a whole filter that is_mean_of_integers.
 bool mean_by_sweeps(Context& context, const LinearProblem& problem);
 bool dense_by_tiles(Context& context, const LinearProblem& problem);
-// Completes an adjoint.
+// These two complete an adjoint, the first that of a long box.
+bool border_by_lines(Context& context, const LinearProblem& problem);
 bool border_by_edges(Context& context, const LinearProblem& problem);
 // For a pass along one axis.
 void long_box_by_levels(Context& context, const LinearProblem& pass);

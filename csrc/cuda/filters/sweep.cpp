@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <limits>
+#include <utility>
 
 #include "core/filters/rank.h"
 #include "cuda/primitives/block.h"
@@ -65,13 +66,14 @@ class SweepPlanner {
       layout.cost =
           cost_per_pixel(context_, arrangement_, choice, tiles,
                          layout.rows * (4.0 + 6 * sweep_.lanes) +
-                             round_up(results, kBlock * kWarpSize) * (pass_cost(kY, kBlock) + 2 * kReadCost + 4 * sweep_.lanes));
+                             round_up(results, kBlock * kWarpSize) *
+                                 (pass_cost(kY, kBlock) + 2 * kReadCost + 4 * sweep_.lanes));
       if (!best || layout.cost < best->cost) best = layout;
     }
     return best;
   }
 
-  void launch(const TileLayout& layout) const {
+  SweepQueue::Launch launch_of(const TileLayout& layout) const {
     const Bricks& ends = sweep_.arguments.bricks;
     SweepArguments arguments = sweep_.arguments;
     arguments.bricks = make_bricks(arrangement_, layout, ends.input, ends.output, ends.constant);
@@ -94,8 +96,8 @@ class SweepPlanner {
       filter.set("kIsDense", arrangement_.axes[kY].stride == 1);
       filter.set("kIsDenseOutput", arrangement_.axes[kY].output_stride == 1);
     }
-    filter.launch(context_, count_tiles(arrangement_, layout, sweep_.lanes), layout.block,
-                  &arguments);
+    return {std::move(filter), count_tiles(arrangement_, layout, sweep_.lanes), layout.block,
+            arguments};
   }
 
  private:
@@ -218,13 +220,32 @@ std::optional<TileLayout> layout_for(const Context& context, const Sweep& sweep,
 
 }  // namespace
 
-bool Sweep::run(const Context& context) const {
+bool Sweep::is_possible(const Context& context) const {
   const std::optional<Arrangement> arrangement = Arrangement::of(stencil, active_axes(*this));
-  const auto layout = arrangement ? layout_for(context, *this, *arrangement) : std::nullopt;
+  return arrangement && layout_for(context, *this, *arrangement);
+}
+
+bool SweepQueue::add(const Sweep& sweep) {
+  const std::optional<Arrangement> arrangement = Arrangement::of(sweep.stencil, active_axes(sweep));
+  if (!arrangement) return false;
+  const std::optional<TileLayout> layout = layout_for(context_, sweep, *arrangement);
   if (!layout) return false;
-  SweepPlanner(context, *this, layout->is_signal ? arrangement->as_signals() : *arrangement)
-      .launch(*layout);
+  waiting_.push_back(
+      SweepPlanner(context_, sweep, layout->is_signal ? arrangement->as_signals() : *arrangement)
+          .launch_of(*layout));
   return true;
+}
+
+void SweepQueue::flush() {
+  const std::vector<Launch> launches = std::exchange(waiting_, {});
+  std::vector<std::future<void>> compilations(launches.size());
+  for (size_t i = 1; i < launches.size(); ++i)
+    compilations[i] = launches[i].filter.compile_ahead(context_);
+  for (size_t i = 0; i < launches.size(); ++i) {
+    if (compilations[i].valid()) compilations[i].get();
+    const auto& [filter, blocks, block, arguments] = launches[i];
+    filter.launch(context_, blocks, block, &arguments);
+  }
 }
 
 Stencil with_first_sights(Stencil stencil) {
@@ -257,20 +278,17 @@ bool run_sweeps(Context& context, const Stencil& stencil, const void* input, voi
       break;
     }
   }
+  SweepQueue queue(context);
   for (Sweep& sweep : sweeps) {
     sweep.arguments.bricks.input = input;
     input = sweep.arguments.bricks.output =
         &sweep == &sweeps.back()
             ? output
             : context.scratch<std::byte>(stencil.pixels() * sweep.output_bytes);
-    sweep.run(context);
+    queue.add(sweep);
   }
+  queue.flush();
   return true;
-}
-
-bool Sweep::is_possible(const Context& context) const {
-  const std::optional<Arrangement> arrangement = Arrangement::of(stencil, active_axes(*this));
-  return arrangement && layout_for(context, *this, *arrangement);
 }
 
 }  // namespace thops::cuda

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "cuda/filters/bricks.h"
 
 // One launch of a separable filter, of any kind, in a generated kernel.
@@ -20,11 +22,31 @@ struct Sweep {
   SweepArguments arguments{};  // with weights by the stencil's axes, and of the bricks only their
                                // input, output and constant
 
-  // Does nothing, and returns false, if no tile fits or two sweeps would be faster.
-  bool run(const Context& context) const;
-
-  // Whether `run` would succeed.
+  // False if no tile fits, or if two sweeps would be faster.
   bool is_possible(const Context& context) const;
+};
+
+// The sweeps of a filter wait here for its last, so that their kernels compile side by side.
+class SweepQueue {
+ public:
+  struct Launch {
+    GeneratedFilter filter;
+    int64_t blocks;
+    BlockShape block;
+    SweepArguments arguments;
+  };
+
+  explicit SweepQueue(const Context& context) : context_(context) {}
+
+  // Does nothing, and returns false, unless the sweep is possible.
+  bool add(const Sweep& sweep);
+
+  // Launches those that wait, in order.
+  void flush();
+
+ private:
+  const Context& context_;
+  std::vector<Launch> waiting_;
 };
 
 // A tile takes z first, and the first of equal floats in a window is found only with z last.

@@ -48,8 +48,8 @@ Workload gaussian(at::IntArrayRef shape, int64_t size, TuningKey key, at::Device
       make_input(shape, at::kByte, device).to(kTypes[ceil_log2(key.element_bytes)]);
   const auto blur = [size](const at::Tensor& image) {
     // A generated kernel has no parameters, and would take the place of those that do.
-    RoutingLog tunable{.forced = {"cuda/linear_filter/strips", "cuda/linear_filter/separable_tiles"},
-                       .taken = {}};
+    RoutingLog tunable{
+        .forced = {"cuda/linear_filter/strips", "cuda/linear_filter/separable_tiles"}, .taken = {}};
     watch_routing(&tunable);
     const auto ends_watch = c10::make_scope_exit([] { watch_routing(nullptr); });
     return thops::gaussian_filter(image, size, static_cast<double>(size) / 6);

@@ -9,7 +9,17 @@ from random import Random
 
 import pytest
 import torch
-from support import DTYPES, FLOATS, assert_same, assert_same_numbers, each, make, output_of, run_python, to_device
+from support import (
+    DTYPES,
+    FLOATS,
+    assert_same,
+    assert_same_numbers,
+    each,
+    make,
+    output_of,
+    run_python,
+    to_device,
+)
 from support.windows import BORDERS
 
 import thops
@@ -28,7 +38,11 @@ def log_uniform(random, low, high):
 def draw_input(random, dtype, ndim, pixels):
     side = round(pixels ** (1 / ndim))
     shape = [log_uniform(random, random.choice([1, side // 3]), side) for _ in range(ndim)]
-    shape = [random.randint(1, 3), log_uniform(random, 1, min(pixels // math.prod(shape), 40)), *shape]
+    shape = [
+        random.randint(1, 3),
+        log_uniform(random, 1, min(pixels // math.prod(shape), 40)),
+        *shape,
+    ]
     kind = random.choice(["random", "random", "few", "special", "half_zero"])
     order = list(range(len(shape)))
     if random.random() < 0.3:
@@ -61,6 +75,10 @@ def box(_, size):
     return partial(thops.box_filter, size=size)
 
 
+def long_box(random, size):
+    return box(random, [*size[:-1], size[-1] + 31])
+
+
 def extremum(random, size):
     return partial(random.choice([thops.min_filter, thops.max_filter]), size=size)
 
@@ -85,6 +103,7 @@ FORWARD = {
 }
 BACKWARD = {
     "cuda/fold_border/edges": (linear, FLOATS, 200),
+    "cuda/fold_border/lines": (long_box, FLOATS, 900),
     "cuda/find_sources/sweeps": (extremum, FLOATS[:3], 900),
     "cuda/find_sources/tiles": (rank, FLOATS, 200),
     "cuda/scatter_to_sources/warps": (rank, FLOATS, 900),

@@ -5,7 +5,7 @@
 // Large windows: a tile, with its halo, is radix-sorted once. A window's result is then a place in
 // that order, a few steps from its neighbour's. Moving on costs one face of the window, and not its
 // volume.
-namespace thops {
+namespace thops::cpu::THOPS_ISA {
 
 // Packs the coordinates within a tile into a word, with a clear bit above each. One subtraction
 // then compares all three.
@@ -144,4 +144,4 @@ struct SortedTile {
   }
 };
 
-}  // namespace thops
+}  // namespace thops::cpu::THOPS_ISA
