@@ -10,11 +10,11 @@ namespace thops::cpu::THOPS_ISA {
 
 // A histogram in vectors: for each digit, how many are at most that. A rank's digit is then the
 // first whose count passes it.
-template <int Digits>
+template <int Digits, class Count = int16_t>
 struct CumulativeCounts {
-  static constexpr int kBytes = lesser<int>(kVectorBytes, Digits * sizeof(int16_t));
-  static constexpr int kParts = Digits * sizeof(int16_t) / kBytes;
-  using Part = Vector<int16_t, kBytes>;
+  static constexpr int kBytes = lesser<int>(kVectorBytes, Digits * sizeof(Count));
+  static constexpr int kParts = Digits * sizeof(Count) / kBytes;
+  using Part = Vector<Count, kBytes>;
 
   Part parts[kParts];
 
@@ -39,7 +39,7 @@ struct CumulativeCounts {
     return *this;
   }
 
-  THOPS_INLINE int digit_at(int16_t rank) const {
+  THOPS_INLINE int digit_at(Count rank) const {
     uint64_t passes = 0;
     unroll<kParts>([&](auto i) THOPS_INLINE_LAMBDA {
       passes |= bits_above(parts[i], rank) << i * kBitsPerDigit * Digits / kParts;
@@ -47,23 +47,23 @@ struct CumulativeCounts {
     return std::countr_zero(passes) / kBitsPerDigit;
   }
 
-  THOPS_INLINE int16_t below(int digit) const {
-    const auto counts = bits_as<std::array<int16_t, Digits>>(*this);
-    return static_cast<int16_t>(counts[(digit - 1) & (Digits - 1)] & -(digit != 0));
+  THOPS_INLINE Count below(int digit) const {
+    const auto counts = bits_as<std::array<Count, Digits>>(*this);
+    return static_cast<Count>(counts[(digit - 1) & (Digits - 1)] & -(digit != 0));
   }
 
  private:
   alignas(kCacheLineBytes) static constexpr auto kSteps = [] {
-    std::array<std::array<int16_t, Digits>, Digits> steps{};
+    std::array<std::array<Count, Digits>, Digits> steps{};
     for (int first = 0; first < Digits; ++first)
       std::fill(steps[first].begin() + first, steps[first].end(), 1);
     return steps;
   }();
 
   // AVX2 gathers a bit from each byte, and packing the lanes into bytes first would take longer.
-  static constexpr int kBitsPerDigit = kBytes == 32 ? 2 : 1;
+  static constexpr int kBitsPerDigit = kBytes == 32 ? sizeof(Count) : 1;
 
-  THOPS_INLINE static uint64_t bits_above(Part part, int16_t rank) {
+  THOPS_INLINE static uint64_t bits_above(Part part, Count rank) {
 #ifdef __AVX2__
     if constexpr (kBytes == 32)
       return static_cast<uint32_t>(_mm256_movemask_epi8(__m256i(part > rank)));

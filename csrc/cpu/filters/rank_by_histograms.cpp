@@ -11,14 +11,12 @@ namespace {
 
 using Key = int8_t;
 
-// Of a band. Its columns then take about a MiB.
+// Of a band. Its columns then take a MiB or two.
 constexpr int kMaxWidth = 1280;
 
 // A byte is two digits. A histogram counts the high ones, and for each of those the low ones.
 constexpr int kDigits = 16;
 constexpr int kHigh = kDigits;  // the place of that count, after those of the low digits
-
-using Counts = CumulativeCounts<kDigits>;
 
 THOPS_INLINE int high_digit(Key key) {
   return key_ordinal(key) / kDigits;
@@ -28,14 +26,17 @@ THOPS_INLINE int low_digit(Key key) {
   return key_ordinal(key) % kDigits;
 }
 
+template <class Count>
 class HistogramWorker {
+  using Counts = CumulativeCounts<kDigits, Count>;
+
  public:
   HistogramWorker(const RankProblem& problem, int width)
       : problem_(problem),
         stencil_(problem.stencil),
         codec_(problem, false),
         window_(stencil_.axes[kX].window),
-        rank_(static_cast<int16_t>(problem.rule.full_rank())),
+        rank_(static_cast<Count>(problem.rule.full_rank())),
         rows_(2, width + window_ - 1),
         // An odd number of cache lines, so that a column's counts fall in different sets.
         pitch_(problem.rule.count == window_ ? 0 : (width + window_) / 4 * 4 + 6),
@@ -79,21 +80,21 @@ class HistogramWorker {
 
   template <bool Adds>
   THOPS_INLINE static void count(Counts* histogram, int64_t pitch, Key key) {
-    histogram[kHigh * pitch].count<Adds>(high_digit(key));
-    histogram[high_digit(key) * pitch].count<Adds>(low_digit(key));
+    histogram[kHigh * pitch].template count<Adds>(high_digit(key));
+    histogram[high_digit(key) * pitch].template count<Adds>(low_digit(key));
   }
 
   void slide_along_signal(int width) const {
     const Key* const keys = rows_[0];
     Key* const results = rows_[1];
     const int last = window_ - 1;
-    const int16_t rank = rank_;
+    const Count rank = rank_;
     Counts window[kDigits + 1] = {};
     for (int x = 0; x < last; ++x) count<true>(window, 1, keys[x]);
     for (int x = 0; x < width; ++x) {
       count<true>(window, 1, keys[x + last]);
       const int high = window[kHigh].digit_at(rank);
-      const int low = window[high].digit_at(rank - window[kHigh].below(high));
+      const int low = window[high].digit_at(static_cast<Count>(rank - window[kHigh].below(high)));
       results[x] = key_at_ordinal<Key>(high * kDigits + low);
       count<false>(window, 1, keys[x]);
     }
@@ -103,9 +104,9 @@ class HistogramWorker {
   // low digits are brought up to date only when they are asked for.
   void slide_along_columns(int width) const {
     const int window = window_;
-    const int16_t rank = rank_;
+    const Count rank = rank_;
     Key* const results = rows_[1];
-    int16_t ranks_left[kMaxWidth];
+    Count ranks_left[kMaxWidth];
     const Counts* const of_high = columns_.data() + kHigh * pitch_;
     Counts sum{};
     for (int x = 0; x < window - 1; ++x) sum += of_high[x];
@@ -113,7 +114,7 @@ class HistogramWorker {
       sum += of_high[x + window - 1];
       const int high = sum.digit_at(rank);
       results[x] = static_cast<Key>(high);
-      ranks_left[x] = static_cast<int16_t>(rank - sum.below(high));
+      ranks_left[x] = static_cast<Count>(rank - sum.below(high));
       sum -= of_high[x];
     }
 
@@ -144,7 +145,7 @@ class HistogramWorker {
   const Stencil& stencil_;
   WindowCodec<Key> codec_;
   int window_;
-  int16_t rank_;
+  Count rank_;
   Rows<Key> rows_;  // of keys, and of results
   int64_t pitch_;
   Buffer<Counts> columns_;  // by high digit, then by column
@@ -154,7 +155,7 @@ class HistogramWorker {
 
 bool fits_histograms(const RankProblem& problem) {
   const int window = problem.stencil.axes[kX].window;
-  return width_of(problem.dtype) == 1 && problem.rule.count <= INT16_MAX &&
+  return width_of(problem.dtype) == 1 && problem.rule.count <= INT32_MAX &&
          (problem.rule.count == window || 2 * window <= kMaxWidth);
 }
 
@@ -164,7 +165,11 @@ void rank_by_histograms(const RankProblem& problem) {
                              ? greater(8 * along_x.window, 8192)
                              : std::clamp(6 * along_x.window, 384, kMaxWidth);
   const auto width = static_cast<int>(ceil_div(along_x.size, ceil_div(along_x.size, widest)));
-  for_each_band(problem.stencil, width, 1, 64, [&] { return HistogramWorker(problem, width); });
+  const auto count_in = [&]<class Count>(Count) {
+    for_each_band(problem.stencil, width, 1, 64,
+                  [&] { return HistogramWorker<Count>(problem, width); });
+  };
+  problem.rule.count <= INT16_MAX ? count_in(int16_t{}) : count_in(int32_t{});
 }
 
 }  // namespace thops::cpu::THOPS_ISA

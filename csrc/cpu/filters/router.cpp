@@ -104,7 +104,7 @@ void rank_filter(const RankProblem& problem) {
          .run = [&] { rank_by_network(problem, needs_restoring); }},
         {.name = "cpu/rank_filter/histograms",
          .fits = fits_histograms(problem),
-         .pays = histograms_pay(problem.stencil),
+         .pays = histograms_pay(problem.stencil) || !fits_buckets(problem),
          .run = [&] { rank_by_histograms(problem); }},
         {.name = "cpu/rank_filter/buckets",
          .fits = fits_buckets(problem),

@@ -279,7 +279,6 @@ void describe_tile(GeneratedFilter& filter, const Arrangement& arrangement,
   filter.set("kDepth", layout.depth);
   filter.set("kWidth", layout.width);
   filter.set("kPitch", layout.pitch);
-  filter.set("kDevLanes", dev_knob("DEV_LANES", 1));  // DEV
   filter.set("kRunY", layout.run);
   filter.set("kRowsInFlight", rows_in_flight);
 }

@@ -122,7 +122,7 @@ class MaskPlanner {
     const int capacity = threads * kCellsPerThread;
     if (!has_bracket_) return capacity;
     return stencil_.window_count() +
-           (element_bytes_ == 1 ? capacity : capacity * dev_knob("DEV_SLACK", 15) / 16);
+           (element_bytes_ == 1 ? capacity : capacity * 15 / 16);
   }
 
   int sorted_cells(const MaskPlan& plan) const {
@@ -168,16 +168,21 @@ class MaskPlanner {
     const double places = kVisited * sorted_cells(plan);
     const int64_t runs = int64_t{plan.grid[kZ]} * plan.row_runs.value() * plan.column_runs.value();
     const double batches = static_cast<double>(ceil_div(runs, plan.threads));
+    // Too few warps leave their latencies bare, and are no faster than more would be.
     const double results =
-        static_cast<double>(round_up(runs, kWarpSize)) * kMaskRows * kMaskColumns;
+        greater(static_cast<double>(round_up(runs, kWarpSize)), 0.4 * plan.threads) * kMaskRows *
+        kMaskColumns;
     const double sorting = plan.threads * kCellsPerThread * (90.0 + 90 * element_bytes_);
     const double tables = batches * places * (30 + 1.6 * plan.table_starts[kAxes]);
     const double counting = results * (160 + places / 4);
     const double bracketing =
-        has_bracket_ ? dev_knob("DEV_VISIT", 60) * (element_bytes_ == 1 ? 2.0 : 3.0) * plan.pixels +
+        has_bracket_ ? (element_bytes_ == 1 ? 120.0 : 180.0) * plan.pixels +
                            150 * results
                      : 0;
-    const double slowdown = plan.threads == kMaxBlockThreads ? 1.1 : 1;
+    // These factors are fitted to times on an H100.
+    const double slowdown = (plan.threads <= 128 ? 1.25 : 1) *
+                            (plan.threads == kMaxBlockThreads ? 1.1 : 1) *
+                            (has_bracket_ ? (plan.is_signal ? 1.35 : 1.2) : 1);
     const int64_t idle = resident_threads(context_) / 4 / plan.threads;
     return (sorting + tables + counting + bracketing) * slowdown *
            static_cast<double>(plan.blocks + idle);

@@ -4,7 +4,6 @@
 #include <map>
 #include <vector>
 
-#include "cuda/filters/bricks.h"  // DEV
 
 namespace thops::cuda {
 namespace {
@@ -263,7 +262,7 @@ class PtxWriter {
 }  // namespace
 
 int NetworkShape::rows() const {
-  return is_median_of_nine(*this) ? dev_knob("DEV_RUN", 8)
+  return is_median_of_nine(*this) ? 8
                                   : results_sharing(axes[kY].window, axes[kX].window);
 }
 

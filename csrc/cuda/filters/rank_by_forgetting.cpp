@@ -41,7 +41,6 @@ bool rank_by_forgetting(Context& context, const RankProblem& problem) {
   filter.set("kGroupY", network.rows());
   filter.set("kGroupX", network.columns());
   filter.set("kRank", problem.rule.full_rank());
-  filter.set("kDev", dev_knob("DEV_MUL", 4) + 10 * 0);  // DEV
   const NetworkArguments arguments{
       make_bricks(*arrangement, *layout, problem.input, problem.output, problem.value_bits),
       Divisor(layout->height / run), UINT32_MAX};

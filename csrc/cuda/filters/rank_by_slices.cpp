@@ -31,9 +31,9 @@ class SliceLayout {
 
   // The most results whose masks and stream fit a thread's registers, or 0.
   int longest_run() const {
-    int run = axes_[kY].window > 1 ? dev_knob("DEV_RUN", 8) : dev_knob("DEV_RUN1", 2);
+    int run = axes_[kY].window > 1 ? 8 : 2;
     while (run > 0 && run * (mask_words() + 2) + ceil_div(lines(run) * axes_[kX].window, 32) >
-                          dev_knob("DEV_BITREGS", kRegistersForBits))
+                          kRegistersForBits)
       run /= 2;
     return run;
   }
@@ -69,7 +69,7 @@ bool rank_by_slices(Context& context, const RankProblem& problem) {
             {.input_bytes = bytes,
              .cell_bytes = greater(bytes, 4),
              .lanes = 1,
-             .registers = dev_knob("DEV_REGS", kRegisters),
+             .registers = kRegisters,
              .longest_run = slices.longest_run(),
              .shortest_run = 1,
              .extra_bytes = [&](const TileLayout& tile) { return slices.bytes(tile); },

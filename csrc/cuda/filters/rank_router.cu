@@ -1,6 +1,5 @@
 #include "core/filters/rank_network.h"
 #include "core/tuning/routing.h"
-#include "cuda/filters/bricks.h"  // DEV
 #include "cuda/filters/generator.h"
 #include "cuda/filters/mask_plan.h"
 #include "cuda/filters/pixels.cuh"
@@ -13,11 +12,6 @@ namespace {
 void route_pass(Context& context, const RankProblem& pass, bool is_minimum, int* needs_restoring) {
   const int longest = greater(pass.stencil.axes[kY].window, pass.stencil.axes[kX].window);
   route({
-      Strategy{
-          .name = "cuda/rank_filter/extremum_strips",
-          .fits = true,
-          .pays = true,
-          .run = [&] { return extremum_by_strips(context, pass, is_minimum, needs_restoring); }},
       Strategy{.name = "cuda/rank_filter/extremum_tiles",
                .fits = longest <= kMaxTiledExtremum,
                .pays = true,
@@ -74,7 +68,6 @@ bool route_short_window(Context& context, const RankProblem& problem) {
   const int64_t pixels = problem.stencil.pixels();
   const int bytes = width_of(problem.dtype);
   const bool slices_beat_masks = count <= (bytes == 1 ? 730 : (bytes == 2 ? 343 : 240));
-  const auto by_strips = [&](int* flag) { return median_by_strips(context, problem, flag); };
   const auto by_network = [&](int* flag) {
     rank_by_network(context, problem, flag);
     return true;
@@ -82,16 +75,12 @@ bool route_short_window(Context& context, const RankProblem& problem) {
   return route({
       Strategy{.name = "cuda/rank_filter/forgetting",
                .fits = !problem.rule.ignores_nan && count <= kMaxNetworkWires,
-               .pays = count <= 49 && is_worth_generating(pixels, 10 * count),
+               .pays = count <= (bytes == 1 ? 42 : 49) && is_worth_generating(pixels, 10 * count),
                .run = [&] { return rank_by_forgetting(context, problem); }},
       Strategy{.name = "cuda/rank_filter/slices",
                .fits = count <= kMaxSlicedWindow,
                .pays = slices_beat_masks && is_worth_generating(pixels, 500),
                .run = [&] { return rank_by_slices(context, problem); }},
-      Strategy{.name = "cuda/rank_filter/median_strips",
-               .fits = count == 9,
-               .pays = true,
-               .run = [&] { return restoring_bits(context, problem, by_strips); }},
       Strategy{.name = "cuda/rank_filter/network",
                .fits = fits_network(problem.rule),
                .pays = true,

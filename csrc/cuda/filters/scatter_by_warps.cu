@@ -7,6 +7,7 @@
 namespace thops::cuda {
 namespace {
 
+constexpr int kInFlight = 8;  // loads of a lane
 constexpr int kWarps = 4;
 constexpr int kLanesPerStep = 6;
 constexpr int kLogLargestPatch = 11;
@@ -37,7 +38,7 @@ __device__ __forceinline__ Senders senders_along(const Axis& axis, bool wraps, i
   return {max(first, 0), min(end, size) - max(first, 0)};
 }
 
-template <class Work, bool Wraps, bool IsFlat, int kInFlight = 8>
+template <class Work, bool Wraps, bool IsFlat>
 __global__ void __launch_bounds__(kWarps* kWarpSize)
     add_to_patches(const __grid_constant__ ScatterProblem problem,
                    const __grid_constant__ Patches patches) {
@@ -148,8 +149,6 @@ __global__ void __launch_bounds__(kWarps* kWarpSize)
 
 }  // namespace
 
-int dev_knob(const char*, int);  // DEV
-
 bool scatter_by_warps(Context& context, const ScatterProblem& problem) {
   const Stencil& stencil = problem.stencil;
   const int64_t image_pixels = stencil.pixels() / stencil.images.count();
@@ -157,7 +156,7 @@ bool scatter_by_warps(Context& context, const ScatterProblem& problem) {
   // Each step doubles the side with the largest share of halo, and rows start long.
   const int log_pixels =
       std::clamp(ceil_log2(stencil.pixels() / resident_threads(context) * kWarpSize), 6,
-                 dev_knob("DEV_PATCH", kLogLargestPatch) - problem.works_in_double);
+                 kLogLargestPatch - problem.works_in_double);
   Patches patches{};
   while (patches.log_pixels() < log_pixels) {
     int best = -1;
@@ -184,7 +183,6 @@ bool scatter_by_warps(Context& context, const ScatterProblem& problem) {
     using Work = decltype(work);
     const bool is_flat = patches.logs[kZ] == 0 && stencil.axes[kZ].window == 1;
     auto kernel = is_flat ? add_to_patches<Work, false, true> : add_to_patches<Work, false, false>;
-    if (dev_knob("DEV_SF", 8) == 4) kernel = add_to_patches<Work, false, true, 4>;  // DEV
     if (stencil.border == Border::Circular) kernel = add_to_patches<Work, true, false>;
     launch(context, kernel, {ceil_div(count, kWarps), kWarps * kWarpSize, shared_bytes}, problem,
            patches);

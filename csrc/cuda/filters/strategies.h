@@ -51,9 +51,6 @@ void extremum_by_tiles(Context& context, const RankProblem& problem, bool is_min
 // The window is along one axis.
 void extremum_by_scans(Context& context, const RankProblem& problem, bool is_minimum,
                        int* needs_restoring);
-bool extremum_by_strips(Context& context, const RankProblem& problem, bool is_minimum,
-                        int* needs_restoring);
-bool median_by_strips(Context& context, const RankProblem& problem, int* needs_restoring);
 void rank_by_network(Context& context, const RankProblem& problem, int* needs_restoring);
 // The output of floats must hold their maximum, as a result that is NaN is left as it is.
 void rank_by_brackets(Context& context, const RankProblem& problem, const MaskPlan& plan,

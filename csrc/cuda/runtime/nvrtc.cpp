@@ -124,8 +124,9 @@ Compiled compile(const std::string& source, int architecture) {
   const int nearest = nvrtc.nearest_architecture(architecture);
   const bool is_native = nearest == architecture && !architecture_cap();
   const std::string target = (is_native ? "-arch=sm_" : "-arch=compute_") + std::to_string(nearest);
-  const char* const options[] = {target.c_str(), "-std=c++20", "-default-device", "-fmad=false",
+  std::vector<const char*> options = {target.c_str(), "-std=c++20", "-default-device", "-fmad=false",
                                  "-w"};
+  for (const char* name : {"DEV_O1", "DEV_O2", "DEV_O3"}) if (std::getenv(name)) options.push_back(std::getenv(name));  // DEV
   std::string key = nvrtc.identity + ' ' + digest_of_embedded_headers();
   for (const char* option : options) key.append(" ").append(option);
   key.append("\n").append(source);
@@ -151,9 +152,11 @@ Compiled compile(const std::string& source, int architecture) {
     loaded_nvrtc().call("nvrtcDestroyProgram", made);
   };
   const std::unique_ptr<Nvrtc::Program, decltype(destroy)> owner(&program, destroy);
-  if (nvrtc.call("nvrtcCompileProgram", program, static_cast<int>(std::size(options)), options) !=
+  const auto dev0 = std::chrono::steady_clock::now();  // DEV
+  if (nvrtc.call("nvrtcCompileProgram", program, static_cast<int>(options.size()), options.data()) !=
       0)
     throw std::runtime_error("thops: NVRTC failed:\n" + nvrtc.fetch(program, "ProgramLog"));
+  if (std::getenv("DEV_T")) printf("(%.0f)", std::chrono::duration<double>(std::chrono::steady_clock::now() - dev0).count() * 1e3), fflush(stdout);  // DEV
   std::string image = nvrtc.fetch(program, is_native ? "CUBIN" : "PTX");
   cache.store(key, image);
   return {std::move(image), false};

@@ -86,7 +86,7 @@ def make(shape, dtype, kind="random", seed=0):
     elif kind == "constant":
         flat = pick(ordinary(1))
     elif kind == "half_zero":
-        flat = ordinary(count) * pick(torch.tensor([False, True]))
+        flat = ordinary(count) * pick(torch.tensor([0, 1], dtype=dtype))
     else:  # neighbouring bit patterns, and one value far from them
         flat = pick(torch.arange(101)).to(_BITS[dtype.itemsize]) + bits(torch.ones(1, dtype=dtype))
         flat[:1] = 0

@@ -285,7 +285,7 @@ class Tile {
   template <class Output, int Count, class OutputAt>
   __device__ __forceinline__ void store(int slot, int plane, int row, int column,
                                         OutputAt output) const {
-#pragma unroll(Shape::kDevLanes)
+#pragma unroll 1
     for (int lane = 0; lane < kLanes; ++lane) {
       const BrickOrigin& origin = origins[slot * kLanes + lane];
       const int count = count_results(origin, plane, row);
