@@ -1,18 +1,12 @@
 #include "cuda/filters/bricks.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <utility>
 
 #include "core/cache/memo.h"
 #include "cuda/primitives/block.h"
 
 namespace thops::cuda {
-
-int dev_knob(const char* name, int otherwise) {          // DEV
-  const char* text = std::getenv(name);                  // DEV
-  return text != nullptr ? std::atoi(text) : otherwise;  // DEV
-}  // DEV
 
 namespace {
 
@@ -63,7 +57,6 @@ class TileSearch {
     for (const BlockChoice& choice : block_choices(context_, demands_.registers)) {
       for (const int width : kWidths) {
         if (width % demands_.width_multiple != 0) continue;
-        if (width != dev_knob("DEV_WIDTH", width)) continue;  // DEV
         for (const int depth : kDepths) {
           for (int run = demands_.longest_run; run >= demands_.shortest_run; run /= 2) {
             if (run == demands_.longest_run || run >= 8 || run >= y.size)
@@ -140,8 +133,8 @@ class TileSearch {
     const double rows_listed =
         layout.rows * demands_.lanes / (demands_.folds_planes ? layout.depth : 1.0);
     // A row starts and ends within a sector, and L2 gives a byte in the time of four instructions.
-    const double row_cost = greater(
-        8.0 * layout.columns, 4 * (columns * demands_.input_bytes + dev_knob("DEV_SECTOR", 64)));
+    const double row_cost =
+        greater(8.0 * layout.columns, 4 * (columns * demands_.input_bytes + 64));
     return rows_read * row_cost + 80 * rows_listed + 4.0 * layout.rows * layout.columns;
   }
 
@@ -208,13 +201,11 @@ std::vector<BlockChoice> block_choices(const Context& context, int registers) {
   constexpr int kReservedBytes = 1024;  // by the driver, for each block
   const int threads = lesser(kRegisters / registers, kMaxBlockThreads);
   const int all = dynamic_shared_limit(context);
-  const int shared = all * dev_knob("DEV_SHARE", 100) / 100;
-  const int many = dev_knob("DEV_BLOCKS", 4);
-  const int quarter = shared / many - kReservedBytes;
-  return {{{threads / many, many, quarter / 4}, 1},
-          {{threads / many, many, quarter / 2}, 1},
-          {{threads / many, many, quarter}, 1},
-          {{threads / 2, 2, shared / 2 - kReservedBytes}, dev_knob("DEV_TWO", 120) / 100.0},
+  const int quarter = all / 4 - kReservedBytes;
+  return {{{threads / 4, 4, quarter / 4}, 1},
+          {{threads / 4, 4, quarter / 2}, 1},
+          {{threads / 4, 4, quarter}, 1},
+          {{threads / 2, 2, all / 2 - kReservedBytes}, 1.2},
           {{threads, 1, all}, 1.6}};
 }
 
@@ -245,7 +236,6 @@ std::optional<TileLayout> remembered(const Context& context, const Arrangement& 
                            x.window,
                            arrangement.images.count(),
                            has_narrow_offsets(arrangement),
-                           dev_knob("DEV_EPOCH", 0),  // DEV
                            context.device.multiprocessors,
                            context.device.shared_bytes_per_block};
   static const Memo<std::optional<TileLayout>> chosen(1024);
@@ -260,11 +250,6 @@ int64_t count_tiles(const Arrangement& arrangement, const TileLayout& layout, in
 void describe_tile(GeneratedFilter& filter, const Arrangement& arrangement,
                    const TileLayout& layout, int rows_in_flight) {
   const auto& [z, y, x] = arrangement.axes;
-  if (dev_knob("DEV_SHOW", 0))  // DEV
-    printf("   [w%d h%d d%d s%d r%d t%d %ldK c%.0f]", layout.width, layout.height, layout.depth,
-           layout.slots, layout.run, layout.block.threads, layout.block.shared_bytes >> 10,
-           layout.cost),
-        fflush(stdout);  // DEV
   filter.set("kThreads", layout.block.threads);
   filter.set("kBlocks", layout.block.per_multiprocessor);
   filter.set_type("Offset", has_narrow_offsets(arrangement) ? "uint32_t" : "uint64_t");

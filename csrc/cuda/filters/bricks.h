@@ -11,7 +11,8 @@
 // Cuts the images of a generated filter into bricks and tiles.
 namespace thops::cuda {
 
-int dev_knob(const char* name, int otherwise);  // DEV
+// Of a thread. Twice as many gain 2%, and take longer to compile.
+inline constexpr int kLoadsInFlight = 16;
 
 // A stencil with its axes in the roles that suit a tile. The order of those with a window is kept.
 struct Arrangement {

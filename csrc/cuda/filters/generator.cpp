@@ -55,8 +55,7 @@ void GeneratedFilter::set_type(std::string_view alias, std::string_view type) {
 }
 
 std::string GeneratedFilter::key(int architecture) const {
-  std::string dev; for (const char* name : {"DEV_O1", "DEV_O2", "DEV_O3"}) if (std::getenv(name)) dev += std::getenv(name);  // DEV
-  return dev + name_ + std::to_string(architecture) + members_;
+  return name_ + std::to_string(architecture) + members_;
 }
 
 GeneratedKernel GeneratedFilter::kernel(int architecture,

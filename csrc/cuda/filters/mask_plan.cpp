@@ -4,7 +4,6 @@
 #include <bit>
 
 #include "core/cache/memo.h"
-#include "cuda/filters/bricks.h"
 #include "cuda/primitives/block.h"
 
 namespace thops::cuda {
@@ -94,7 +93,6 @@ class MaskPlanner {
     };
     for (int threads = has_bracket_ ? kFewestBracketThreads : kFewestMaskThreads;
          threads <= kMaxBlockThreads; threads *= 2) {
-      if (threads != dev_knob("DEV_THREADS", threads)) continue;  // DEV
       const int64_t pixels = most_pixels(threads);
       if (stencil_.window_count() == x.window) {
         for (const int fold : {32, 64, 128})
@@ -121,8 +119,7 @@ class MaskPlanner {
   int64_t most_pixels(int threads) const {
     const int capacity = threads * kCellsPerThread;
     if (!has_bracket_) return capacity;
-    return stencil_.window_count() +
-           (element_bytes_ == 1 ? capacity : capacity * 15 / 16);
+    return stencil_.window_count() + (element_bytes_ == 1 ? capacity : capacity * 15 / 16);
   }
 
   int sorted_cells(const MaskPlan& plan) const {
@@ -176,9 +173,7 @@ class MaskPlanner {
     const double tables = batches * places * (30 + 1.6 * plan.table_starts[kAxes]);
     const double counting = results * (160 + places / 4);
     const double bracketing =
-        has_bracket_ ? (element_bytes_ == 1 ? 120.0 : 180.0) * plan.pixels +
-                           150 * results
-                     : 0;
+        has_bracket_ ? (element_bytes_ == 1 ? 120.0 : 180.0) * plan.pixels + 150 * results : 0;
     // These factors are fitted to times on an H100.
     const double slowdown = (plan.threads <= 128 ? 1.25 : 1) *
                             (plan.threads == kMaxBlockThreads ? 1.1 : 1) *
@@ -213,7 +208,6 @@ std::optional<MaskPlan> plan_masks(const Context& context, const Stencil& given,
                            stencil.images.count(),
                            element_bytes,
                            static_cast<int64_t>(sorted),
-                           dev_knob("DEV_EPOCH", 0),  // DEV
                            context.device.multiprocessors,
                            context.device.shared_bytes_per_block};
   const MaskPlanner planner(context, stencil, element_bytes, sorted);
@@ -221,10 +215,6 @@ std::optional<MaskPlan> plan_masks(const Context& context, const Stencil& given,
   const TileChoice choice =
       *chosen.get(bytes_as_key(facts, std::size(facts)), [&] { return planner.cheapest(); });
   if (choice.threads == 0) return std::nullopt;
-  if (dev_knob("DEV_SHOW", 0))
-    printf("   [t%d %dx%dx%d f%d c%.0f]", choice.threads, choice.outputs[0], choice.outputs[1],
-           choice.outputs[2], choice.fold, planner.completed(choice).cost / stencil.pixels()),
-        fflush(stdout);  // DEV
   return planner.completed(choice);
 }
 

@@ -4,7 +4,6 @@
 #include <map>
 #include <vector>
 
-
 namespace thops::cuda {
 namespace {
 
@@ -262,8 +261,7 @@ class PtxWriter {
 }  // namespace
 
 int NetworkShape::rows() const {
-  return is_median_of_nine(*this) ? 8
-                                  : results_sharing(axes[kY].window, axes[kX].window);
+  return is_median_of_nine(*this) ? 8 : results_sharing(axes[kY].window, axes[kX].window);
 }
 
 int NetworkShape::columns() const {

@@ -34,7 +34,7 @@ bool rank_by_forgetting(Context& context, const RankProblem& problem) {
   network.pitch = layout->pitch;
 
   GeneratedFilter filter("select_in_tile", "NetworkArguments");
-  describe_tile(filter, *arrangement, *layout, dev_knob("DEV_FLIGHT", 16) / lanes);
+  describe_tile(filter, *arrangement, *layout, kLoadsInFlight / lanes);
   filter.set_type("Rule",
                   instance_of("ExactKeys", {type_name(problem.dtype),
                                             problem.dtype == DType::Bool ? "true" : "false"}));

@@ -78,7 +78,7 @@ bool rank_by_slices(Context& context, const RankProblem& problem) {
   if (!layout) return false;
 
   GeneratedFilter filter("bisect_in_tile", "BisectionArguments");
-  describe_tile(filter, *arrangement, *layout, 16);
+  describe_tile(filter, *arrangement, *layout, kLoadsInFlight);
   filter.set_type("Element", type_name(problem.dtype));
   filter.set("kIsBool", problem.dtype == DType::Bool);
   filter.set("kWordStep", slices.word_step());

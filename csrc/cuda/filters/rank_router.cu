@@ -1,3 +1,5 @@
+#include <bit>
+
 #include "core/filters/rank_network.h"
 #include "core/tuning/routing.h"
 #include "cuda/filters/generator.h"
@@ -62,12 +64,18 @@ void route_extremum(Context& context, const RankProblem& problem) {
     restoring_bits(context, problem, in_passes);
 }
 
+bool slices_beat_masks(const RankProblem& problem) {
+  const int bytes = width_of(problem.dtype);
+  if (bytes > 1) return problem.rule.count <= (bytes == 2 ? 343 : 200);
+  // The windows of a signal share no rows.
+  return problem.rule.count <= (std::has_single_bit(windowed_axes(problem.stencil)) ? 512 : 841);
+}
+
 bool route_short_window(Context& context, const RankProblem& problem) {
   constexpr int kMaxSlicedWindow = 1300;
   const int64_t count = problem.rule.count;
   const int64_t pixels = problem.stencil.pixels();
   const int bytes = width_of(problem.dtype);
-  const bool slices_beat_masks = count <= (bytes == 1 ? 730 : (bytes == 2 ? 343 : 240));
   const auto by_network = [&](int* flag) {
     rank_by_network(context, problem, flag);
     return true;
@@ -79,7 +87,7 @@ bool route_short_window(Context& context, const RankProblem& problem) {
                .run = [&] { return rank_by_forgetting(context, problem); }},
       Strategy{.name = "cuda/rank_filter/slices",
                .fits = count <= kMaxSlicedWindow,
-               .pays = slices_beat_masks && is_worth_generating(pixels, 500),
+               .pays = slices_beat_masks(problem) && is_worth_generating(pixels, 500),
                .run = [&] { return rank_by_slices(context, problem); }},
       Strategy{.name = "cuda/rank_filter/network",
                .fits = fits_network(problem.rule),

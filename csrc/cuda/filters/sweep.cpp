@@ -109,8 +109,8 @@ class SweepPlanner {
   }
 
   bool shares(int a) const { return !weighs(a) && LongWindow::is_long(window(a)); }
-  int registers() const { return sweep_.cell_bytes == 8 ? 128 : dev_knob("DEV_REGS", 64); }
-  int rows_in_flight() const { return dev_knob("DEV_FLIGHT", 16) / sweep_.lanes; }
+  int registers() const { return sweep_.cell_bytes == 8 ? 128 : 64; }
+  int rows_in_flight() const { return kLoadsInFlight / sweep_.lanes; }
 
   static int run_along_x(const TileLayout& layout) {
     return layout.width % kBlock == 0 ? kBlock : 8;
@@ -184,8 +184,7 @@ std::optional<TileLayout> cheapest_layout(const Context& context, const Sweep& s
   if (active != 1U << arrangement->own_axes[kX]) return tile;
   const std::optional<TileLayout> piece =
       SweepPlanner(context, sweep, arrangement->as_signals()).piece();
-  return piece && (!tile || piece->cost * dev_knob("DEV_PIECE", 100) / 100 < tile->cost) ? piece
-                                                                                         : tile;
+  return piece && (!tile || piece->cost < tile->cost) ? piece : tile;
 }
 
 // Of a sweep along the first of the axes, and then of the cheapest way along the others.
@@ -203,7 +202,7 @@ double cost_when_split(const Context& context, const Sweep& sweep) {
                                  kByteCost * (sweep.input_bytes + sweep.spare_bytes));
     total += std::has_single_bit(axes) ? whole : lesser(whole, cost_when_split(context, part));
   }
-  return total * dev_knob("DEV_SPLIT", 100) / 100;
+  return total;
 }
 
 std::optional<TileLayout> layout_for(const Context& context, const Sweep& sweep,

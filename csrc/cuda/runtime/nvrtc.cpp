@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <memory>
 #include <stdexcept>
+#include <utility>
 #include <vector>
 
 #include "core/base/environment.h"
@@ -30,6 +31,7 @@ struct Nvrtc {
   void* library = open_library();
   fs::path path;
   std::string identity;
+  std::vector<const char*> shared_options = {"-std=c++20", "-default-device", "-fmad=false", "-w"};
 
   template <class... Arguments>
   int call(const char* name, Arguments... arguments) const {
@@ -41,6 +43,9 @@ struct Nvrtc {
     int minor = 0;
     call("nvrtcVersion", &major, &minor);
     const std::string version = std::to_string(major) + '.' + std::to_string(minor);
+    // These leave out what no kernel uses, and the driver's copy of what kernel_cache() keeps.
+    if (std::pair(major, minor) >= std::pair(12, 4)) shared_options.push_back("--minimal");
+    if (std::pair(major, minor) >= std::pair(12, 9)) shared_options.push_back("--no-cache");
     Dl_info found{};
     dladdr(symbol_of(library, "nvrtcVersion"), &found);
     path = found.dli_fname;
@@ -124,9 +129,8 @@ Compiled compile(const std::string& source, int architecture) {
   const int nearest = nvrtc.nearest_architecture(architecture);
   const bool is_native = nearest == architecture && !architecture_cap();
   const std::string target = (is_native ? "-arch=sm_" : "-arch=compute_") + std::to_string(nearest);
-  std::vector<const char*> options = {target.c_str(), "-std=c++20", "-default-device", "-fmad=false",
-                                 "-w"};
-  for (const char* name : {"DEV_O1", "DEV_O2", "DEV_O3"}) if (std::getenv(name)) options.push_back(std::getenv(name));  // DEV
+  std::vector<const char*> options = nvrtc.shared_options;
+  options.push_back(target.c_str());
   std::string key = nvrtc.identity + ' ' + digest_of_embedded_headers();
   for (const char* option : options) key.append(" ").append(option);
   key.append("\n").append(source);
@@ -152,11 +156,9 @@ Compiled compile(const std::string& source, int architecture) {
     loaded_nvrtc().call("nvrtcDestroyProgram", made);
   };
   const std::unique_ptr<Nvrtc::Program, decltype(destroy)> owner(&program, destroy);
-  const auto dev0 = std::chrono::steady_clock::now();  // DEV
-  if (nvrtc.call("nvrtcCompileProgram", program, static_cast<int>(options.size()), options.data()) !=
-      0)
+  if (nvrtc.call("nvrtcCompileProgram", program, static_cast<int>(options.size()),
+                 options.data()) != 0)
     throw std::runtime_error("thops: NVRTC failed:\n" + nvrtc.fetch(program, "ProgramLog"));
-  if (std::getenv("DEV_T")) printf("(%.0f)", std::chrono::duration<double>(std::chrono::steady_clock::now() - dev0).count() * 1e3), fflush(stdout);  // DEV
   std::string image = nvrtc.fetch(program, is_native ? "CUBIN" : "PTX");
   cache.store(key, image);
   return {std::move(image), false};

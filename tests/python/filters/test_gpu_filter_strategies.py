@@ -172,3 +172,21 @@ def test_large_inputs_need_no_compiler(tmp_path):
     process = run_python(WITHOUT_COMPILING, THOPS_COMPILE_FILTERS="0", XDG_CACHE_HOME=str(tmp_path))
     assert "cuda/rank_filter/network" in output_of(process)
     assert not (tmp_path / "thops" / "kernels").exists()
+
+
+@each("function", [partial(thops.gaussian_filter, sigma=2.0), thops.max_filter])
+@each("order, is_copied", [((1, 0, 2), False), ((0, 2, 1), True), ((1, 2, 0), True)])
+def test_only_large_inputs_with_a_far_stride_are_copied(function, order, is_copied):
+    x = make((40, 170, 160), torch.float32).permute(order)
+    for part, may_copy in ((x, is_copied), (x[:9], False)):
+        on_gpu = to_device(part, "cuda").requires_grad_()
+        with watching() as taken:
+            result = function(on_gpu, 5)
+        assert any(name.startswith("cuda/permute") for name in taken) == may_copy
+        expected = function(on_cpu := part.detach().requires_grad_(), 5)
+        assert_same(result, expected)
+        upstream = make(part.shape, part.dtype, seed=1)
+        assert_same(
+            torch.autograd.grad(result, on_gpu, upstream.cuda())[0],
+            torch.autograd.grad(expected, on_cpu, upstream)[0],
+        )

@@ -195,6 +195,20 @@ def test_the_largest_tiles_give_the_medians_of_sampled_windows(size, device):
         assert result[at] == window.nanmedian()
 
 
+@each("kind", ["random", "few", "constant"])
+@each("size", [[40_001], [182, 181], [301, 255], [33, 32, 35]])
+def test_byte_windows_past_16_bit_counts(size, kind):
+    x = make({1: (50_000,), 2: (310, 270), 3: (35, 34, 40)}[len(size)], torch.uint8, kind)
+    with watching() as taken:
+        result = thops.median_filter(x, size)
+    assert taken == ["cpu/rank_filter/histograms"]
+    around = padded(x, size, "reflect")
+    for flat in range(0, x.numel(), x.numel() // 37):
+        at = np.unravel_index(flat, x.shape)
+        window = around[tuple(slice(i, i + k) for i, k in zip(at, size, strict=True))]
+        assert result[at] == window.median()
+
+
 @each("dtype", [torch.uint8, torch.float16, torch.float32])
 @each("width", [5, 70, 300, 1100])
 def test_small_medians_down_many_rows(width, dtype, device):

@@ -285,7 +285,8 @@ class Tile {
   template <class Output, int Count, class OutputAt>
   __device__ __forceinline__ void store(int slot, int plane, int row, int column,
                                         OutputAt output) const {
-#pragma unroll 1
+    // A second copy of a long run's stores gains nothing, and takes time to compile.
+#pragma unroll(Count <= 8 ? 2 : 1)
     for (int lane = 0; lane < kLanes; ++lane) {
       const BrickOrigin& origin = origins[slot * kLanes + lane];
       const int count = count_results(origin, plane, row);
