@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "core/base/float_formats.h"
 #include "cpu/primitives/lane_masks.h"
@@ -16,17 +17,18 @@ struct CumulativeCounts {
   static constexpr int kParts = Digits * sizeof(Count) / kBytes;
   using Part = Vector<Count, kBytes>;
 
+  // These go one at a time. GCC would copy them all in pieces of 16 bytes, and a wider load of such
+  // pieces has to wait until they reach the cache.
   Part parts[kParts];
 
   // Counts one in, or out.
   template <bool Adds>
   THOPS_INLINE void count(int digit) {
-    const auto one = bits_as<CumulativeCounts>(kSteps[digit]);
-    if constexpr (Adds) {
-      *this += one;
-    } else {
-      *this -= one;
-    }
+    unroll<kParts>([&](auto i) THOPS_INLINE_LAMBDA {
+      Part one;
+      std::memcpy(&one, kSteps[digit].data() + i * Digits / kParts, kBytes);
+      parts[i] = Adds ? parts[i] + one : parts[i] - one;
+    });
   }
 
   THOPS_INLINE CumulativeCounts& operator+=(const CumulativeCounts& other) {
@@ -48,7 +50,11 @@ struct CumulativeCounts {
   }
 
   THOPS_INLINE Count below(int digit) const {
-    const auto counts = bits_as<std::array<Count, Digits>>(*this);
+    Count counts[Digits];
+    unroll<kParts>([&](auto i) THOPS_INLINE_LAMBDA {
+      const Part part = parts[i];
+      std::memcpy(counts + i * Digits / kParts, &part, kBytes);
+    });
     return static_cast<Count>(counts[(digit - 1) & (Digits - 1)] & -(digit != 0));
   }
 
