@@ -49,8 +49,39 @@ void select_rows(const RowsJob<Key>& job, const WindowRank& rule, const WindowCo
   select_all(job.may_have_nan);
 }
 
-// The median of 3 x 3 for two rows at a time, whose windows have two sorted triples in common.
-template <class Key>
+// The medians of two square windows, one a row below the other. They come from `load(row, column)`
+// and go to `store(row, median)`.
+template <int Side, class V, class Load, class Store>
+THOPS_INLINE void select_pair(Load load, Store store) {
+  if constexpr (Side == 3) {
+    V triples[4][3];
+    unroll<4>([&](auto i) THOPS_INLINE_LAMBDA {
+      unroll<3>([&](auto j) THOPS_INLINE_LAMBDA { triples[i][j] = load(i, j); });
+      sort_registers(triples[i]);
+    });
+    unroll<2>([&](auto i) THOPS_INLINE_LAMBDA {
+      store(i, median_of_triples(triples[1], triples[2], triples[3 * i]));
+    });
+  } else {
+    // Only the middle few of the common elements can be a median, and the others are forgotten
+    // (Perrot, Domas and Couturier).
+    constexpr int kCommon = Side * (Side - 1);
+    V common[kCommon];
+    unroll<kCommon>([&](auto i) THOPS_INLINE_LAMBDA { common[i] = load(1 + i / Side, i % Side); });
+    sort_registers(common);
+#pragma GCC unroll 1
+    for (int row = 0; row < 2; ++row) {
+      V wires[2 * Side + 1];
+      unroll<Side + 1>([&](auto i) THOPS_INLINE_LAMBDA {
+        wires[i] = common[(kCommon - Side - 1) / 2 + i];
+        if constexpr (i < Side) wires[Side + 1 + i] = load(row * Side, i);
+      });
+      store(row, middle_wire(wires));
+    }
+  }
+}
+
+template <class Key, int Side>
 void select_pairs_of_rows(const RowsJob<Key>& job, const WindowCodec<Key> codec) {
   using V = Vector<Key>;
   const int64_t last = greater(job.width - kLanes<Key>, 0);
@@ -63,19 +94,14 @@ void select_pairs_of_rows(const RowsJob<Key>& job, const WindowCodec<Key> codec)
     const Upcoming output = job.next_output.from(row);
     for (int64_t next = 0, width = job.width; next < width; next += kLanes<Key>) {
       const int64_t x = lesser(next, last);
-      V triples[4][3];
-      unroll<4>([&](auto i) THOPS_INLINE_LAMBDA {
-        unroll<3>([&](auto j) THOPS_INLINE_LAMBDA {
-          triples[i][j] = load_once(keys + i * pitch + x + j * spacing);
-        });
-        sort_registers(triples[i]);
-      });
-      unroll<2>([&](auto i) THOPS_INLINE_LAMBDA {
-        input.fetch(i, x);
-        output.fetch(i, x);
-        const V median = median_of_triples(triples[1], triples[2], triples[3 * i]);
-        store(results[i] + x, codec.flip_only(mirror_negative_floats(codec, median)));
-      });
+      select_pair<Side, V>(
+          [&](int i, int j)
+              THOPS_INLINE_LAMBDA { return load_once(keys + i * pitch + x + j * spacing); },
+          [&](int i, V median) THOPS_INLINE_LAMBDA {
+            input.fetch(i, x);
+            output.fetch(i, x);
+            store(results[i] + x, codec.flip_only(mirror_negative_floats(codec, median)));
+          });
     }
   }
 }
@@ -98,6 +124,13 @@ class NetworkWorker {
         keys_(int64_t{axes_[kZ].window} * plane_rows_,
               Band::cells_for(problem.stencil, width, spacing), axes_[kX].before * spacing) {
     with_network(problem.rule, [&](auto wires) { select_rows_ = select_rows<Key, wires>; });
+    const int side = axes_[kX].window;
+    if (axes_[kY].window == side && axes_[kZ].window == 1 &&
+        problem.rule.full_rank() == side * side / 2) {
+      unroll<3>([&](auto i) {
+        if (side == 3 + 2 * i) select_pairs_ = select_pairs_of_rows<Key, 3 + 2 * i>;
+      });
+    }
     const Key** next = job_.taps;
     for (int plane = 0; plane < axes_[kZ].window; ++plane) {
       for (int row = 0; row < axes_[kY].window; ++row) {
@@ -157,10 +190,8 @@ class NetworkWorker {
     Key narrow[kMostRows * kLanes<Key>];
     const bool is_narrow = band.width < kLanes<Key>;
     job_.results = is_narrow ? RowSpan<Key>{narrow, kLanes<Key>} : output;
-    const bool is_median_of_square = along_y.window == 3 && along_x.window == 3 &&
-                                     along_z.window == 1 && problem_.rule.full_rank() == 4;
-    if (is_median_of_square && count % 2 == 0 && !job_.may_have_nan) {
-      select_pairs_of_rows(job_, codec_);
+    if (select_pairs_ != nullptr && count % 2 == 0 && !job_.may_have_nan) {
+      select_pairs_(job_, codec_);
     } else {
       select_rows_(job_, problem_.rule, codec_);
     }
@@ -178,6 +209,7 @@ class NetworkWorker {
   Rows<Key> keys_;
   RowsJob<Key> job_{};
   decltype(&select_rows<Key, 3>) select_rows_ = nullptr;
+  decltype(&select_pairs_of_rows<Key, 3>) select_pairs_ = nullptr;  // for the median of a square
 };
 
 }  // namespace

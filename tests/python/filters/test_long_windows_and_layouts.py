@@ -215,5 +215,5 @@ def test_small_medians_down_many_rows(width, dtype, device):
     x = make((4, 71, width), dtype)
     if dtype.is_floating_point:
         x[1, ::23, 2], x[2, 5::31, 1] = math.nan, -0.0
-    for size in ([3, 3], [5, 2], [3], [3, 3, 3]):
+    for size in ([3, 3], [5, 5], [7, 7], [5, 2], [3], [3, 3, 3]):
         assert_same(thops.median_filter(x.to(device), size), first_at_rank(x, size), str(size))
