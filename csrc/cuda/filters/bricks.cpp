@@ -239,7 +239,7 @@ std::optional<TileLayout> remembered(const Context& context, const Arrangement& 
                            context.device.multiprocessors,
                            context.device.shared_bytes_per_block};
   static const Memo<std::optional<TileLayout>> chosen(1024);
-  return *chosen.get(kind.append(bytes_as_key(facts, std::size(facts))), choose);
+  return *chosen.get(kind.append(bytes_as_key(facts, std::size(facts))), std::cref(choose));
 }
 
 int64_t count_tiles(const Arrangement& arrangement, const TileLayout& layout, int lanes) {

@@ -63,7 +63,7 @@ struct MaskPlan {
 enum class Sorted : uint8_t { Tile, Bracket };
 
 // Empty if no tile fits.
-std::optional<MaskPlan> plan_masks(const Context& context, const Stencil& stencil,
-                                   int element_bytes, Sorted sorted);
+std::optional<MaskPlan> plan_masks(const Context& context, const Stencil& given, int element_bytes,
+                                   Sorted sorted);
 
 }  // namespace thops::cuda

@@ -174,15 +174,16 @@ def test_large_inputs_need_no_compiler(tmp_path):
     assert not (tmp_path / "thops" / "kernels").exists()
 
 
-@each("function", [partial(thops.gaussian_filter, sigma=2.0), thops.max_filter])
+@each("name", ["box_filter", "max_filter"])
 @each("order, is_copied", [((1, 0, 2), False), ((0, 2, 1), True), ((1, 2, 0), True)])
-def test_only_large_inputs_with_a_far_stride_are_copied(function, order, is_copied):
+def test_only_large_inputs_with_a_far_stride_are_copied(name, order, is_copied):
+    function = getattr(thops, name)
     x = make((40, 170, 160), torch.float32).permute(order)
     for part, may_copy in ((x, is_copied), (x[:9], False)):
         on_gpu = to_device(part, "cuda").requires_grad_()
         with watching() as taken:
             result = function(on_gpu, 5)
-        assert any(name.startswith("cuda/permute") for name in taken) == may_copy
+        assert any(step.startswith("cuda/permute") for step in taken) == may_copy
         expected = function(on_cpu := part.detach().requires_grad_(), 5)
         assert_same(result, expected)
         upstream = make(part.shape, part.dtype, seed=1)
