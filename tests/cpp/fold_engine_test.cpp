@@ -104,11 +104,12 @@ TEST(FoldEngineOnGpu, AGeneratedSumHasTheBitsOfTheDenseOne) {
     const at::Tensor input = x.to(at::kCUDA);
     const at::Tensor sums = input.new_empty({5});
     SlicePlan plan = rows_of(x);
-    // Each block has four warps, and takes one whole slice.
+    // Each block has up to four warps, no more than it has leaves for, and takes one whole slice.
+    const int log_leaves = ceil_log2(leaves_of(length));
     cuda::FoldShape shape{.log_team = 5,
                           .log_slices = 0,
-                          .log_groups = 2,
-                          .log_leaves = greater<int>(ceil_log2(leaves_of(length)), 2),
+                          .log_groups = lesser(log_leaves, 2),
+                          .log_leaves = log_leaves,
                           .across = false,
                           .slice_tiles = 5,
                           .parts = 1};

@@ -1,3 +1,5 @@
+from random import Random
+
 import numpy as np
 import pytest
 import torch
@@ -104,10 +106,11 @@ def test_the_gpu_gives_the_cpus_bits(dtype, border):
 @each("border", BORDERS)
 @each("dtype", [torch.uint8, torch.float16, torch.bfloat16, torch.float32])
 def test_the_gpu_gives_the_cpus_bits_on_large_images(dtype, border):
-    """Those with enough rows for a warp to go down each strip, and the nearest without."""
+    """Each call compiles a kernel, so the sides are sampled."""
+    random = Random(f"{dtype} {border}")
     for shape in [(3, 5001, 132), (4500, 3, 260), (1100, 40, 96), (800, 40, 92), (2, 3000, 256)]:
         x = make(shape, dtype)
-        for side in range(5, 21, 2):
+        for side in random.sample(range(3, 21), 2):
             for function, extra in [(thops.gaussian_filter, [side / 5]), (thops.box_filter, [])]:
                 expected = function(x, side, *extra, border=border, value=3)
                 result = function(x.cuda(), side, *extra, border=border, value=3)
