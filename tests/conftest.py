@@ -61,6 +61,9 @@ def families_of(item):
     by_operator |= {
         "transpose": "layout",
         "permute": "layout",
+        **dict.fromkeys(["sort", "argsort"], "sorting"),
+        **dict.fromkeys(["cumsum", "cumprod", "cummax", "cummin"], "scans"),
+        "histogram": "counting",
         "blake3": "hashing",
         "fuse": "fusion",
     }

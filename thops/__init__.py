@@ -4,6 +4,7 @@ from thops._accelerate import Acceleration, accelerate, is_accelerated
 from thops._distributed import register_with_dtensor as _register_with_dtensor
 from thops._fingerprints import Difference, differences, fingerprint, fingerprint_entries
 from thops._library import __version__, cmake_prefix_path, library_path, show_config
+from thops._ops.counting import bincount, histogram
 from thops._ops.filters import (
     bilateral_filter,
     box_filter,
@@ -22,7 +23,9 @@ from thops._ops.fusion import Fused, fuse
 from thops._ops.hashing import blake3
 from thops._ops.layout import permute, transpose
 from thops._ops.mode import ModeCounts, mode, mode_counts
+from thops._ops.scans import cummax, cummin, cumprod, cumsum
 from thops._ops.selection import kthvalue, median, nanmedian, nanquantile, quantile, topk
+from thops._ops.sorting import argsort, sort, unique
 from thops._tuning import Ranking, Timing, reload_tuning, show_tuning, tune
 
 __all__ = [
@@ -78,6 +81,15 @@ __all__ = [
     "transpose",
     "tune",
     "var",
+    "bincount",
+    "histogram",
+    "cummax",
+    "cummin",
+    "cumprod",
+    "cumsum",
+    "argsort",
+    "sort",
+    "unique",
 ]
 
 _register_with_dtensor()

@@ -1,4 +1,4 @@
-"""Makes torch's own order statistics run thops's kernels."""
+"""Makes torch's own operators run thops's kernels."""
 
 import itertools
 import threading
@@ -12,15 +12,19 @@ _numbers = itertools.count()
 _undoable: "weakref.WeakValueDictionary[int, Acceleration]" = weakref.WeakValueDictionary()
 
 
+def _exchange(enabled: bool, sums: bool) -> tuple[bool, bool]:
+    return torch.ops.thops.set_accelerated(enabled), torch.ops.thops.set_accelerated_sums(sums)
+
+
 class Acceleration:
     """What `accelerate` returns. `undo`, or the end of its context, restores the old setting.
 
     They may be undone in any order: the newest that is left counts.
     """
 
-    def __init__(self, enabled: bool) -> None:
+    def __init__(self, enabled: bool, sums: bool = False) -> None:
         with _lock:
-            self._previous: bool = torch.ops.thops.set_accelerated(enabled)
+            self._previous = _exchange(enabled, sums)
             self._number = next(_numbers)
             _undoable[self._number] = self
 
@@ -32,7 +36,7 @@ class Acceleration:
             if later:
                 later[0]._previous = self._previous
             else:
-                torch.ops.thops.set_accelerated(self._previous)
+                _exchange(*self._previous)
 
     def __enter__(self) -> "Acceleration":
         return self
@@ -41,17 +45,19 @@ class Acceleration:
         self.undo()
 
 
-def accelerate(enabled: bool = True) -> Acceleration:
-    """Routes torch's mode, median, nanmedian, kthvalue, topk, quantile and nanquantile to thops.
+def accelerate(enabled: bool = True, *, sums: bool = False) -> Acceleration:
+    """Routes torch's order statistics, sorts, exact scans and histograms to thops.
 
     It holds for the whole process, from this call on. Inputs that thops does not take, or is slower
-    on, stay with torch. Only the choice among tied elements changes.
+    on, stay with torch. Little but the choice among tied elements changes. `sums` also routes the
+    operators that add or multiply floats, whose last bits then differ from torch's.
     """
-    if not isinstance(enabled, bool):
-        raise TypeError(
-            f"thops::accelerate(): enabled is a {type(enabled).__name__}, but must be a bool"
-        )
-    return Acceleration(enabled)
+    for name, value in (("enabled", enabled), ("sums", sums)):
+        if not isinstance(value, bool):
+            raise TypeError(
+                f"thops::accelerate(): {name} is a {type(value).__name__}, but must be a bool"
+            )
+    return Acceleration(enabled, sums)
 
 
 def is_accelerated() -> bool:

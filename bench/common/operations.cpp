@@ -1,5 +1,9 @@
 #include "common/operations.h"
 
+#include <ATen/ops/_unique2.h>
+#include <ATen/ops/arange.h>
+#include <ATen/ops/histogram.h>
+#include <ATen/ops/linspace.h>
 #include <ATen/ops/searchsorted.h>
 #include <thops/thops.h>
 
@@ -123,6 +127,68 @@ Results logsumexp_oracle(const Tensor& x, int64_t dim) {
   return {result, result.abs().add(1)};
 }
 
+Results sort_oracle(const Tensor& x, int64_t dim) {
+  return results(x.sort(/*stable=*/true, dim, /*descending=*/false));
+}
+Results argsort_oracle(const Tensor& x, int64_t dim) {
+  return {sort_oracle(x, dim)[1]};
+}
+
+Results cumsum_oracle(const Tensor& x, int64_t dim) {
+  if (!x.is_floating_point()) return {x.cumsum(dim)};
+  return {x.to(at::kDouble).cumsum(dim), x.to(at::kDouble).abs().cumsum(dim)};
+}
+
+// Signs and zeros keep a long product exact, and in range.
+Tensor factors_of(const Tensor& x) {
+  return x.is_floating_point() ? x.sign() : x;
+}
+Results cumprod_oracle(const Tensor& x, int64_t dim) {
+  return {factors_of(x).cumprod(dim)};
+}
+
+Results cummax_oracle(const Tensor& x, int64_t dim) {
+  return results(x.cummax(dim));
+}
+Results cummin_oracle(const Tensor& x, int64_t dim) {
+  return results(x.cummin(dim));
+}
+
+// These three take all the elements together.
+Results unique_ours(const Tensor& x, int64_t) {
+  auto [values, inverse, counts, index] = thops::unique(x, true, true, true);
+  return {values, inverse, counts};
+}
+Results unique_aten(const Tensor& x, int64_t) {
+  return results(at::_unique2(x, true, true, true));
+}
+// Of equal zeros, the first has to be the value.
+Results unique_oracle(const Tensor& x, int64_t dim) {
+  const Results parts = unique_aten(x, dim);
+  const Tensor positions = at::arange(x.numel());
+  const Tensor firsts = parts[2].scatter_reduce(0, parts[1].flatten(), positions, "amin", false);
+  return {x.flatten().index_select(0, firsts), parts[1], parts[2]};
+}
+
+constexpr int64_t kBins = 256;
+Results histogram_ours(const Tensor& x, int64_t) {
+  return {std::get<0>(thops::histogram(x, kBins, {{-4.0, 4.0}}))};
+}
+Results histogram_aten(const Tensor& x, int64_t) {
+  return {x.histc(kBins, -4, 4)};
+}
+Results histogram_oracle(const Tensor& x, int64_t) {
+  const Tensor edges = at::linspace(-4, 4, kBins + 1, at::kDouble);
+  return {std::get<0>(at::histogram(x.to(at::kDouble).flatten(), edges)).to(at::kLong)};
+}
+
+Tensor labels_of(const Tensor& x) {
+  return (x.is_floating_point() ? x.abs().clamp_max(kBins - 1) : x).flatten().to(at::kByte);
+}
+Results bincount_oracle(const Tensor& x, int64_t) {
+  return {labels_of(x).bincount({}, kBins)};
+}
+
 #define THOPS_CALL(call) [](const Tensor& x, int64_t dim) { return results(call); }
 // thops's operator and ATen's of the same name
 #define THOPS_BOTH(name, ...) \
@@ -148,6 +214,17 @@ constexpr Operation kOperations[] = {
     {THOPS_BOTH(amax, dim), amax_oracle},
     {THOPS_BOTH(argmin, dim), argmin_oracle},
     {THOPS_BOTH(argmax, dim), argmax_oracle},
+    {THOPS_BOTH(sort, dim), sort_oracle},
+    {THOPS_BOTH(argsort, dim), argsort_oracle},
+    {"unique", unique_ours, unique_aten, unique_oracle},
+    {THOPS_BOTH(cumsum, dim), cumsum_oracle, 256},
+    {"cumprod", THOPS_CALL(thops::cumprod(factors_of(x), dim)), cumprod_oracle, cumprod_oracle},
+    {THOPS_BOTH(cummax, dim), cummax_oracle},
+    {THOPS_BOTH(cummin, dim), cummin_oracle},
+    {"histogram", histogram_ours, histogram_aten, histogram_oracle},
+    {"bincount",
+     [](const Tensor& x, int64_t) { return results(thops::bincount(labels_of(x), {}, 0, kBins)); },
+     bincount_oracle, bincount_oracle},
 };
 
 // Turns every NaN into the same one: only their being NaN is promised.

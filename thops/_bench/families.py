@@ -4,7 +4,18 @@ from collections.abc import Sequence
 from random import Random
 from typing import Protocol
 
-from thops._bench import filters, folds, fusion, hashing, layout, mode, selection
+from thops._bench import (
+    counting,
+    filters,
+    folds,
+    fusion,
+    hashing,
+    layout,
+    mode,
+    scans,
+    selection,
+    sorting,
+)
 from thops._bench.cases import Case, Draw
 
 
@@ -19,6 +30,9 @@ FAMILIES: dict[str, Family] = {
     "mode": mode,
     "selection": selection,
     "folds": folds,
+    "sorting": sorting,
+    "scans": scans,
+    "counting": counting,
     "layout": layout,
     "filters": filters,
     "hashing": hashing,

@@ -141,6 +141,37 @@ def _select_from_pieces(call: Call) -> Any:
     return _PLAIN_FORMS[call.op](x.abs() if call.magnitude and x.is_signed() else x, *call.args[2:])
 
 
+@_handles(
+    _ops.sort.default,
+    _ops.argsort.default,
+    _ops.cumsum.default,
+    _ops.cumprod.default,
+    _ops.cummax.default,
+    _ops.cummin.default,
+    _ops._sum_to_owners.default,
+)
+def _along(call: Call) -> Any:
+    labels = _labels(call.x, _reduced_dims(call.x, call.dim))
+    return call.locally([labels] * 2, [labels] * len(call.op._schema.returns))
+
+
+@_handles(_ops._distinct.default)
+def _distinct(call: Call) -> Any:
+    rank = call.x.dim() if call.with_inverse and call.dim is None else 1
+    return call.locally([], [[None], [None] * rank, [None], [None], []])
+
+
+@_handles(_ops.histogram.default, _ops.histogram.edges, _ops._count_indices.default)
+def _histogram(call: Call) -> Any:
+    labels = _labels(call.x, _reduced_dims(call.x, getattr(call, "dim", -1)))
+    totals = [*_without_whole(labels), None]
+    if call.op is _ops._count_indices.default:
+        return call.locally([labels] * 2, [totals])
+    if call.op is _ops.histogram.edges:
+        return call.locally([labels, [None], labels], [totals, [None]])
+    return call.locally([labels] * 2, [totals, totals if call.range is None else [None]])
+
+
 @_handles(_ops.permute.default)
 def _permute(call: Call) -> Any:
     return call.locally([_labels(call.x, [])], [_reduced_dims(call.x, call.dims)])

@@ -7,13 +7,9 @@ from torch import Tensor, return_types
 
 from thops._ops.support.arguments import public_operator
 from thops._ops.support.dims import Dims, choose_form, keep_all_dims
-from thops._ops.support.out import Out, OutPair, deliver, deliver_pair
+from thops._ops.support.out import Out, OutPair, deliver, deliver_pair, result_dtype
 
 _ops = torch.ops.thops
-
-
-def _result_dtype(dtype: torch.dtype | None, out: Out) -> torch.dtype | None:
-    return out.dtype if dtype is None and isinstance(out, Tensor) else dtype
 
 
 @public_operator
@@ -27,7 +23,7 @@ def sum(
 ) -> Tensor:
     """The sum, added in an order that depends only on positions within the slice."""
     return deliver(
-        "sum", _ops.sum.default(input, dim, keepdim, dtype=_result_dtype(dtype, out)), out
+        "sum", _ops.sum.default(input, dim, keepdim, dtype=result_dtype(dtype, out)), out
     )
 
 
@@ -42,7 +38,7 @@ def mean(
 ) -> Tensor:
     """The sum, in the same order of additions, over the length of the slice."""
     return deliver(
-        "mean", _ops.mean.default(input, dim, keepdim, dtype=_result_dtype(dtype, out)), out
+        "mean", _ops.mean.default(input, dim, keepdim, dtype=result_dtype(dtype, out)), out
     )
 
 

@@ -82,10 +82,15 @@ def _topk_of_pieces(x: Tensor, k: int, magnitude: bool) -> Any:
     return thops.topk(x.view(-1).tensor_split([1, 1000, 4001]), k, magnitude=magnitude)
 
 
+def _weighted_histogram(x: Tensor, bins: int) -> Any:
+    return thops.histogram(x, bins, weight=x.flip(0))
+
+
 _WRAPPED: dict[str, Callable[..., Any]] = {
     "fuse": _fuse,
     "fingerprint": _fingerprint,
     "topk of pieces": _topk_of_pieces,
+    "weighted histogram": _weighted_histogram,
 }
 
 
@@ -167,6 +172,51 @@ def _folds() -> Iterator[Case]:
         yield _case("argmax", (50, 100), dtype)
         yield _case("amax", (9, 50, 70), dtype, (0, 2))
         yield _case("amin", (9, 50, 70), dtype, 1, kind="special")
+
+
+def _sorting() -> Iterator[Case]:
+    for dtype in _DTYPES:
+        for shape, dim in [((90, 7), 1), ((200, 9), 0), ((3, 3000), 1)]:
+            yield _case("sort", shape, dtype, dim, kind="special")
+        yield _case("unique", (50, 60), dtype, True, True, True, return_index=True, kind="special")
+        yield _case("unique", (700, 5), dtype, True, True, True, 0, kind="labels", size=800)
+    for dtype in _ONE_PER_WIDTH:
+        yield _case("sort", (2, 70_001), dtype, 1, True, kind="special")
+        yield _case("argsort", (5, 20_000), dtype, kind="few")
+        for kind in ("random", "few"):
+            yield _case("unique", (140_000,), dtype, True, True, True, kind=kind)
+    yield _case("sort", (50, 100), torch.float32, kind="few", is_backward=True)
+
+
+def _scans() -> Iterator[Case]:
+    for shape, dim in [
+        ((300, 7), 1),
+        ((5, 700), 1),
+        ((1, 140_000), 1),
+        ((4500, 30), 0),
+        ((9000, 3), 0),
+    ]:
+        for dtype in [*_FLOATS, torch.uint8, torch.int64]:
+            yield _case("cumsum", shape, dtype, dim)
+        for dtype in _ONE_PER_WIDTH:
+            yield _case("cummax", shape, dtype, dim, kind="few")
+            yield _case("cummin", shape, dtype, dim, kind="special")
+            yield _case("cumprod", shape, dtype, dim)
+        yield _case("cumsum", shape, torch.float64, dim, reverse=True, exclusive=True)
+    for operator in ("cumsum", "cumprod", "cummax"):
+        yield _case(operator, (20, 50), torch.float32, 1, is_backward=True)
+
+
+def _counting() -> Iterator[Case]:
+    for dtype in _DTYPES:
+        yield _case("histogram", (30, 400), dtype, 37, kind="special")
+        yield _case("histogram", (30, 40), dtype, 11, range=(-3, 17), dim=0, kind="labels")
+        yield _case("histogram", (30, 400), dtype, [-2.0, -0.1, 0.0, 0.0, 1.0, 90.0], dim=1)
+    yield _case("histogram", (140_000,), torch.float32, 100_000)
+    yield _case("weighted histogram", (9000,), torch.float64, 20)
+    for dtype in _INTEGERS:
+        yield _case("bincount", (5000,), dtype, kind="labels")
+        yield _case("bincount", (5000,), dtype, Weights((5000,)), kind="labels", size=9)
 
 
 def _filters() -> Iterator[Case]:
@@ -259,6 +309,9 @@ def all_cases() -> list[Case]:
         _from_the_catalog,
         _mode_and_selection,
         _folds,
+        _sorting,
+        _scans,
+        _counting,
         _filters,
         _layout_and_hashing,
         _fusion,

@@ -9,6 +9,11 @@
   entry(topk, TopKProblem)                            \
   entry(add_in_order, AdditionProblem)                \
   entry(fold, FoldProblem)                            \
+  entry(scan, ScanProblem)                            \
+  entry(sort, SortProblem)                            \
+  entry(join_keys, JoinProblem)                       \
+  entry(count_bins, HistogramProblem)                 \
+  entry(find_distinct, UniqueProblem)                 \
   entry(permute, PermuteProblem)                      \
   entry(gaussian_weights, GaussianProblem)            \
   entry(linear_filter, LinearProblem)                 \

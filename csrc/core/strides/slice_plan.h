@@ -41,6 +41,17 @@ struct SlicePlan {
     return slices > 1 && batch[0].input_stride != 0 && batch[0].input_stride < stride;
   }
 
+  // Whether element p of slice s is at s * length + p.
+  bool has_dense_input_rows() const {
+    return stride == 1 && (slices == 1 || (batch_dims == 1 && batch[0].input_stride == length));
+  }
+
+  // The same for outputs, if a slice has one for each element.
+  bool has_dense_output_rows() const {
+    return (output_step == 1 || length == 1) &&
+           (slices == 1 || (batch_dims == 1 && batch[0].output_stride == length));
+  }
+
   THOPS_INLINE SliceOffsets locate(int64_t slice) const {
     SliceOffsets at{0, 0};
     int dim = 0;

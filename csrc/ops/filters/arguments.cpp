@@ -6,12 +6,10 @@
 #include <algorithm>
 #include <cmath>
 #include <deque>
-#include <numeric>
 
-#include "ops/layout/permute.h"
 #include "ops/support/autograd.h"
 #include "ops/support/checks.h"
-#include "ops/support/device.h"
+#include "ops/support/dense.h"
 #include "ops/support/vmap.h"
 
 namespace thops::ops {
@@ -25,14 +23,6 @@ bool pays_to_copy(const at::Tensor& input) {
   constexpr int64_t kLeastPixels = 1 << 20;
   return input.is_cuda() && input.stride(-1) >= kLeastStride && input.size(-1) >= kShortestRow &&
          input.numel() >= kLeastPixels;
-}
-
-at::Tensor dense_copy(const at::Tensor& input) {
-  at::Tensor copy = empty_on_device_of(input, input.sym_sizes(), input.scalar_type());
-  Sizes dims(input.dim());
-  std::iota(dims.begin(), dims.end(), 0);
-  copy_permuted(input, dims, copy);
-  return copy;
 }
 
 }  // namespace
@@ -125,7 +115,7 @@ double real_value(const char* op, const at::Scalar& value) {
 
 PlannedFilter plan_filter(const at::Tensor& input, at::IntArrayRef window, Border border,
                           bool has_channels) {
-  if (pays_to_copy(input)) return plan_filter(dense_copy(input), window, border, has_channels);
+  if (pays_to_copy(input)) return plan_filter(dense(input), window, border, has_channels);
   const auto stencil = plan_stencil({input.sizes(), input.strides()}, window, border, has_channels);
   return stencil ? PlannedFilter{input, *stencil}
                  : plan_filter(input.contiguous(), window, border, has_channels);

@@ -39,6 +39,26 @@ class VmapInput {
   bool is_batched_;
 };
 
+// Two inputs of one shape. If either has the batch dim, both get it.
+class VmapPair {
+ public:
+  VmapPair(const at::Tensor& first, const at::Tensor& second) : first_(first), second_(second) {}
+
+  bool is_batched() const { return batched().is_batched(); }
+  at::Tensor first() const { return physical(first_); }
+  at::Tensor second() const { return physical(second_); }
+  at::Tensor wrap(const at::Tensor& result) const { return batched().wrap(result); }
+
+ private:
+  const VmapInput& batched() const { return first_.is_batched() ? first_ : second_; }
+  at::Tensor physical(const VmapInput& input) const {
+    return input.is_batched() ? input.physical() : input.physical().expand_as(batched().physical());
+  }
+
+  VmapInput first_;
+  VmapInput second_;
+};
+
 // A logical `dim` as the physical tensor numbers it; checks it first.
 int64_t physical_dim(const char* op, const at::Tensor& logical, int64_t dim);
 
@@ -52,7 +72,23 @@ auto vmap_reduction(const char* op, const at::Tensor& input, int64_t dim, bool k
   return batch.wrap(call(batch.physical(), shifted, keepdim));
 }
 
-// The same through any dims. `call(input, dims, keepdim)` calls the operator again.
+// The same for results of the input's shape, with `call(input, dim)`.
+template <class Call>
+auto vmap_along(const char* op, const at::Tensor& input, int64_t dim, Call call) {
+  const VmapInput batch(input);
+  if (!batch.is_batched()) return call(input, dim);
+  const int64_t shifted = physical_dim(op, input, dim);
+  if (input.dim() > 0) return batch.wrap(call(batch.physical(), shifted));
+  const auto results = call(batch.physical().unsqueeze(1), shifted);
+  if constexpr (std::is_same_v<decltype(results), const at::Tensor>) {
+    return batch.wrap(results.squeeze(1));
+  } else {
+    return batch.wrap(
+        std::apply([](const auto&... each) { return std::tuple(each.squeeze(1)...); }, results));
+  }
+}
+
+// The rule of a reduction through any dims. `call(input, dims, keepdim)` calls the operator again.
 template <class Call>
 auto vmap_fold(const char* op, const at::Tensor& input, at::OptionalIntArrayRef dim, bool keepdim,
                Call call) {

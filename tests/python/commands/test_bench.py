@@ -115,7 +115,9 @@ def test_drawn_calls_are_varied_repeatable_and_of_the_stated_size(family, where)
     drawn = survey.draws(family, where, survey.Survey(cases=100))
     for draw in drawn:
         x = torch.empty(draw.shape, dtype=draw.dtype, device="meta")
-        assert 0.6 < bytes_moved(x, draw.ours(x)) / survey.BYTES[where] < 1.4, draw
+        # The number of distinct values depends on the data, which a meta tensor lacks.
+        fixed = {"size": draw.labels} if draw.group == "unique" else {}
+        assert 0.6 < bytes_moved(x, draw.ours(x, **fixed)) / survey.BYTES[where] < 1.4, draw
         assert math.prod(survey.part_of(draw, 0.01)) <= x.numel()
         assert survey.part_of(draw, 1) == draw.shape
     is_round = [size % 8 == 0 for draw in drawn for size in draw.shape if size >= 64]

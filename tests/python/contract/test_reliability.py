@@ -36,6 +36,10 @@ def test_the_table_has_every_operator():
         "reload_tuning",
     }
     others |= {"fingerprint", "fingerprint_entries", "differences"}  # these return no tensors
+    others |= {
+        "unique",
+        "bincount",
+    }  # these have no batch dims, and their own tests of the contract
     assert {op.name for op in OPERATORS} == {
         name for name in thops.__all__ if name.islower()
     } - others

@@ -100,6 +100,32 @@ def of_filter(row):
     )
 
 
+def along(name, draw_options, **properties):
+    function = getattr(thops, name)
+
+    def draw(random, x):
+        dim = random.randrange(-x.dim(), x.dim())
+        options = {option: random.random() < 0.4 for option in draw_options}
+        return lambda t: function(t, dim, **options)
+
+    return Operator(
+        name,
+        lambda x: function(x, -1),
+        lambda x: (getattr(ops, name).default, (x, 1)),
+        draw,
+        DTYPES,
+        **properties,
+    )
+
+
+def draw_histogram(random, x):
+    dim, ends = random.choice([None, *range(x.dim())]), random.choice([None, (-1, 2.5)])
+    bins = random.choice([1, 10, 300 if dim is None else 3])
+    if random.random() < 0.3:
+        return lambda t: thops.histogram(t, bins, range=ends, dim=dim, weight=t)
+    return lambda t: thops.histogram(t, bins, range=ends, dim=dim)
+
+
 def draw_permutation(random, x):
     dims = random.sample(range(x.dim()), x.dim())
     return lambda t: thops.permute(t, dims)
@@ -128,6 +154,20 @@ ops = torch.ops.thops
 OPERATORS = [
     *map(of_reduction, REDUCTIONS),
     *map(of_filter, FILTERS),
+    along("sort", ["descending"], computes=False),
+    along("argsort", ["descending"], derivatives=0),
+    along("cumsum", ["reverse", "exclusive"]),
+    along("cumprod", ["reverse", "exclusive"]),
+    along("cummax", [], computes=False),
+    along("cummin", [], computes=False),
+    Operator(
+        "histogram",
+        lambda x: thops.histogram(x, 7, dim=-1),
+        lambda x: (ops.histogram.default, (x, 5)),
+        draw_histogram,
+        DTYPES,
+        0,
+    ),
     Operator(
         "transpose",
         lambda x: thops.transpose(x, -1, -2),

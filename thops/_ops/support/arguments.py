@@ -17,7 +17,7 @@ _PLAIN = {int, float, bool, str, bytes, type(None), torch.dtype, torch.memory_fo
 _NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim", "x": "input", "a": "input"}
 # The parameters that take tensors as they are, and the others that may hold several numbers
 _TAKE_TENSORS = {"input", "out", "weight", "weights", "q", "sigma", "sigma_color", "sigma_space"}
-_TAKE_LISTS = {"dim", "dims", "size", "q", "sigma", "sigma_space"}
+_TAKE_LISTS = {"bins", "range", "dim", "dims", "size", "q", "sigma", "sigma_space"}
 
 
 class ArgumentTypeError(TypeError, RuntimeError):
@@ -80,11 +80,13 @@ def _converted(op: str, name: str, value: Any, input: Tensor) -> Any:
         raise ArgumentTypeError(
             f"thops::{op}(): dim must be an int; for two tensors use torch.{op}imum"
         )
+    if name == "bins" and isinstance(value, Tensor) and value.dim() > 0:
+        return value
     if name not in _TAKE_TENSORS:
         return _as_numbers(op, name, value)
     if name in ("input", "out") or isinstance(value, Tensor):
         return value
-    if name == "weight":
+    if name == "weight" or op == "bincount":
         return _as_weight(value, input)
     if name == "weights":
         return [_as_weight(each, input) for each in value] if hasattr(value, "__iter__") else value

@@ -1,4 +1,4 @@
-"""torch's ``out=`` argument for reductions, whose results are small enough to copy."""
+"""torch's ``out=`` argument for operators whose results are copied into it."""
 
 from collections.abc import Sequence
 
@@ -7,6 +7,22 @@ from torch import Tensor
 
 Out = Tensor | None
 OutPair = Sequence[Tensor] | None
+
+
+def result_dtype(dtype: torch.dtype | None, out: Out) -> torch.dtype | None:
+    return out.dtype if dtype is None and isinstance(out, Tensor) else dtype
+
+
+def add_to(op: str, result: Tensor, out: Out) -> Tensor:
+    """`result`, or `out` with that added to what it held."""
+    if out is None:
+        return result
+    _check_out(op, (result,), (out,))
+    if out.shape != result.shape:
+        raise RuntimeError(
+            f"thops::{op}(): out has shape {list(out.shape)}, but must have {list(result.shape)}"
+        )
+    return out.add_(result)
 
 
 def deliver(op: str, result: Tensor, out: Out) -> Tensor:
@@ -21,8 +37,7 @@ def deliver_pair(op: str, results: tuple[Tensor, Tensor], out: OutPair) -> tuple
     return values, indices
 
 
-def _copy_out(op: str, results: Sequence[Tensor], out: Sequence[Tensor]) -> Sequence[Tensor]:
-    """Resizes and fills `out`, after checking all of it so that an error leaves it untouched."""
+def _check_out(op: str, results: Sequence[Tensor], out: Sequence[Tensor]) -> None:
     if len(out) != len(results) or not all(isinstance(target, Tensor) for target in out):
         raise TypeError(f"thops::{op}(): out must be {len(results)} tensor(s)")
     for result, target in zip(results, out, strict=True):
@@ -33,6 +48,11 @@ def _copy_out(op: str, results: Sequence[Tensor], out: Sequence[Tensor]) -> Sequ
                 f"thops::{op}(): out has dtype {target.dtype} on {target.device}, "
                 f"but must have dtype {result.dtype} on {result.device}"
             )
+
+
+def _copy_out(op: str, results: Sequence[Tensor], out: Sequence[Tensor]) -> Sequence[Tensor]:
+    """Resizes and fills `out`, after checking all of it so that an error leaves it untouched."""
+    _check_out(op, results, out)
     for result, target in zip(results, out, strict=True):
         if target.shape != result.shape:
             target.resize_(result.shape)

@@ -1,0 +1,158 @@
+"""unique."""
+
+from random import Random
+
+import numpy as np
+import pytest
+import torch
+from support import KINDS, NAN, assert_same, bits, each, layouts, make, to_device
+from support.ordering import ALL_DTYPES, draw_shape, ranks_of
+
+import thops
+from thops._strategies import watching
+
+
+def everything(x, dim=None, **options):
+    return thops.unique(x, True, True, True, dim, return_index=True, **options)
+
+
+def check(x, device, dim=None, size=None):
+    _, index, inverse, counts = np.unique(ranks_of(x), True, True, True, axis=dim)
+    if size is not None:
+        counts = np.pad(counts, (0, size))[:size]
+        index = np.pad(index, (0, size), "edge")[:size]
+    index, inverse, counts = map(torch.from_numpy, (index, inverse, counts))
+    values = bits(x.reshape(-1) if dim is None else x).index_select(dim or 0, index).view(x.dtype)
+    expected = values, inverse.reshape(x.shape if dim is None else -1), counts, index
+    note = f"{x.shape} {x.stride()} {x.dtype} {dim} {size}"
+    assert_same(everything(to_device(x, device), dim, size=size), expected, note)
+    assert_same(thops.unique(to_device(x, device), dim=dim, size=size), values, note)
+
+
+def test_small_cases(device):
+    x = torch.tensor([7, 2, 7, 5, 2], device=device)
+    expected = [[2, 5, 7], [2, 0, 2, 1, 0], [2, 1, 2], [1, 3, 0]]
+    assert [part.tolist() for part in everything(x)] == expected
+    assert [part.tolist() for part in thops.unique(x, return_counts=True, size=5)] == [
+        [2, 5, 7, 7, 7],
+        [2, 1, 2, 0, 0],
+    ]
+    assert [part.tolist() for part in thops.unique(x, return_inverse=True, size=2)] == [
+        [2, 5],
+        expected[1],
+    ]
+    assert [part.tolist() for part in everything(x[0])] == [[7], 0, [1], [0]]
+    assert [part.tolist() for part in everything(x[:0])] == [[]] * 4
+    assert thops.unique(x.new_ones(3, 0), dim=0).shape == (1, 0)
+    floats = torch.tensor([-NAN, -0.0, NAN, 0.0], device=device)
+    assert_same(thops.unique(floats), floats[[1, 0]])
+
+
+def test_bad_arguments(device):
+    x = torch.ones(3, device=device)
+    with pytest.raises(ValueError, match="size is -1"):
+        thops.unique(x, size=-1)
+    with pytest.raises(ValueError, match="no value to repeat"):
+        thops.unique(x[:0], size=2)
+    with pytest.raises(IndexError, match="dim is 1"):
+        thops.unique(x, dim=1)
+    with pytest.raises(IndexError, match="0-dim"):
+        thops.unique(x[0], dim=0)
+    with pytest.raises(RuntimeError, match="size must be given"):
+        torch.vmap(thops.unique)(x[None])
+    with pytest.raises(NotImplementedError, match=r"unique.*Complex"):
+        thops.unique(x * 1j)
+
+
+@each("strategy", ["hashing", "sorting"])
+@each("dtype", ALL_DTYPES)
+def test_random_calls(dtype, strategy, device, set_threads):
+    for seed in range(8):
+        random = Random(f"{dtype} {strategy} {seed}")
+        shape, dim = draw_shape(random, 30_000)
+        x = make(shape, dtype, random.choice(KINDS[:4]), seed)
+        if takes_slices := seed % 2 == 1:
+            repeats = torch.tensor(random.choices(range(shape[dim]), k=shape[dim]))
+            x = bits(x).index_select(dim, repeats).view(dtype)
+        set_threads(random.randint(1, 5))
+        size = random.choice([None, None, 0, 7, 500])
+        with watching(f"{device}/find_distinct/{strategy}"):
+            check(random.choice([x, x, *layouts(x)]), device, dim if takes_slices else None, size)
+
+
+@each("distinct", [1, 3, 1500, 5000, 16_384, 16_385, 70_000])
+@each("dtype", [torch.int32, torch.int64])
+def test_any_number_of_values_in_a_long_input(dtype, distinct, device, set_threads):
+    set_threads(3)
+    x = (torch.randperm(300_000, generator=torch.Generator().manual_seed(0)) % distinct - 1) << 14
+    check(x.to(dtype), device)
+    check(x.to(dtype).sort().values, device, size=4000)
+
+
+def test_rows_that_differ_only_at_their_end(device):
+    for dtype in (torch.uint8, torch.float16, torch.float64):
+        x = torch.ones(40, 131, dtype=dtype)
+        x[:, -1] = torch.arange(40) * 7 % 9
+        check(x, device, 0)
+        check(x.T, device, 1)
+
+
+def test_any_byte_but_0_is_true(device):
+    mask = torch.tensor([[2, 0], [255, 0], [0, 9]], dtype=torch.uint8, device=device).view(
+        torch.bool
+    )
+    assert bits(thops.unique(mask)).tolist() == [0, 1]
+    assert bits(thops.unique(mask, dim=0)).tolist() == [[0, 1], [1, 0]]
+
+
+@each("size", [None, 4])
+def test_the_gradient_goes_to_first_occurrences(size, device):
+    x = torch.tensor([7.0, 2, 7, 2], device=device, requires_grad=True)
+    values = thops.unique(x, size=size)
+    values.backward(torch.arange(1.0, len(values) + 1, device=device))
+    assert x.grad.tolist() == [2, 1, 0, 0]
+    tangent = torch.func.jvp(
+        lambda t: thops.unique(t, size=size), (x.detach(),), (x.detach() * 2,)
+    )[1]
+    assert tangent[:2].tolist() == [4, 14]
+
+
+@each("dim", [None, 0])
+def test_a_fixed_size_composes(dim, device):
+    def call(x):
+        return everything(x, dim, size=5)
+
+    x = make((3, 9, 2), torch.float32, "few").to(device)
+    assert_same(
+        torch.vmap(call)(x), [torch.stack(parts) for parts in zip(*map(call, x), strict=True)]
+    )
+    assert [(each.shape, each.dtype) for each in call(x.to("meta"))] == [
+        (each.shape, each.dtype) for each in call(x)
+    ]
+    torch.compiler.reset()
+    assert_same(torch.compile(call, fullgraph=True, dynamic=True, backend="aot_eager")(x), call(x))
+    assert_same(torch.fx.symbolic_trace(call)(x), call(x))
+
+
+def test_a_size_that_depends_on_the_data_compiles_and_exports():
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            values, counts = thops.unique(x, return_counts=True)
+            return values * counts, thops.bincount(counts)
+
+    x = torch.tensor([7, 2, 7, 5, 2])
+    torch.compiler.reset()
+    assert_same(torch.compile(Model(), backend="aot_eager")(x), Model()(x))
+    assert_same(torch.export.export(Model(), (x,)).module()(x // 4), Model()(x // 4))
+
+
+@pytest.mark.gpu
+def test_a_fixed_size_replays_in_a_cuda_graph():
+    x = torch.zeros(200_000, device="cuda")
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        results = everything(x, size=20)
+    for kind in ("few", "random", "special"):
+        x.copy_(make(x.shape, x.dtype, kind))
+        graph.replay()
+        assert_same(results, everything(x.cpu(), size=20))
