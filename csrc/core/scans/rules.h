@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+
 #include "core/base/arithmetic.h"
 #include "core/base/elements.h"
 #include "core/scans/problem.h"
@@ -49,39 +51,39 @@ struct RunningInteger : ScanRule {
 struct RunningProduct : ScanRule {
   using Cell = double;
   struct State {
-    double fraction;  // from 1 to below 2 in magnitude, or else 0, infinite or NaN
+    double fraction;  // within 2^500 of 1 either way, or else 0, infinite or NaN
     int64_t exponent;
   };
 
   THOPS_INLINE static State identity() { return {1, 0}; }
 
-  THOPS_INLINE static State lift(Cell cell, SliceOffsets, int64_t) {
-    const auto biased_exponent = [](double number) {
-      return static_cast<int>(bits_as<uint64_t>(number) >> 52 & 0x7ff);
-    };
-    const bool is_tiny = biased_exponent(cell) == 0;
-    const double normal = is_tiny ? cell * 0x1p64 : cell;
-    const int biased = biased_exponent(normal);
-    const int64_t exponent = biased == 0 || biased == 0x7ff ? 0 : biased - kBias;
-    return {bits_as<double>(bits_as<uint64_t>(normal) - (static_cast<uint64_t>(exponent) << 52)),
-            exponent - (is_tiny ? 64 : 0)};
-  }
+  THOPS_INLINE static State lift(Cell cell, SliceOffsets, int64_t) { return in_range({cell, 0}); }
 
   THOPS_INLINE static State combine(State earlier, State later) {
-    const double product = earlier.fraction * later.fraction;
-    const auto carry = static_cast<int>(bits_as<uint64_t>(product) >> 62 & 1);  // from 2 on
-    return {product * power_of_two(-carry), earlier.exponent + later.exponent + carry};
+    return in_range({earlier.fraction * later.fraction, earlier.exponent + later.exponent});
   }
 
-  // Only the second multiplication can round.
+  // At most one of the multiplications rounds.
   THOPS_INLINE static Cell finish(State product, SliceOffsets, int64_t) {
-    const auto exponent =
-        static_cast<int>(lesser<int64_t>(greater<int64_t>(product.exponent, -2000), 2000));
+    if (product.exponent == 0) return product.fraction;
+    // Processors are slow to underflow.
+    if (product.exponent < -1600)
+      return std::abs(product.fraction) <= 0x1p500 ? product.fraction * 0 : product.fraction;
+    const auto exponent = static_cast<int>(lesser<int64_t>(product.exponent, 2000));
     return product.fraction * power_of_two(exponent / 2) * power_of_two(exponent - exponent / 2);
   }
 
  private:
   static constexpr int kBias = 1023;
+
+  // Scaling by a power of two changes no rounding, so it can wait until it is needed.
+  THOPS_INLINE static State in_range(State product) {
+    const auto biased = static_cast<uint32_t>(bits_as<uint64_t>(product.fraction) >> 52) & 0x7ff;
+    if (biased - (kBias - 500) < 1000) return product;
+    if (biased == 0x7ff || product.fraction == 0) return {product.fraction, 0};
+    return biased > kBias ? State{product.fraction * 0x1p-600, product.exponent + 600}
+                          : State{product.fraction * 0x1p600, product.exponent - 600};
+  }
 
   THOPS_INLINE static double power_of_two(int exponent) {
     return bits_as<double>(static_cast<uint64_t>(exponent + kBias) << 52);

@@ -117,61 +117,62 @@ class RowScanner {
     return total;
   }
 
+  // Returns the chunk's total.
   template <bool Writes>
   THOPS_INLINE State scan_in_runs(const Chunk chunk, const Bases<Rule>& bases) const {
     const Rule rule = rule_;
-    // An exclusive scan takes its results from one place earlier.
-    alignas(kVectorBytes) State room[kChunk + 2 * kScanRadix];
-    State* const states = room + kScanRadix;
-    states[-1] = Rule::identity();
-#pragma omp simd
-    for (int i = 0; i < chunk.count; ++i)
-      states[i] = rule.lift(chunk.cells[i], chunk.at, chunk.position(i));
-    for (int i = chunk.count; i % kScanRadix != 0; ++i) states[i] = Rule::identity();
-
+    alignas(kVectorBytes) State prefixes[kChunk];
     State run_bases[kScanRadix];
     State total = Rule::identity();
-    const int runs = static_cast<int>(ceil_div(chunk.count, kScanRadix));
-    for (int run = 0; run < runs; ++run) {
-      State* const own = states + run * kScanRadix;
-      State prefix = Rule::identity();
-      unroll<kScanRadix>([&](auto i) THOPS_INLINE_LAMBDA {
-        prefix = Rule::combine(prefix, own[i]);
-        if (Writes) own[i] = prefix;
-      });
-      run_bases[run] = total;
-      total = Rule::combine(total, prefix);
-    }
+    const auto scan_runs = [&](auto is_exclusive) THOPS_INLINE_LAMBDA {
+      for (int first = 0; first < chunk.count; first += kScanRadix) {
+        State prefix = Rule::identity();
+        const auto take = [&](int i) THOPS_INLINE_LAMBDA {
+          const State before = prefix;
+          prefix = Rule::combine(prefix, rule.lift(chunk.cells[i], chunk.at, chunk.position(i)));
+          if (Writes) prefixes[i] = is_exclusive ? before : prefix;
+        };
+        if (first + kScanRadix <= chunk.count && std::is_same_v<State, double>) {
+          unroll<kScanRadix>([&](auto i) THOPS_INLINE_LAMBDA { take(first + i); });
+        } else {
+          for (int i = first; i < lesser(first + kScanRadix, chunk.count); ++i) take(i);
+        }
+        run_bases[first / kScanRadix] = total;
+        total = Rule::combine(total, prefix);
+      }
+    };
+    Writes&& problem_.is_exclusive ? scan_runs(std::true_type()) : scan_runs(std::false_type());
     if (!Writes) return total;
 
     const int levels = levels_;
-    for (int level = 1; level < levels; ++level)
-      states[-1] = Rule::combine(bases.at[level], states[-1]);
-    for (int run = 0; run < runs; ++run)
-      add_bases(states + run * kScanRadix, run_bases[run], bases, levels);
-    const State* const chosen = states - problem_.is_exclusive;
-#pragma omp simd
-    for (int i = 0; i < chunk.count; ++i)
-      chunk.results[i] = rule.finish(chosen[i], chunk.at, chunk.position(i));
+    int done = 0;
+    if constexpr (std::is_same_v<State, double>) {
+      for (; done + kScanRadix <= chunk.count; done += kScanRadix)
+        finish_run(prefixes + done, run_bases[done / kScanRadix], bases, levels,
+                   chunk.results + done);
+    }
+    for (int i = done; i < chunk.count; ++i) {
+      State state = Rule::combine(run_bases[i / kScanRadix], prefixes[i]);
+      for (int level = 1; level < levels; ++level) state = Rule::combine(bases.at[level], state);
+      chunk.results[i] = rule.finish(state, chunk.at, chunk.position(i));
+    }
     return total;
   }
 
-  THOPS_INLINE static void add_bases(State* run, State own, const Bases<Rule>& bases, int levels) {
-    if constexpr (std::is_same_v<State, double>) {
-      constexpr int kVectors = kScanRadix / kLanes<double>;
-      Vector<double> sums[kVectors];
-      unroll<kVectors>([&](auto i)
-                           THOPS_INLINE_LAMBDA { sums[i] = own + load(run + i * kLanes<double>); });
-      for (int level = 1; level < levels; ++level)
-        unroll<kVectors>([&](auto i) THOPS_INLINE_LAMBDA { sums[i] += bases.at[level]; });
-      unroll<kVectors>(
-          [&](auto i) THOPS_INLINE_LAMBDA { THOPS_ISA::store(run + i * kLanes<double>, sums[i]); });
-    } else {
-      for (int level = 0; level < levels; ++level) {
-        const State base = level == 0 ? own : bases.at[level];
-        for (int i = 0; i < kScanRadix; ++i) run[i] = Rule::combine(base, run[i]);
-      }
-    }
+  // For sums.
+  THOPS_INLINE static void finish_run(const double* prefixes, double own, const Bases<Rule>& bases,
+                                      int levels, Cell* results) {
+    constexpr int kWidth = kLanes<double>;
+    Vector<double> sums[kScanRadix / kWidth];
+    const auto for_each = [](auto visit)
+                              THOPS_INLINE_LAMBDA { unroll<kScanRadix / kWidth>(visit); };
+    for_each([&](auto i) THOPS_INLINE_LAMBDA { sums[i] = own + load(prefixes + i * kWidth); });
+    for (int level = 1; level < levels; ++level)
+      for_each([&](auto i) THOPS_INLINE_LAMBDA { sums[i] += bases.at[level]; });
+    for_each([&](auto i) THOPS_INLINE_LAMBDA {
+      THOPS_ISA::store(results + i * kWidth,
+                       __builtin_convertvector(sums[i], Vector<Cell, sizeof(Cell) * kWidth>));
+    });
   }
 
   const ScanProblem& problem_;

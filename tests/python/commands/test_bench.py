@@ -133,7 +133,9 @@ def test_torchs_side_of_a_draw_computes_the_same(family):
     for draw in in_float32:
         x = make_input(draw, survey.part_of(draw, 0.1), "cpu", "noise")
         ours, theirs = values_of(draw.ours(x)), values_of(draw.peers["ATen"](x)())
-        torch.testing.assert_close(ours, theirs, rtol=1e-3, atol=1e-3, msg=draw.call)
+        # histc can put an element that lies at an edge in the other bin.
+        slack = 2 if family == "counting" else 1e-3
+        torch.testing.assert_close(ours, theirs, rtol=1e-3, atol=slack, msg=draw.call)
 
 
 def example_draw(**changes):
