@@ -55,13 +55,27 @@ class EdgeBinner {
     sure_within_ = is_even && error < Value{0.5} ? Value{0.5} - error : -1;
   }
 
-  // Or -1 where that takes a search. It has no branch.
+  // Or -1 where that takes a search.
   THOPS_INLINE int32_t bin_if_sure(Value value) const {
     const Value place = place_of(value);
     const auto bin = static_cast<int32_t>(place);
     const bool is_sure = std::abs(place - static_cast<Value>(bin) - Value{0.5}) < sure_within_;
     return (value >= low_) & (value <= high_) ? (is_sure ? bin : -1) : bins_;
   }
+
+#ifndef __CUDACC__
+  // The same for a compiler vector, with `Bins` one of as many int32.
+  template <class Bins, class Values>
+  THOPS_INLINE Bins bins_if_sure(Values values) const {
+    const Values rough = (values - low_) * scale_;
+    const Values place = (rough > 0) & (rough < static_cast<Value>(bins_)) ? rough : Values{};
+    const auto bins = __builtin_convertvector(place, Bins);
+    const Values offset = place - __builtin_convertvector(bins, Values) - Value{0.5};
+    const auto is_sure = __builtin_convertvector(greater(offset, -offset) < sure_within_, Bins);
+    const auto is_inside = __builtin_convertvector((values >= low_) & (values <= high_), Bins);
+    return is_inside != 0 ? bins | ~is_sure : Bins{} + bins_;
+  }
+#endif
 
   THOPS_INLINE int32_t search(Value value) const {
     int32_t bin = lesser(static_cast<int32_t>(place_of(value)), bins_ - 1);
@@ -101,8 +115,6 @@ struct IndexBinner {
   THOPS_INLINE int32_t operator()(Value value) const {
     return static_cast<int32_t>(lesser(static_cast<uint64_t>(value), bins));
   }
-
-  THOPS_INLINE int32_t bin_if_sure(Value value) const { return (*this)(value); }
 };
 
 // Calls `body` with the std::type_identity of the problem's binner.

@@ -118,6 +118,12 @@ class RunningExtremum : public ScanRule {
             static_cast<uint32_t>(position)};
   }
 
+  // Of a compiler vector of cells.
+  template <class Cells>
+  THOPS_INLINE Cells keys_of(Cells bits) const {
+    return codec_.encode(bits << spare_bits_, /*nan_as=*/kMaxKey<Key>);
+  }
+
   THOPS_INLINE static State combine(State earlier, State later) {
     const bool stays = later.key < earlier.key;
     return {stays ? earlier.key : later.key, stays ? earlier.position : later.position};

@@ -188,9 +188,15 @@ class RowCounter {
 
   void find_bins(const Binner binner, int64_t begin, int64_t end, int32_t* bins) const {
     for_each_batch<Value>(problem_, begin, end, [&](const Value* values, int count, int64_t) {
+      if constexpr (std::is_integral_v<Value>) {
 #pragma omp simd
-      for (int i = 0; i < count; ++i) bins[i] = binner.bin_if_sure(values[i]);
-      if constexpr (std::is_floating_point_v<Value>) {
+        for (int i = 0; i < count; ++i) bins[i] = binner(values[i]);
+      } else {
+        using Bins = Vector<int32_t, sizeof(int32_t) * kLanes<Value>>;
+        int done = 0;
+        for (; done + kLanes<Value> <= count; done += kLanes<Value>)
+          store(bins + done, binner.template bins_if_sure<Bins>(load(values + done)));
+        for (int i = done; i < count; ++i) bins[i] = binner.bin_if_sure(values[i]);
         for (int first = 0; first < count; first += kLanes<int32_t>) {
           const uint64_t unsure =
               lanes_less(load(bins + first), Vector<int32_t>{}) & first_bits(count - first);

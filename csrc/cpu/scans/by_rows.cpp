@@ -1,5 +1,7 @@
 // Takes a slice a chunk at a time. The prefixes within runs are short chains of scalars, which the
 // processor overlaps, and the bases are then added in vectors.
+#include <algorithm>
+
 #include "cpu/primitives/simd.h"
 #include "cpu/primitives/slices/slice_cursor.h"
 #include "cpu/scans/cells.h"
@@ -41,7 +43,8 @@ class RowScanner {
         Rule::kHasIndices ? place_for_cells(problem_.indices, DType::Int64, to, indices_) : nullptr;
     const Chunk chunk{at, start, direction(), count, cells, results, indices};
     if constexpr (Rule::kIsAssociative) {
-      bases.at[0] = scan_in_turn<Writes>(chunk, bases.at[0]);
+      if (first == origin || !repeats_extremum<Writes>(chunk, bases.at[0]))
+        bases.at[0] = scan_in_turn<Writes>(chunk, bases.at[0]);
     } else {
       bases.pass(1, (first - origin) / kChunk, scan_in_runs<Writes>(chunk, bases));
     }
@@ -97,6 +100,24 @@ class RowScanner {
   void store(Stretch to, const Cell* results, const int64_t* indices) const {
     store_cells(problem_.output, problem_.output_dtype, to, results);
     if (Rule::kHasIndices) store_cells(problem_.indices, DType::Int64, to, indices);
+  }
+
+  // In most data new extremes soon become rare, and vectors can tell that a chunk has none.
+  template <bool Writes>
+  THOPS_INLINE bool repeats_extremum(const Chunk chunk, State best) const {
+    if constexpr (Rule::kHasIndices) {
+      const Rule rule = rule_;
+      Vector<Cell> is_beaten{};
+      int done = 0;
+      for (; done + kLanes<Cell> <= chunk.count; done += kLanes<Cell>)
+        is_beaten |= rule.keys_of(load(chunk.cells + done)) >= best.key;
+      if (done < chunk.count || any_lane(is_beaten)) return false;
+      if (Writes) {
+        std::fill_n(chunk.results, chunk.count, rule.finish(best, chunk.at, 0));
+        std::fill_n(chunk.indices, chunk.count, best.position);
+      }
+    }
+    return Rule::kHasIndices;
   }
 
   template <bool Writes>

@@ -33,7 +33,36 @@ int64_t largest_faster_k_on_cuda(const Tensor& self, int64_t length, bool sorted
   return std::clamp(length / faster.part, kAlwaysFaster, faster.most);
 }
 
+// ATen gives each column a thread, which is the best way once there are enough of them.
+bool has_many_columns(const Tensor& self, int64_t length, int64_t dim) {
+  return dim != -1 && dim != self.dim() - 1 && self.numel() / length >= 1 << 15;
+}
+
 }  // namespace
+
+bool exact_total_gains(const Tensor& self, int64_t length, int64_t dim) {
+  return self.is_cpu() || !has_many_columns(self, length, dim);
+}
+
+bool running_extremum_gains(const Tensor& self, int64_t length, int64_t dim) {
+  if (self.is_cuda()) return !has_many_columns(self, length, dim);
+  // ATen's branches are well predicted, so we gain only from vectors and from whole cache lines.
+  return self.stride(dim) == 1 ? length >= 1 << 13 : self.stride(dim) >= 128;
+}
+
+// ATen compares slices only up to their first difference, where we rank all of their elements.
+bool unique_gains(const Tensor& self, std::optional<int64_t> dim) {
+  if (dim) return self.size(*dim) >= 256 && self.numel() <= 16 * self.size(*dim);
+  return self.is_cuda() || self.numel() >= 1 << 12;
+}
+
+bool bincount_gains(const Tensor& self) {
+  return self.is_cuda() || self.numel() >= 1 << 22;
+}
+
+bool histogram_gains(const Tensor& self) {
+  return self.numel() >= 1 << 11;
+}
 
 int64_t largest_faster_k(const Tensor& self, int64_t length, bool sorted) {
   return (self.is_cpu() ? largest_faster_k_on_cpu : largest_faster_k_on_cuda)(self, length, sorted);

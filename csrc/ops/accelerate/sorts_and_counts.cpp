@@ -11,6 +11,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "ops/accelerate/gains.h"
 #include "ops/accelerate/routes.h"
 #include "thops/counting.h"
 #include "thops/folds.h"
@@ -61,7 +62,7 @@ TensorPair route_stable_sort(DispatchKeySet keys, const Tensor& self, std::optio
 std::optional<TensorTriple> distinct_numbers(const Tensor& self, std::optional<int64_t> dim,
                                              bool return_inverse, bool return_counts) {
   if (length_if_ours(self, std::nullopt, /*takes_bool=*/true) == 0 ||
-      length_if_ours(self, dim, true) == 0)
+      length_if_ours(self, dim, /*takes_bool=*/true) == 0 || !unique_gains(self, dim))
     return std::nullopt;
   const auto [values, inverse, counts, index] =
       thops::unique(self, /*sorted=*/true, return_inverse, return_counts, dim);
@@ -91,13 +92,14 @@ std::pair<double, double> extremes_of(const Tensor& self) {
 Tensor route_bincount(DispatchKeySet keys, const Tensor& self, const std::optional<Tensor>& weights,
                       c10::SymInt minlength) {
   const bool is_weighted = weights && weights->defined();
-  const bool takes_weights =
-      !is_weighted ||
-      (routes_sums() && !is_flagged_nondeterministic(self) && length_if_ours(*weights, 0) != 0 &&
-       weights->sizes() == self.sizes() && weights->device() == self.device());
+  const bool is_wanted = is_weighted ? routes_sums() && !is_flagged_nondeterministic(self) &&
+                                           length_if_ours(*weights, 0) != 0 &&
+                                           weights->sizes() == self.sizes() &&
+                                           weights->device() == self.device()
+                                     : bincount_gains(self);
   const int64_t fewest = minlength.maybe_as_int().value_or(-1);
-  if (length_if_ours(self, 0) != 0 && self.dim() == 1 && !self.is_floating_point() &&
-      takes_weights && fewest >= 0 && fewest <= kMaxRoutedBins) {
+  if (length_if_ours(self, 0) != 0 && self.dim() == 1 && !self.is_floating_point() && is_wanted &&
+      fewest >= 0 && fewest <= kMaxRoutedBins) {
     const auto [least, most] = extremes_of(self);
     if (least >= 0 && most < kMaxRoutedBins) {
       return thops::bincount(self, is_weighted ? weights->detach() : weights, 0,
@@ -139,8 +141,8 @@ Tensor route_histc(DispatchKeySet keys, const Tensor& self, int64_t bins, const 
 TensorPair route_histogram(DispatchKeySet keys, const Tensor& self, int64_t bins,
                            std::optional<at::ArrayRef<double>> range,
                            const std::optional<Tensor>& weight, bool density) {
-  if (is_our_histogram(self, bins) && self.is_cpu() && !(weight && weight->defined()) && !density &&
-      (!range || range->size() == 2)) {
+  if (is_our_histogram(self, bins) && self.is_cpu() && histogram_gains(self) &&
+      !(weight && weight->defined()) && !density && (!range || range->size() == 2)) {
     if (const auto ends =
             plain_range(self, range ? std::pair((*range)[0], (*range)[1]) : extremes_of(self))) {
       const Tensor edges = at::linspace((*ends)[0], (*ends)[1], bins + 1, self.options());

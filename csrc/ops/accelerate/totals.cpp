@@ -8,6 +8,7 @@
 #include <ATen/ops/sum_ops.h>
 #include <ATen/ops/var_ops.h>
 
+#include "ops/accelerate/gains.h"
 #include "ops/accelerate/routes.h"
 #include "ops/support/checks.h"
 #include "thops/folds.h"
@@ -27,8 +28,9 @@ Tensor route_running_total(DispatchKeySet keys, const Tensor& self, int64_t dim,
       kernel_dtype(dtype.value_or(self.is_floating_point() ? self.scalar_type() : at::kLong));
   const bool is_exact =
       result && (result == DType::UInt8 || (!is_floating(*result) && !is_unsigned(*result)));
-  if (length_if_ours(self, dim, /*takes_bool=*/true) != 0 &&
-      (is_exact || (result && is_floating(*result) && routes_sums())))
+  const int64_t length = length_if_ours(self, dim, /*takes_bool=*/true);
+  if (length != 0 && (is_exact ? exact_total_gains(self, length, dim)
+                               : result && is_floating(*result) && routes_sums()))
     return Ours(self, dim, dtype, /*reverse=*/false, /*exclusive=*/false);
   return Aten::redispatch(below(keys), self, dim, dtype);
 }
@@ -36,7 +38,8 @@ Tensor route_running_total(DispatchKeySet keys, const Tensor& self, int64_t dim,
 template <class Aten, std::tuple<Tensor, Tensor> (*Ours)(const Tensor&, int64_t)>
 std::tuple<Tensor, Tensor> route_running_extremum(DispatchKeySet keys, const Tensor& self,
                                                   int64_t dim) {
-  if (length_if_ours(self, dim, /*takes_bool=*/true) != 0) return Ours(self, dim);
+  const int64_t length = length_if_ours(self, dim, /*takes_bool=*/true);
+  if (length != 0 && running_extremum_gains(self, length, dim)) return Ours(self, dim);
   return Aten::redispatch(below(keys), self, dim);
 }
 

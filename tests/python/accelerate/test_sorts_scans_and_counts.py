@@ -16,11 +16,11 @@ EXACT = {
     "unique rows": lambda x: x.sign()[..., :2].unique(
         dim=1, return_inverse=True, return_counts=True
     ),
-    "cummax": lambda x: x.cummax(-1),
-    "cummin": lambda x: x.cummin(0),
+    "cummax": lambda x: x.flatten().cummax(-1),
+    "cummin": lambda x: x.contiguous().cummin(0),
     "cumsum of a mask": lambda x: (x > 0).cumsum(1),
     "cumprod of integers": lambda x: (x.int() | 1).cumprod(1, dtype=torch.int32),
-    "bincount": lambda x: x.abs().long().flatten().bincount(minlength=9),
+    "bincount": lambda x: x.abs().long().flatten().repeat(440).bincount(minlength=9),
     "histc": lambda x: x.histc(16, -2, 2),
     "histc of the whole range": lambda x: x.histc(7),
     "histogram": lambda x: x.cpu().histogram(11),
@@ -45,8 +45,8 @@ def accelerated(call, **options):
 
 @each("name", EXACT)
 def test_exact_operators_give_torchs_results_and_strides(name, device):
-    x = make((4, 50, 6), torch.float32, "few")
-    for view in (x, *layouts(x), x[:1].expand(4, 50, 6)):
+    x = make((4, 400, 6), torch.float32, "few")
+    for view in (x, *layouts(x), x[:1].expand(4, 400, 6)):
         placed = to_device(view, device)
         usual = as_tuple(EXACT[name](placed))
         results, is_ours = accelerated(lambda placed=placed: EXACT[name](placed))
@@ -65,6 +65,12 @@ def test_floats_are_added_in_our_order_only_on_request(name, device):
     assert is_ours
     assert_same(results, [ROUNDED[name](thops, x.cpu())])
     torch.testing.assert_close(results[0], ROUNDED[name](torch, x), rtol=1e-4, atol=1e-3)
+
+
+def test_calls_that_torch_wins_stay_with_it(device):
+    assert not accelerated(lambda: torch.ones(5, 900, device=device).unique(dim=0))[1]
+    columns = torch.ones(3, 2**15, device=device)
+    assert accelerated(lambda: columns.cummax(0))[1] == (device == "cpu")
 
 
 def test_sums_are_undone_with_their_call():
@@ -96,14 +102,14 @@ def test_gradients_stay_torchs(device):
 
 
 def test_torch_keeps_its_nans_errors_and_warnings(device):
-    x = torch.tensor([NAN, 1, NAN], device=device)
+    x = torch.tensor([NAN, 1, NAN], device=device).repeat(2000)
     with thops.accelerate(sums=True):
-        assert len(x.unique()) == 3
+        assert len(x.unique()) == 4001
         for call in (
             lambda: x.histc(4, 2, 1),
             lambda: x.sum((0, 0)),
             lambda: x.bincount(),
-            lambda: x.new_tensor([-1]).long().bincount(),
+            lambda: x.new_full([2**22], -1).long().bincount(),
             lambda: x.sort(1),
         ):
             with pytest.raises((RuntimeError, IndexError)) as caught:

@@ -49,7 +49,7 @@ def jobs(device: str) -> Iterator[Job]:
         yield "cumsum", noise(*shape), partial(_along, "cumsum", -1)
     for count in (1000, 2**30, 2**62):
         yield f"unique below {count:.0e}", labels(count, 2**24), partial(_unique, None)
-    yield "unique rows", labels(200, 2**22 // part, 3).int(), partial(_unique, 0)
+    yield "unique rows", labels(200, 2**22, 3).int(), partial(_unique, 0)
     yield "histogram", noise(2**26), _histogram
     yield "histogram of zeros", noise(2**26).zero_(), _histogram
 
