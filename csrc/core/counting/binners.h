@@ -60,7 +60,7 @@ class EdgeBinner {
     const Value place = place_of(value);
     const auto bin = static_cast<int32_t>(place);
     const bool is_sure = std::abs(place - static_cast<Value>(bin) - Value{0.5}) < sure_within_;
-    return (value >= low_) & (value <= high_) ? (is_sure ? bin : -1) : bins_;
+    return value >= low_ && value <= high_ ? (is_sure ? bin : -1) : bins_;
   }
 
 #ifndef __CUDACC__
@@ -68,7 +68,7 @@ class EdgeBinner {
   template <class Bins, class Values>
   THOPS_INLINE Bins bins_if_sure(Values values) const {
     const Values rough = (values - low_) * scale_;
-    const Values place = (rough > 0) & (rough < static_cast<Value>(bins_)) ? rough : Values{};
+    const Values place = ((rough > 0) & (rough < static_cast<Value>(bins_))) ? rough : Values{};
     const auto bins = __builtin_convertvector(place, Bins);
     const Values offset = place - __builtin_convertvector(bins, Values) - Value{0.5};
     const auto is_sure = __builtin_convertvector(greater(offset, -offset) < sure_within_, Bins);

@@ -1,5 +1,6 @@
 // Threads take whole rows, or parts of one with totals of their own. Vectors find the bins of a
 // batch of elements, and scalars then count them.
+#include <algorithm>
 #include <vector>
 
 #include "core/base/elements.h"

@@ -1,4 +1,6 @@
 // Takes a band of neighbouring slices a row at a time, with a state for each of them.
+#include <algorithm>
+
 #include "cpu/primitives/simd.h"
 #include "cpu/scans/cells.h"
 #include "cpu/scans/parts.h"

@@ -1,5 +1,7 @@
 // Short rows. An element's rank is the number of those that come before it, which vectors count
 // without a branch.
+#include <algorithm>
+
 #include "cpu/primitives/slices/rows.h"
 #include "cpu/sorting/strategies.h"
 

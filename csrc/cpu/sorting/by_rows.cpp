@@ -1,5 +1,6 @@
 // Rows that fit in cache go to a RowSorter. A longer one is first dealt into buckets of about equal
 // size, by the leading bits in which its keys differ, and threads then share the buckets.
+#include <algorithm>
 #include <atomic>
 #include <vector>
 

@@ -1,4 +1,5 @@
 // Each thread tallies its part in a table, and the tables are merged in the order of the parts.
+#include <algorithm>
 #include <atomic>
 #include <vector>
 
@@ -29,7 +30,7 @@ class Tallies {
   THOPS_INLINE Slot& find(Key key) {
     const size_t mask = slots_.size() - 1;
     size_t at = sizeof(Key) == 1 ? key_ordinal(key) : hash_key(key, salt_) >> shift_;
-    while ((slots_[at].key != key) & (slots_[at].count != 0)) at = (at + 1) & mask;
+    while (slots_[at].key != key && slots_[at].count != 0) at = (at + 1) & mask;
     return slots_[at];
   }
 

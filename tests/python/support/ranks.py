@@ -83,6 +83,13 @@ def any_placement_gives_the_same_bits(mesh):
         OPERATORS, all_placements(mesh, 3)[:: mesh.ndim + (mesh.ndim > 1)]
     ):
         check(op, x, mesh, placements)
+    for call in [
+        lambda t: thops.unique(t, True, True, True, size=9),
+        lambda t: thops.unique(t, return_inverse=True, dim=1),
+        lambda t: thops.histogram(t, [-1, 0, 2], dim=2, weight=t),
+        lambda t: thops.bincount(thops.argsort(t)[0, :, 0].abs()),
+    ]:
+        check(call, x, mesh, [Shard(1)] * mesh.ndim)
     for dims in [(0,), (1,), (0, 2), None]:
         check(lambda t, dims=dims: thops.sum(t, dims), x, mesh, [Shard(1)] * mesh.ndim)
     for size in [(3,), (3, 3), (3, 3, 3)]:
