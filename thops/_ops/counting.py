@@ -49,7 +49,7 @@ def histogram(
     else:
         if out is not None and range is None:
             raise ValueError(
-                "thops::histogram(): out needs a range or edges, so that each call has the same bins"
+                "thops::histogram(): out needs a range or edges, to keep the same bins"
             )
         totals, edges = _ops.histogram.default(input, bins, range=range, dim=dim, weight=weight)
     return return_types.histogram((add_to("histogram", totals, out), edges))

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, return_types
 
+from thops._distributed import is_dtensor
 from thops._ops.support.arguments import public_operator
 from thops._ops.support.out import OutPair, deliver_pair
 
@@ -48,6 +49,10 @@ def unique(
     and their first positions. With `size`, there are that many values and the call does not
     synchronise: the last one repeats with a count of 0, or the largest are left out.
     """
+    if is_dtensor(input):
+        from thops._distributed import several_dims
+
+        input = several_dims.with_whole_slices("unique", input, ())
     values, *others = _ops.unique.default(
         input, sorted, return_inverse, return_counts, dim, return_index=return_index, size=size
     )

@@ -146,12 +146,13 @@ UniqueResults unique_composite(const Tensor& self, bool /*sorted*/, bool return_
                                std::optional<c10::SymInt> size) {
   const bool has_slices = dim && self.dim() > 0;
   const int64_t along = has_slices ? wrap_dim(kUniqueName, *dim, self.dim()) : 0;
-  auto [values, inverse, counts, firsts, found] =
-      kDistinct(self, dim, size.value_or(has_slices ? self.sym_size(along) : self.sym_numel()),
-                size.has_value(), return_inverse);
+  const bool is_fixed = size.has_value();
+  auto [values, inverse, counts, firsts, found] = kDistinct(
+      self, dim, std::move(size).value_or(has_slices ? self.sym_size(along) : self.sym_numel()),
+      is_fixed, return_inverse);
   const bool gathers =
       dim || wants_derivative(self) || (self.is_floating_point() && at::isTensorSubclassLike(self));
-  if (!size) {
+  if (!is_fixed) {
     const c10::SymInt count = found.item().toSymInt();
     // A traced graph has to be told these bounds.
     count.sym_ge(0).expect_true(__FILE__, __LINE__);
@@ -166,7 +167,7 @@ UniqueResults unique_composite(const Tensor& self, bool /*sorted*/, bool return_
     if (return_index || gathers) cut(firsts);
   }
   if (gathers) values = copies_at(dim ? self : self.reshape(-1), along, firsts);
-  if (gathers && size && self.is_floating_point()) {
+  if (gathers && is_fixed && self.is_floating_point()) {
     // The gradients of the repeats would meet in no fixed order.
     at::DimVector shape(values.dim(), 1);
     shape[along] = -1;
