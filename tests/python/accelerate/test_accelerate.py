@@ -28,13 +28,13 @@ CALLS = {
 every = each("name", CALLS)
 
 
-def is_routed(call):
+def is_routed(call, besides=None):
     with (
         thops.accelerate(),
         torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile,
     ):
         call()
-    return any(event.name.startswith("thops::") for event in profile.events())
+    return any(e.name.startswith("thops::") and e.name != besides for e in profile.events())
 
 
 def limit_on(device, measured):
@@ -197,7 +197,8 @@ def test_the_same_inputs_are_refused_in_the_same_words(name, device):
 def test_inputs_near_torchs_limit_of_dims_stay_with_torch(name):
     for rank in (20, 21, 24, 25):
         x = torch.ones(6, 9, *[1] * (rank - 3), 32)
-        assert is_routed(lambda x=x: CALLS[name](torch, x)) == (rank == 20)
+        # torch's own quantile sorts a flattened input, which is rightly routed.
+        assert is_routed(lambda x=x: CALLS[name](torch, x), besides="thops::sort") == (rank == 20)
 
 
 def test_bad_arguments_get_torchs_errors(device, deterministic):
