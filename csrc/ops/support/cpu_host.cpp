@@ -10,6 +10,7 @@
 #include <exception>
 
 #include "ops/support/device.h"
+#include "ops/support/huge_pages.h"
 
 namespace thops::ops {
 namespace {
@@ -37,10 +38,16 @@ void run_in_parallel(int64_t count, int64_t grain, cpu::Host::RangeCall call, co
   TORCH_CHECK(status == AOTI_TORCH_SUCCESS, "thops: torch could not run a parallel loop");
 }
 
+void* allocate_scratch(size_t bytes) {
+  void* memory = c10::GetDefaultCPUAllocator()->raw_allocate(bytes);
+  ask_for_huge_pages(memory, bytes);
+  return memory;
+}
+
 constexpr cpu::Host kTorch = {
     .available_threads = [] { return at::in_parallel_region() ? 1 : at::get_num_threads(); },
     .run_in_parallel = run_in_parallel,
-    .allocate = [](size_t bytes) { return c10::GetDefaultCPUAllocator()->raw_allocate(bytes); },
+    .allocate = allocate_scratch,
     .release = [](void* memory) { c10::GetDefaultCPUAllocator()->raw_deallocate(memory); },
     .find_function = [](const char* name) { return dlsym(RTLD_DEFAULT, name); },
 };

@@ -4,31 +4,19 @@
 #include <ATen/detail/CUDAHooksInterface.h>
 #include <ATen/ops/empty.h>
 #include <c10/core/DeviceGuard.h>
-#include <sys/mman.h>
 
 #include <atomic>
 #include <limits>
-#include <memory>
 
 #include "core/base/build_facts.h"
 #include "cuda/runtime/device.h"
 #include "cuda/runtime/kernels.h"
+#include "ops/support/huge_pages.h"
 
 // torch's CUDA side is reached through its device-independent interfaces, so the binding needs
 // neither the CUDA toolkit's headers nor its libraries.
 namespace thops::ops {
 namespace {
-
-// Faulting in a large result 4 KiB at a time takes longer than most kernels do. This is only
-// advice, which the system's setting for transparent huge pages overrules; NumPy gives the same.
-void ask_for_huge_pages(const at::Tensor& tensor) {
-  constexpr size_t kHugePage = 2 << 20;
-  size_t bytes = tensor.nbytes();
-  if (bytes < 2 * kHugePage) return;
-  void* start = tensor.mutable_data_ptr();
-  std::align(kHugePage, kHugePage, start, bytes);
-  madvise(start, bytes - bytes % kHugePage, MADV_HUGEPAGE);
-}
 
 c10::Allocator& cuda_allocator() {
   return *at::detail::getCUDAHooks().getCUDADeviceAllocator();
@@ -59,7 +47,7 @@ at::Tensor empty_on_device_of(const at::Tensor& like, c10::SymIntArrayRef sizes,
                               at::ScalarType dtype) {
   if (like.is_cpu()) {
     at::Tensor result = at::detail::empty_cpu(C10_AS_INTARRAYREF_SLOW(sizes), dtype);
-    ask_for_huge_pages(result);
+    ask_for_huge_pages(result.mutable_data_ptr(), result.nbytes());
     return result;
   }
   if (!like.is_cuda()) return at::empty_symint(sizes, like.options().dtype(dtype));
