@@ -89,4 +89,20 @@ THOPS_INLINE void load_transposed(Row row, Vector<T> (&columns)[kCellLanes<T>]) 
   transpose_cells<T>(columns);
 }
 
+// Writes the first `length` elements of each lane as a row. The columns have whole cells, and so up
+// to a cell's worth after the last row is overwritten.
+template <class T>
+THOPS_INLINE void store_lanes_as_rows(const Vector<T>* columns, int length, T* rows) {
+  constexpr int kCell = kCellLanes<T>;
+  // What passes the end of a row is overwritten when the next gets its start.
+  for (int first = (length - 1) / kCell * kCell; first >= 0; first -= kCell) {
+    Vector<T> cells[kCell];
+    unroll<kCell>([&](auto i) THOPS_INLINE_LAMBDA { cells[i] = columns[first + i]; });
+    transpose_cells<T>(cells);
+    unroll<kLanes<T>>([&](auto lane) THOPS_INLINE_LAMBDA {
+      store(rows + int64_t{length} * lane + first, cell_of<lane / kCell>(cells[lane % kCell]));
+    });
+  }
+}
+
 }  // namespace thops::cpu::THOPS_ISA

@@ -87,13 +87,14 @@ class BandScanner {
   }
 
   // The hardware would lose track at the end of each row.
-  void fetch_later_row(int64_t input, int64_t output) const {
-    const auto fetch = [&](const void* data, int bytes, int64_t offset, int64_t stride) {
-      const int64_t rows = ceil_div(kPrefetchBytes, int64_t{width_} * bytes);
-      offset += (problem_.is_reversed ? -rows : rows) * stride;
-      for (int byte = 0; byte < width_ * bytes; byte += kCacheLineBytes)
-        prefetch(data, offset * bytes + byte);
-    };
+  THOPS_INLINE void fetch_later_row(int64_t input, int64_t output) const {
+    const auto fetch = [&](const void* data, int bytes, int64_t offset, int64_t stride)
+                           THOPS_INLINE_LAMBDA {
+                             const int64_t rows = ceil_div(kPrefetchBytes, int64_t{width_} * bytes);
+                             offset += (problem_.is_reversed ? -rows : rows) * stride;
+                             for (int byte = 0; byte < width_ * bytes; byte += kCacheLineBytes)
+                               prefetch(data, offset * bytes + byte);
+                           };
     fetch(problem_.input.data, width_of(problem_.input.dtype), input, plan_.stride);
     if (output >= 0)
       fetch(problem_.output, width_of(problem_.output_dtype), output, plan_.output_step);

@@ -5,6 +5,7 @@
 #include "cpu/primitives/simd.h"
 #include "cpu/primitives/slices/slice_cursor.h"
 #include "cpu/scans/cells.h"
+#include "cpu/scans/chunk_of_products.h"
 #include "cpu/scans/parts.h"
 #include "cpu/scans/strategies.h"
 
@@ -91,12 +92,6 @@ class RowScanner {
 
   int direction() const { return problem_.is_reversed ? -1 : 1; }
 
-  static void fetch_ahead(const void* data, DType dtype, Stretch stretch) {
-    const int width = width_of(dtype);
-    for (int byte = 0; byte < stretch.count * width; byte += kCacheLineBytes)
-      prefetch(data, stretch.offset * width + stretch.stride * (kPrefetchBytes + byte));
-  }
-
   void store(Stretch to, const Cell* results, const int64_t* indices) const {
     store_cells(problem_.output, problem_.output_dtype, to, results);
     if (Rule::kHasIndices) store_cells(problem_.indices, DType::Int64, to, indices);
@@ -141,6 +136,11 @@ class RowScanner {
   // Returns the chunk's total.
   template <bool Writes>
   THOPS_INLINE State scan_in_runs(const Chunk chunk, const Bases<Rule>& bases) const {
+    if constexpr (std::is_same_v<Rule, RunningProduct>) {
+      double* const results = Writes ? chunk.results : nullptr;
+      if (const auto total = multiply_chunk(problem_, chunk.cells, chunk.count, bases, results))
+        return *total;
+    }
     const Rule rule = rule_;
     alignas(kVectorBytes) State prefixes[kChunk];
     State run_bases[kScanRadix];

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/scans/rules.h"
+#include "cpu/primitives/simd.h"
 
 // Moves elements between a tensor and an array of a rule's cells.
 namespace thops::cpu::THOPS_ISA {
@@ -11,6 +12,14 @@ struct Stretch {
   int64_t stride;
   int count;
 };
+
+// Asks for what a later stretch of the same length will touch. The stride is 1 or -1. Unless this
+// is inlined, GCC sees no effect in it and drops the calls.
+THOPS_INLINE void fetch_ahead(const void* data, DType dtype, Stretch stretch) {
+  const int width = width_of(dtype);
+  for (int byte = 0; byte < stretch.count * width; byte += kCacheLineBytes)
+    prefetch(data, stretch.offset * width + stretch.stride * (kPrefetchBytes + byte));
+}
 
 // Returns `room`, or the tensor's own memory if that needs no converting.
 template <class Cell>

@@ -10,6 +10,10 @@ inline bool has_dense_columns(const SlicePlan& plan) {
 }
 
 void scan_by_columns(const ScanProblem& problem);
+// For products of floats and sums of the narrower ones, in dense rows of up to this length.
+// Declines if a product could leave the range of a double.
+inline constexpr int kLongestScannedInLane = kScanRadix * kScanRadix;
+bool scan_by_lanes(const ScanProblem& problem);
 void scan_by_rows(const ScanProblem& problem);
 
 }  // namespace thops::cpu::THOPS_ISA

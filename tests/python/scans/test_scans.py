@@ -31,6 +31,7 @@ from thops._strategies import watching
 # On both sides of each level's end, for few and many slices that lie either way
 SHAPES = [(1, 1), (700, 3), (33, 16), (50, 17), (5, 256), (40, 257), (3, 4096), (13, 4097)]
 SHAPES += [(1, 70_001), (3, 66_000), (33, 4400), (600, 300), (1, 1_100_000)]
+CPU_STRATEGIES = ["cpu/scan/rows", "cpu/scan/columns", "cpu/scan/lanes"]
 
 
 def in_groups_of_16(terms):
@@ -68,17 +69,17 @@ def expected_extrema(x, dim, is_maximum):
     return gathered(x, dim, indices), indices
 
 
-def check_all(x, dim, device, **options):
+def check_all(x, dim, device, forced="", **options):
     note = f"{x.shape} {x.stride()} {x.dtype} {dim} {options}"
     placed = to_device(x, device)
-    assert_same_numbers(
-        thops.cumsum(placed, dim, **options), expected_sums(x, dim, **options), note
-    )
-    assert_same(thops.cummax(placed, dim), expected_extrema(x, dim, True), note)
-    assert_same(thops.cummin(placed, dim), expected_extrema(x, dim, False), note)
-    rows = x.movedim(dim, -1).contiguous()
-    products = thops.cumprod(rows, -1, **options).movedim(-1, dim)
-    assert_same_numbers(thops.cumprod(placed, dim, **options), products, note)
+    with watching("cpu/scan/rows"):
+        products = thops.cumprod(x.movedim(dim, -1).contiguous(), -1, **options).movedim(-1, dim)
+    with watching(forced):
+        sums = thops.cumsum(placed, dim, **options)
+        assert_same_numbers(sums, expected_sums(x, dim, **options), note)
+        assert_same(thops.cummax(placed, dim), expected_extrema(x, dim, True), note)
+        assert_same(thops.cummin(placed, dim), expected_extrema(x, dim, False), note)
+        assert_same_numbers(thops.cumprod(placed, dim, **options), products, note)
 
 
 def test_small_cases(device):
@@ -114,8 +115,16 @@ def test_random_calls(dtype, device, set_threads):
         x = make(shape, dtype, random.choice(KINDS[:4]), seed)
         set_threads(random.randint(1, 6))
         options = {name: random.random() < 0.4 for name in ("reverse", "exclusive")}
-        with watching(*random.sample(["cpu/scan/rows", "cpu/scan/columns"], random.randint(0, 1))):
-            check_all(random.choice([x, x, *layouts(x)]), dim, device, **options)
+        forced = random.choice(["", *CPU_STRATEGIES])
+        check_all(random.choice([x, x, *layouts(x)]), dim, device, forced, **options)
+
+
+@each("dtype", FLOATS)
+def test_many_short_rows_of_every_length(dtype, device, set_threads):
+    set_threads(3)
+    for length in [*range(1, 36), 63, 64, 65, 255, 256]:
+        x = make((70_000 // length + 1, length), dtype, seed=length)
+        check_all(x, 1, device, reverse=length % 3 == 0, exclusive=length % 5 < 2)
 
 
 @given(strided_tensors())
@@ -171,11 +180,28 @@ def test_products_are_torchs(device):
         assert_same_numbers(thops.cumprod(x.to(device), 0), x.cumprod(0))
 
 
+@each("spread", [0.1, 2.5, 30])
+@each("drift", [-1.5, 0, 1.5])
+def test_products_that_wander_out_of_range_and_back(drift, spread, device):
+    drifts = torch.tensor([drift, -drift], dtype=torch.float64).repeat_interleave(2500)
+    x = (make((6, 5000), torch.float64) * spread + drifts).exp2()
+    x[1, 4000], x[2, 4000], x[3, 4000], x[4, ::7] = 0, INF, NAN, -1
+    with watching("cpu/scan/columns"):
+        expected = thops.cumprod(x.T.contiguous(), 0).T
+    assert_same_numbers(thops.cumprod(x.to(device), 1), expected)
+    if spread < 30:
+        torch.testing.assert_close(expected[5, -1].log2(), x[5].log2().sum())
+
+
 def test_a_product_survives_an_overflow_on_the_way(device):
     x = torch.full((9000,), 1e30, device=device)
     assert thops.cumprod(torch.cat([x[:1] * 0, x]), 0).count_nonzero() == 0
     powers = torch.tensor([2.0**100, 2.0**-100], device=device).repeat_interleave(4500)
     assert thops.cumprod(powers, 0)[[1, -2, -1]].tolist() == [INF, 2.0**100, 1]
+    for first in (2.0**400, 2.0**-400):
+        rows = torch.ones(40, 6, dtype=torch.float64, device=device)
+        rows[37, :3], rows[37, 3:] = first, 1 / first
+        assert thops.cumprod(rows, 1)[:, -1].tolist() == [1] * 40
 
 
 def test_extrema_are_torchs_beside_nans_and_zeros(device):
