@@ -182,6 +182,7 @@ def _sorting() -> Iterator[Case]:
         yield _case("unique", (700, 5), dtype, True, True, True, 0, kind="labels", size=800)
     for dtype in _ONE_PER_WIDTH:
         yield _case("sort", (2, 70_001), dtype, 1, True, kind="special")
+        yield _case("sort", (7, 150), dtype, 0, kind="special")
         yield _case("argsort", (5, 20_000), dtype, kind="few")
         for kind in ("random", "few"):
             yield _case("unique", (140_000,), dtype, True, True, True, kind=kind)

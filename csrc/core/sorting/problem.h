@@ -4,7 +4,7 @@
 
 namespace thops {
 
-// A stable sort of each row. The input and the outputs have dense rows.
+// A stable sort of each slice. On a GPU, the input and the outputs have dense rows.
 struct SortProblem {
   SliceInput input;
   bool is_descending;

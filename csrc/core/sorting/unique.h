@@ -37,8 +37,9 @@ struct UniqueProblem {
   }
 };
 
-// Joins the keys of neighbouring elements of each row into unsigned words, whose order is that of
-// the rows. Ranking the words and joining those ranks in turn leaves one number for each row.
+// Turns each row into unsigned words, whose order is that of the rows. The CPU gives one word for a
+// row. A GPU joins the keys of neighbouring elements, and the caller ranks those words and has the
+// ranks joined in turn, until one is left.
 struct JoinProblem {
   const void* data;
   DType dtype;

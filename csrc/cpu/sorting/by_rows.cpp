@@ -6,14 +6,15 @@
 
 #include "cpu/primitives/row_sorter.h"
 #include "cpu/primitives/slices/rows.h"
+#include "cpu/sorting/key_range.h"
 #include "cpu/sorting/strategies.h"
 
 namespace thops::cpu::THOPS_ISA {
 namespace {
 
 // More would miss the TLB as they fill.
-constexpr int64_t kMostBuckets = 1024;
-constexpr int64_t kUsualBucket = 1 << 13;
+constexpr int64_t kMostBuckets = 2048;
+constexpr int64_t kUsualBucket = 1024;
 
 template <class Key>
 class SortedRow {
@@ -78,32 +79,26 @@ class SortedRow {
 
   // The leading bits of a key's distance from the smallest.
   struct Prefixes {
-    using Bits = std::make_unsigned_t<Key>;
-
-    Key smallest = kMaxKey<Key>;
+    KeyRange<Key> range;
     int shift;
     int64_t count;
 
     Prefixes(const Key* keys, const RowParts& parts) {
-      std::vector<std::pair<Key, Key>> ranges(parts.count);
+      std::vector<KeyRange<Key>> ranges(parts.count);
       parts.for_each([&](int64_t part, int64_t begin, int64_t end) {
-        Key low = kMaxKey<Key>;
-        Key high = kMinKey<Key>;
-        for (int64_t i = begin; i < end; ++i)
-          low = lesser(low, keys[i]), high = greater(high, keys[i]);
-        ranges[part] = {low, high};
+        KeyRange<Key> own;
+        for (int64_t i = begin; i < end; ++i) own.take({keys[i], keys[i]});
+        ranges[part] = own;
       });
-      Key largest = kMinKey<Key>;
-      for (const auto& [low, high] : ranges)
-        smallest = lesser(smallest, low), largest = greater(largest, high);
+      for (const KeyRange<Key> each : ranges) range.take(each);
       const int bits = std::clamp(ceil_log2(parts.row_length / parts.count) - 3, 8, 16);
-      shift = greater(static_cast<int>(std::bit_width(distance(largest))) - bits, 0);
-      count = int64_t{of(largest)} + 1;
+      shift = greater(range.bits() - bits, 0);
+      count = int64_t{of(range.high)} + 1;
     }
 
-    THOPS_INLINE Bits distance(Key key) const { return key_ordinal(key) - key_ordinal(smallest); }
     THOPS_INLINE uint32_t of(Key key) const {
-      return static_cast<uint32_t>(distance(key) >> shift);
+      return static_cast<uint32_t>(static_cast<std::make_unsigned_t<Key>>(range.offset(key)) >>
+                                   shift);
     }
   };
 
@@ -200,7 +195,6 @@ void sort_rows(const SortProblem& problem, bool splits) {
   const int64_t length = task.length;
   parallel_rows(KeyedSlices<Key>(problem.input), 1 << 12, [&](RowReader<Key>& reader) {
     const Buffer<Key> keys(splits ? 0 : length);
-    const Buffer<uint32_t> positions(splits ? 0 : length);
     RowSorter<Key> sorter;
     while (const Row<Key> row = reader.next()) {
       const SortedRow<Key> sorted(task, row.at.input);
@@ -211,8 +205,7 @@ void sort_rows(const SortProblem& problem, bool splits) {
         sorted.split_and_write(room, nullptr, length, 0);
       } else {
         sorted.encode(0, length, keys.data());
-        std::iota(positions.data(), positions.data() + length, 0U);
-        sorted.write(sorter.sort({keys.data(), positions.data()}, length), length, 0);
+        sorted.write(sorter.sort({keys.data(), nullptr}, length), length, 0);
       }
     }
   });
@@ -220,8 +213,12 @@ void sort_rows(const SortProblem& problem, bool splits) {
 
 }  // namespace
 
-void sort_by_rows(const SortProblem& problem, bool splits) {
-  with_key_type(problem.input.dtype, [&](auto key) { sort_rows<decltype(key)>(problem, splits); });
+void sort_by_rows(const SortProblem& problem) {
+  with_key_type(problem.input.dtype, [&]<class Key>(Key) { sort_rows<Key>(problem, false); });
+}
+
+void sort_by_buckets(const SortProblem& problem) {
+  with_key_type(problem.input.dtype, [&]<class Key>(Key) { sort_rows<Key>(problem, true); });
 }
 
 }  // namespace thops::cpu::THOPS_ISA

@@ -1,6 +1,7 @@
 // Each thread tallies its part in a table, and the tables are merged in the order of the parts.
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <vector>
 
 #include "core/primitives/key_hash.h"
@@ -11,7 +12,7 @@
 namespace thops::cpu::THOPS_ISA {
 namespace {
 
-// Every value of two bytes then has room.
+// A table with more would leave L2.
 constexpr int64_t kMostDistinct = 1 << 16;
 
 template <class Key>
@@ -29,7 +30,7 @@ class Tallies {
   // are free, so no choice of keys makes for long searches.
   THOPS_INLINE Slot& find(Key key) {
     const size_t mask = slots_.size() - 1;
-    size_t at = sizeof(Key) == 1 ? key_ordinal(key) : hash_key(key, salt_) >> shift_;
+    size_t at = hash_key(key, salt_) >> shift_;
     while (slots_[at].key != key && slots_[at].count != 0) at = (at + 1) & mask;
     return slots_[at];
   }
@@ -59,7 +60,7 @@ class Tallies {
     slot = entry;
     // A collision costs a wrong branch, so a table that stays in cache is kept emptier.
     const int64_t slots_per_key = size_ < 4096 ? 16 : 4;
-    if (++size_ * slots_per_key > std::ssize(slots_) && sizeof(Key) > 1) {
+    if (++size_ * slots_per_key > std::ssize(slots_)) {
       --shift_;
       for (const Slot& old : std::exchange(slots_, std::vector<Slot>(2 * slots_.size()))) {
         if (old.count != 0) find(old.key) = old;
@@ -96,6 +97,22 @@ void write_in_order(const UniqueProblem& problem, const KeyCodec<Key>& codec, Ta
   *problem.found = distinct;
 }
 
+// A sample of this size would have about eight repeats if there were only `most` values. Asking it
+// is far cheaper than filling a table.
+template <class Key>
+bool has_far_more_values(const UniqueProblem& problem, const KeyCodec<Key>& codec, int64_t most) {
+  const auto count = static_cast<int64_t>(4 * std::sqrt(most));
+  const int64_t spacing = problem.length / count;
+  if (spacing < 4) return false;
+  const Buffer<Key> keys(count);
+  const auto* bits = static_cast<const Key*>(problem.data);
+  for (int64_t i = 0; i < count; ++i)
+    keys[i] = codec.encode(bits[i * spacing + sample_position(i, spacing)]);
+  RowSorter<Key> sorter;
+  Key* const sorted = sorter.sort({keys.data(), nullptr}, count).keys;
+  return std::unique(sorted, sorted + count) - sorted >= count - 1;
+}
+
 template <class Key>
 bool hash_keys(const UniqueProblem& problem) {
   const KeyCodec<Key> codec(problem.dtype);
@@ -103,6 +120,7 @@ bool hash_keys(const UniqueProblem& problem) {
   const RowParts parts(problem.length);
   // Adding a key costs as much as sorting several.
   const int64_t most = std::clamp<int64_t>(problem.length / parts.count / 8, 16, kMostDistinct);
+  if (has_far_more_values(problem, codec, most)) return false;
   std::vector<Tallies<Key>> tables(parts.count, Tallies<Key>(most));
   std::atomic<bool> has_room = true;
   parts.for_each([&](int64_t part, int64_t begin, int64_t end) {

@@ -50,10 +50,14 @@ bool running_extremum_gains(const Tensor& self, int64_t length, int64_t dim) {
   return self.stride(dim) == 1 ? length >= 1 << 13 : self.stride(dim) >= 128;
 }
 
-// ATen compares slices only up to their first difference, where we rank all of their elements.
 bool unique_gains(const Tensor& self, std::optional<int64_t> dim) {
-  if (dim) return self.size(*dim) >= 256 && self.numel() <= 16 * self.size(*dim);
-  return self.is_cuda() || self.numel() >= 1 << 12;
+  // ATen compares slices only up to their first difference, where a GPU of ours ranks every
+  // element.
+  if (self.is_cuda())
+    return !dim || (self.size(*dim) >= 256 && self.numel() <= 16 * self.size(*dim));
+  if (dim) return self.size(*dim) >= 64;
+  // ATen is as fast on small inputs of mostly distinct integers.
+  return self.numel() >= (self.is_floating_point() ? 1 << 12 : 1 << 16);
 }
 
 bool bincount_gains(const Tensor& self) {

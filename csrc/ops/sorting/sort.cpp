@@ -12,30 +12,37 @@ using at::Tensor;
 namespace ops {
 namespace {
 
-// The kernels take dense rows. Other layouts are transposed on the way in and out, which is faster
-// than moving the elements of columns one by one.
 std::tuple<Tensor, Tensor> sort_slices(const char* op, const Tensor& self, int64_t dim,
                                        bool descending, bool with_values) {
-  Reduction(op, self, dim, /*keepdim=*/true).check_length_limit();
+  Reduction reduction(op, self, dim, /*keepdim=*/true);
+  reduction.check_length_limit();
   const auto results_like = [&](const Tensor& like) {
     return std::tuple(
         with_values ? empty_on_device_of(self, like.sym_sizes(), self.scalar_type()) : Tensor(),
         empty_on_device_of(self, like.sym_sizes(), at::kLong));
   };
   if (self.is_meta() || self.numel() == 0) return results_like(self);
+  const auto sort_like = [&](const Tensor& like, const SliceInput& input) {
+    auto [values, indices] = results_like(like);
+    run_kernel(self.device(),
+               SortProblem{.input = input,
+                           .is_descending = descending,
+                           .values = with_values ? values.mutable_data_ptr() : nullptr,
+                           .indices = indices.mutable_data_ptr<int64_t>()});
+    return std::tuple(values, indices);
+  };
+  const int64_t length = reduction.length().expect_int();
+  if (self.is_cpu()) return sort_like(self, reduction.slices(length));
+
+  // A GPU takes dense rows. Other layouts are transposed on the way in and out, which is faster
+  // than moving the elements of columns one by one.
   const int64_t own_dim = wrap_dim(op, dim, self.dim());
   const bool is_last = own_dim >= self.dim() - 1;
   Tensor rows = dense(is_last ? self : self.movedim(own_dim, -1));
-  auto [values, indices] = results_like(rows);
-  const int64_t length = self.dim() == 0 ? 1 : rows.size(-1);
   const int64_t count = rows.numel() / length;
   const SlicePlan plan{.length = length, .slices = count, .batch = {{count, length, length}}};
-  run_kernel(self.device(), SortProblem{.input = {.plan = plan,
-                                                  .data = rows.const_data_ptr(),
-                                                  .dtype = real_dtype(op, self)},
-                                        .is_descending = descending,
-                                        .values = with_values ? values.mutable_data_ptr() : nullptr,
-                                        .indices = indices.mutable_data_ptr<int64_t>()});
+  auto [values, indices] =
+      sort_like(rows, {.plan = plan, .data = rows.const_data_ptr(), .dtype = real_dtype(op, self)});
   if (is_last) return {values, indices};
   rows.reset();
   if (with_values) values = dense(values.movedim(-1, own_dim));

@@ -51,12 +51,13 @@ struct DistinctParts {
   }
 };
 
-// A number for each row of a contiguous matrix, in the order of the rows. Each round halves them.
+// A number for each row of a contiguous matrix, in the order of the rows. On a GPU, each round
+// halves them.
 Tensor keys_of_rows(Tensor rows) {
   if (rows.size(1) == 0) return rows.new_zeros({rows.size(0)}, at::kByte);
   for (DType dtype = real_dtype(kUniqueName, rows); rows.size(1) > 1;) {
     int key_bytes = width_of(dtype);
-    if (key_bytes == 8) {
+    if (key_bytes == 8 && !rows.is_cpu()) {
       const DistinctParts ranks(rows, rows.sym_sizes(), 0, /*with_inverse=*/true);
       ranks.fill(rows, /*pads=*/false);
       rows = ranks.inverse;
@@ -65,7 +66,8 @@ Tensor keys_of_rows(Tensor rows) {
     }
     JoinProblem problem{rows.const_data_ptr(), dtype,        key_bytes,
                         rows.size(0),          rows.size(1), nullptr};
-    Tensor words = rows.new_empty({problem.rows, problem.words_per_row()}, at::kUInt64);
+    const int64_t width = rows.is_cpu() ? 1 : problem.words_per_row();
+    Tensor words = empty_on_device_of(rows, {problem.rows, width}, at::kUInt64);
     problem.words = words.mutable_data_ptr<uint64_t>();
     run_kernel(rows.device(), problem);
     rows = std::move(words);
@@ -133,7 +135,7 @@ auto distinct_vmap(const Tensor& self, std::optional<int64_t> dim, c10::SymInt c
 // index_select for every dtype. True bools become the byte 1.
 Tensor copies_at(const Tensor& self, int64_t dim, const Tensor& positions) {
   if (self.scalar_type() == at::kBool)
-    return self.view(at::kByte).index_select(dim, positions) != 0;
+    return self.view(at::kByte).index_select(dim, positions).clamp_max(1).view(at::kBool);
   if (self.is_floating_point() || self.element_size() == 1)
     return self.index_select(dim, positions);
   const at::ScalarType same_width =

@@ -69,6 +69,8 @@ def test_floats_are_added_in_our_order_only_on_request(name, device):
 
 def test_calls_that_torch_wins_stay_with_it(device):
     assert not accelerated(lambda: torch.ones(5, 900, device=device).unique(dim=0))[1]
+    wide = torch.ones(300, 900, device=device)
+    assert accelerated(lambda: wide.unique(dim=0))[1] == (device == "cpu")
     columns = torch.ones(3, 2**15, device=device)
     assert accelerated(lambda: columns.cummax(0))[1] == (device == "cpu")
 

@@ -10,6 +10,7 @@ from support import (
     KINDS,
     NAN,
     assert_same,
+    bits,
     each,
     layouts,
     make,
@@ -85,6 +86,32 @@ def test_bytes_that_all_keys_share(shift, device):
         check(x, 1, device)
         x[0, 7] = -(2**63)
         check(x, 1, device)
+
+
+@each("dtype", [torch.int32, torch.int64, torch.float32, torch.float64])
+def test_keys_that_differ_only_in_their_last_bits(dtype, device):
+    for shape in [(70, 9), (33, 200), (2, 700), (2, 7000), (1, 40_000)]:
+        x = bits(make(shape, dtype, "few")) ^ (make(shape, torch.uint8) % 32)
+        x[:, :2] = bits(make((2,), dtype))
+        check(x.view(dtype), 1, device)
+
+
+@each("dtype", [torch.int32, torch.int64])
+def test_extremes_beside_keys_that_about_fill_some_bits(dtype, device):
+    limits = torch.iinfo(dtype)
+    for width in range(limits.bits - 1):
+        near = [2**width - step for step in range(4)]
+        for pool in ([0, *near], [limits.min, 0, 1, *near, limits.max], [-7, *near, 2**width + 1]):
+            choices = torch.tensor(Random(width).choices(pool, k=1200), dtype=dtype)
+            check(choices.view(-1, 12), 1, device)
+            check(choices, 0, device, descending=True)
+
+
+def test_every_short_length(device):
+    for length in [*range(1, 140), *range(140, 1400, 31)]:
+        x = make((19, length), torch.float32, seed=length)
+        check(x, 1, device)
+        check(x[0], 0, device, descending=True)
 
 
 @given(strided_tensors())

@@ -64,7 +64,7 @@ def test_bad_arguments(device):
         thops.unique(x * 1j)
 
 
-@each("strategy", ["hashing", "sorting"])
+@each("strategy", ["counting", "hashing", "sorting"])
 @each("dtype", ALL_DTYPES)
 def test_random_calls(dtype, strategy, device, set_threads):
     for seed in range(8):
@@ -89,12 +89,66 @@ def test_any_number_of_values_in_a_long_input(dtype, distinct, device, set_threa
     check(x.to(dtype).sort().values, device, size=4000)
 
 
+@each("span", [1, 700, 90_000, 700_000])
+@each("dtype", [torch.int32, torch.int64, torch.float32])
+def test_keys_that_fill_a_range_at_either_end(dtype, span, device, set_threads):
+    set_threads(3)
+    steps = torch.randint(span, (200_000,), generator=torch.Generator().manual_seed(0))
+    integers = bits(torch.ones(1, dtype=dtype)).dtype
+    for start in (torch.iinfo(integers).min, -span // 2, torch.iinfo(integers).max - span + 1):
+        x = (steps + start).to(integers).view(dtype)
+        check(x, device)
+        x[-1] = 2**30
+        check(x, device, size=50)
+
+
 def test_rows_that_differ_only_at_their_end(device):
     for dtype in (torch.uint8, torch.float16, torch.float64):
         x = torch.ones(40, 131, dtype=dtype)
         x[:, -1] = torch.arange(40) * 7 % 9
         check(x, device, 0)
         check(x.T, device, 1)
+
+
+@each("strategy", ["packing", "splitting"])
+@each("dtype", ALL_DTYPES)
+def test_rows_that_part_at_any_place(dtype, strategy, device, set_threads):
+    for seed in range(6):
+        random = Random(f"{dtype} {seed}")
+        rows, columns = random.choice([2, 9, 300]), random.choice([2, 3, 7, 64, 65, 150])
+        x = bits(make((rows, columns), dtype, random.choice(KINDS[:4]), seed))
+        # Each row starts as a copy of an earlier one.
+        for row in range(1, rows):
+            shared = random.randint(0, columns + 1)
+            x[row, :shared] = x[random.randrange(row), :shared]
+        set_threads(random.randint(1, 5))
+        with watching(f"cpu/join_keys/{strategy}"):
+            check(x.view(dtype), device, 0)
+
+
+@each("widths", [(64, 0), (0, 64), (32, 32), (32, 33), (1, 62, 1), (1, 63, 1), (0, 0)])
+def test_columns_that_about_fill_a_word(widths, device):
+    random = Random(0)
+    ends = [(-(2**width // 2), (2**width - 1) // 2) for width in widths]
+    rows = [[random.choice([*pair, 0]) for pair in ends] for _ in range(100)]
+    check(torch.tensor([[0] * len(widths)] * 70 + rows), device, 0)
+
+
+@each("dtype", [torch.int16, torch.float32, torch.float64])
+def test_many_rows_in_a_few_large_groups(dtype, device, set_threads):
+    set_threads(3)
+    x = make((80_000, 6), dtype)
+    x[:, :3] = x[torch.arange(80_000) % 2, :3]
+    x[50_000:] = x[:30_000]
+    check(x, device, 0)
+
+
+def test_rows_of_a_million_elements(device):
+    x = torch.zeros(5, 2**20 + 9, dtype=torch.uint8)
+    x[0, 2**20] = x[1, 2**20 - 1] = x[2, -1] = 1
+    values, inverse = thops.unique(x.to(device), return_inverse=True, dim=0)
+    assert inverse.tolist() == [2, 3, 1, 0, 0]
+    assert_same(values, x[[3, 2, 0, 1]])
 
 
 def test_any_byte_but_0_is_true(device):
