@@ -8,7 +8,7 @@ namespace thops::cpu::THOPS_ISA {
 // As many doubles as a vector has of `Cell`.
 template <class Cell>
 struct Doubles {
-  static constexpr int kParts = sizeof(double) / sizeof(Cell);
+  static constexpr int kParts = kLanes<Cell> / kLanes<double>;
   // GCC keeps a vector that is wider than a register in memory, so this one only passes through.
   using Whole = Vector<double, kParts * kVectorBytes>;
 
