@@ -3,6 +3,8 @@
 #include <ATen/ATen.h>
 #include <gtest/gtest.h>
 
+#include "common/timing.h"
+#include "thops/counting.h"
 #include "thops/scans.h"
 #include "thops/sorting.h"
 
@@ -48,6 +50,33 @@ TEST(Ordering, DistinctValuesAndSlicesAreAtens) {
       EXPECT_TRUE(std::get<1>(thops::unique(twice, true, true, false, 1 - dim))
                       .equal(std::get<1>(at::unique_dim(twice, 1 - dim, true, true))));
     });
+  }
+}
+
+// These are small enough for racecheck, and reach each kernel that shares memory.
+TEST(Ordering, MatchesOnTheGpu) {
+  if (const std::string obstacle = thops::bench::why_no_gpu(); !obstacle.empty())
+    GTEST_SKIP() << obstacle;
+  at::manual_seed(0);
+  for (const at::ScalarType dtype : {at::kShort, at::kFloat, at::kDouble}) {
+    for (const int64_t values : {3, 30'000}) {
+      for (const int64_t length : {701, 20'001}) {
+        const at::Tensor x = at::randint(values, {length, length < 1000 ? 83 : 2}).to(dtype);
+        SCOPED_TRACE(testing::Message() << dtype << x.sizes() << values);
+        EXPECT_TRUE(thops::argsort(x.cuda(), 0).cpu().equal(thops::argsort(x, 0)));
+        EXPECT_TRUE(thops::cumsum(x.cuda(), 0).cpu().equal(thops::cumsum(x, 0)));
+        EXPECT_TRUE(thops::cumsum(x.cuda().t(), 1).cpu().equal(thops::cumsum(x.t(), 1)));
+        EXPECT_TRUE(
+            std::get<0>(thops::histogram(x.cuda())).cpu().equal(std::get<0>(thops::histogram(x))));
+      }
+    }
+  }
+  for (const int64_t values : {50, 1 << 30}) {
+    const at::Tensor rows = at::randint(values, {270'000, 2}, at::kInt);
+    const auto inverse = [](const at::Tensor& x) {
+      return std::get<1>(thops::unique(x, true, true, false, 0)).cpu();
+    };
+    EXPECT_TRUE(inverse(rows.cuda()).equal(inverse(rows)));
   }
 }
 

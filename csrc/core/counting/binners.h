@@ -87,11 +87,33 @@ class EdgeBinner {
   }
 
   THOPS_INLINE int32_t operator()(Value value) const {
+#ifdef __CUDA_ARCH__
+    // An addition rounds the place, as a GPU is slow to convert. Those outside give no bin.
+    using Word = std::conditional_t<sizeof(Value) == 4, uint32_t, uint64_t>;
+    constexpr auto kRounder =
+        static_cast<Value>(Word{3} << (std::numeric_limits<Value>::digits - 2));
+    const Value place = fma(value - low_, scale_, Value{-0.5});
+    const Value rounded = place + kRounder;
+    const Value offset = place - (rounded - kRounder);
+    const Word bin = bits_as<Word>(rounded) - bits_as<Word>(kRounder);
+    if (std::abs(offset) < sure_within_) return static_cast<int32_t>(lesser<Word>(bin, bins_));
+    if (!(value >= low_ && value <= high_)) return bins_;
+    if (sure_within_ < 0) return search_apart(*this, value);
+    const auto edge = static_cast<int32_t>(bin + (offset > 0));
+    return lesser(edge - (value < __ldg(edges_ + edge)), bins_ - 1);
+#else
     const int32_t bin = bin_if_sure(value);
     return bin >= 0 ? bin : search(value);
+#endif
   }
 
  private:
+#ifdef __CUDACC__
+  __device__ __noinline__ static int32_t search_apart(EdgeBinner binner, Value value) {
+    return binner.search(value);
+  }
+#endif
+
   // From 0 to about the number of bins, even where the arithmetic gives no number.
   THOPS_INLINE Value place_of(Value value) const {
     return lesser(greater(Value{0}, (value - low_) * scale_), static_cast<Value>(bins_));

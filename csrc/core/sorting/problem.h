@@ -10,6 +10,8 @@ struct SortProblem {
   bool is_descending;
   void* values;  // or null
   int64_t* indices;
+  // On a GPU, nothing need be written unless this is null, or its flag is set when the work starts.
+  const uint32_t* only_if = nullptr;
 };
 
 template <class Key>
@@ -20,6 +22,7 @@ struct SortTask {
   int64_t length;
   Key* values;
   int64_t* indices;
+  const uint32_t* only_if;
 
   explicit SortTask(const SortProblem& problem)
       : data(static_cast<const Key*>(problem.input.data)),
@@ -27,7 +30,8 @@ struct SortTask {
         rows(problem.input.plan.slices),
         length(problem.input.plan.length),
         values(static_cast<Key*>(problem.values)),
-        indices(problem.indices) {
+        indices(problem.indices),
+        only_if(problem.only_if) {
     if (problem.is_descending) codec.reverse();
   }
 

@@ -16,11 +16,14 @@ struct UniqueProblem {
   void* values;
   int64_t* firsts;
   int64_t* counts;
-  int64_t* inverse;  // each element's rank among them, or null
-  int64_t* found;    // how many there are
+  int64_t* inverse;                   // each element's rank among them, or null
+  int64_t* found;                     // how many there are
+  const uint32_t* only_if = nullptr;  // as in SortProblem
+  bool may_wait = false;              // for a GPU, as the caller is going to
 
   SortProblem sort_into(void* sorted, int64_t* order) const {
-    return {{.plan = {.length = length}, .data = data, .dtype = dtype}, false, sorted, order};
+    return {
+        {.plan = {.length = length}, .data = data, .dtype = dtype}, false, sorted, order, only_if};
   }
 
   template <class Key>
@@ -37,9 +40,12 @@ struct UniqueProblem {
   }
 };
 
+inline constexpr int kMostPackedColumns = 64;
+
 // Turns each row into unsigned words, whose order is that of the rows. The CPU gives one word for a
-// row. A GPU joins the keys of neighbouring elements, and the caller ranks those words and has the
-// ranks joined in turn, until one is left.
+// row, and so does a GPU that `packs`, unless it finds that the rows are too wide. Otherwise a GPU
+// joins the keys of neighbouring elements, and the caller ranks those words and has the ranks
+// joined in turn, until one is left.
 struct JoinProblem {
   const void* data;
   DType dtype;
@@ -47,6 +53,8 @@ struct JoinProblem {
   int64_t rows;
   int64_t columns;
   uint64_t* words;
+  bool packs = false;
+  uint32_t* is_too_wide = nullptr;  // written by packing; joining needs it to be null or set
 
   THOPS_INLINE int64_t words_per_row() const { return ceil_div(columns * key_bytes, 8); }
 

@@ -198,11 +198,15 @@ class RowCounter {
         for (; done + kLanes<Value> <= count; done += kLanes<Value>)
           store(bins + done, binner.template bins_if_sure<Bins>(load(values + done)));
         for (int i = done; i < count; ++i) bins[i] = binner.bin_if_sure(values[i]);
+        // A value on an edge, such as 0, is often most of the input.
+        Value last = NAN;
+        int32_t its_bin = 0;
         for (int first = 0; first < count; first += kLanes<int32_t>) {
           const uint64_t unsure =
               lanes_less(load(bins + first), Vector<int32_t>{}) & first_bits(count - first);
           for_each_bit(unsure, [&](int i) THOPS_INLINE_LAMBDA {
-            bins[first + i] = binner.search(values[first + i]);
+            if (values[first + i] != last) its_bin = binner.search(last = values[first + i]);
+            bins[first + i] = its_bin;
           });
         }
       }

@@ -22,7 +22,6 @@ bool unique_by_hashing(const UniqueProblem& problem);
 void unique_by_sorting(const UniqueProblem& problem);
 
 // Declines if the ranges of the columns need more than a word's bits together.
-inline constexpr int kMostPackedColumns = 64;
 bool join_by_packing(const JoinProblem& problem);
 void join_by_splitting(const JoinProblem& problem);
 

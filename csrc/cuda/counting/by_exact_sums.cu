@@ -74,7 +74,7 @@ void weigh_exactly(Context& context, const HistogramProblem& problem) {
   const auto count = static_cast<int>(
       std::clamp<int64_t>(lesser(kMostSums / each, problem.length / 16 / problem.bins), 1, 4096));
   const Copies copies{zeroed_scratch<ExactSum>(context, count * each), each, count};
-  const Chunks chunks = Chunks::of(context, problem, 1, kThreads);
+  const Chunks chunks = Chunks::of(context, problem, kThreads);
   with_binner(problem, [&](auto type) {
     using Binner = typename decltype(type)::type;
     launch(context, weigh_chunks<Binner, false>, chunks.grid(problem), problem, chunks, copies);

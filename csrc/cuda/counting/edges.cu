@@ -61,7 +61,7 @@ void write_edges_as(Context& context, const HistogramProblem& problem) {
   Peak* peaks = nullptr;
   if (problem.binning == Binning::OwnRange) {
     peaks = zeroed_scratch<Peak>(context, 2 * problem.rows);
-    const Chunks chunks = Chunks::of(context, problem, 1, kThreads);
+    const Chunks chunks = Chunks::of(context, problem, kThreads);
     launch(context, find_ranges<Value>, chunks.grid(problem), problem, chunks, peaks);
   }
   launch(context, place_edges<Value>,

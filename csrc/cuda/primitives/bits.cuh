@@ -5,6 +5,8 @@
 #include <cstring>
 #include <type_traits>
 
+#include "core/base/float_formats.h"
+
 namespace thops::cuda {
 
 // A type of that size which one instruction moves.
@@ -54,6 +56,19 @@ __device__ __forceinline__ Bits<Bytes> load_bits(const std::byte* address) {
 template <class T>
 __device__ __forceinline__ void store_bits(std::byte* address, T bits) {
   *reinterpret_cast<T*>(address) = bits;
+}
+
+// As convert(), for a computed result. The instruction for bfloat16 makes another NaN than a CPU.
+template <class To, class From>
+__device__ __forceinline__ To round_to(From value) {
+#if __CUDA_ARCH__ >= 800
+  if constexpr (std::is_same_v<To, BFloat16>) {
+    BFloat16 narrow;
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(narrow.bits) : "f"(static_cast<float>(value)));
+    return narrow;
+  }
+#endif
+  return convert<To>(value);
 }
 
 // The bits of `chosen` where `mask` is set, and those of `other` elsewhere. With a constant mask

@@ -21,9 +21,10 @@ class Lookback {
   // `own` is this tile's word of zeroed memory, and `pitch` words lie between tiles. Kernels with
   // rising rounds may use the same words without clearing them.
   __device__ Lookback(uint64_t* own, int pitch, uint32_t round, uint32_t count)
-      : own_(own), pitch_(pitch), is_counted_(2 * round + 1), count_(count) {
-    *own_ = uint64_t{is_counted_} << 32 | count;
-  }
+      : own_(own), pitch_(pitch), is_counted_(2 * round + 1), count_(count) {}
+
+  // This comes first, and as early as it can.
+  __device__ __forceinline__ void publish() const { *own_ = uint64_t{is_counted_} << 32 | count_; }
 
   __device__ __forceinline__ uint32_t sum_before(uint32_t earlier_tiles) const {
     constexpr uint32_t kAtOnce = 8;

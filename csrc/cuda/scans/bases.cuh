@@ -1,12 +1,11 @@
 #pragma once
 
-#include "core/base/float_formats.h"
-#include "cuda/primitives/shared_arena.cuh"
-#include "cuda/scans/tile_shape.h"
+#include "cuda/scans/tile.cuh"
 
-// Finds the bases of a tile's runs. A tile that ends a unit publishes its total, and later tiles
-// read those of the units before theirs, at most 15 of each level. No tile waits for another's
-// bases, so the chain of waits is only as long as there are levels.
+// Finds the bases of a tile's runs. A tile that ends a unit publishes its total, reads those of up
+// to 15 units before, and so also has the next unit's base to publish. The tiles within that unit
+// read only that, as thousands of them would queue for the same totals. A total waits for no base,
+// so the chain of waits is only as long as there are levels.
 namespace thops::cuda {
 
 // A State in zeroed global memory. Each word has half of its bits to say that it has been written.
@@ -25,138 +24,188 @@ struct Mailbox {
     for (int i = 0; i < kWords; ++i) slots[i] = uint64_t{1} << 32 | words.at[i];
   }
 
-  __device__ __forceinline__ State await() const {
+  // Returns whether it has been written.
+  __device__ __forceinline__ bool read(State& state) const {
     Words words;
-    for (uint64_t is_whole = 0; is_whole == 0;) {
-      is_whole = 1;
+    uint32_t is_whole = 1;
 #pragma unroll
-      for (int i = 0; i < kWords; ++i) {
-        const uint64_t slot = slots[i];
-        words.at[i] = static_cast<uint32_t>(slot);
-        is_whole &= slot >> 32;
-      }
+    for (int i = 0; i < kWords; ++i) {
+      const uint64_t slot = slots[i];
+      words.at[i] = static_cast<uint32_t>(slot);
+      is_whole &= slot >> 32;
     }
-    return bits_as<State>(words);
+    state = bits_as<State>(words);
+    return is_whole != 0;
   }
 };
 
+// A sum needs only one word, as it can give up one of its NaNs.
+template <>
+struct Mailbox<double> {
+  volatile uint64_t slot;
+
+  __device__ __forceinline__ void publish(double sum) {
+    slot = greater<uint64_t>(~bits_as<uint64_t>(sum), 1);
+  }
+
+  __device__ __forceinline__ bool read(double& sum) const {
+    const uint64_t complement = slot;
+    sum = bits_as<double>(~complement);
+    return complement != 0;
+  }
+};
+
+// Each unit of the tile has a place in shared memory, for its total and later for its base.
 template <class Rule>
 class TileBases {
   using State = typename Rule::State;
-  // A row of totals has their base after them, which also puts neighbouring rows in other banks.
-  static constexpr int kRow = kScanRadix + 1;
 
  public:
-  static int64_t shared_bytes(const ScanShape& shape) {
-    return shared_bytes_for<State>(shape.threads()) + shared_bytes_for<State>(rows(shape) * kRow);
+  __device__ TileBases(const ScanShape& shape, const ScanTile& tile, State* totals,
+                       Mailbox<State>* mailboxes)
+      : shape_(shape), tile_(tile), totals_(totals), mailboxes_(mailboxes) {}
+
+  // The gaps put neighbouring parents in different banks.
+  __device__ __forceinline__ State& at(uint32_t slice, int level, uint32_t unit) const {
+    return totals_[slice * shape_.totals_pitch + shape_.total_starts[level] + unit +
+                   unit / kScanRadix];
   }
 
-  // `mailboxes` are the slice's. A thread that is not real only takes part in the barriers.
-  __device__ TileBases(const ScanShape& shape, SharedArena& arena, int slice, int run, int64_t tile,
-                       bool is_real, Mailbox<State>* mailboxes)
-      : shape_(shape),
-        run_totals_(arena.take<State>(blockDim.x)),
-        totals_(arena.take<State>(0) + slice * (shape.levels - 1) * kRow),
-        mailboxes_(mailboxes),
-        first_run_(tile * shape.runs.value()),
-        run_(run),
-        is_real_(is_real) {}
-
-  // Calls add(base) for each level, from the lowest. Includes barriers.
-  template <class Add>
-  __device__ __forceinline__ void for_each(State run_total, Add add) const {
-    if (shape_.levels == 0) return;
-    run_totals_[threadIdx.x] = run_total;
+  // From the totals of the runs to the bases of all levels. Starts and ends with a barrier.
+  __device__ __forceinline__ void find() const {
     __syncthreads();
-    const int earlier = run_ % kScanRadix;
-    State base = combined(run_totals_ + threadIdx.x - earlier, earlier);
-    if (shape_.levels > 1) {
-      if (is_real_ && earlier == kScanRadix - 1)
-        put(1, first_run_ + run_, Rule::combine(base, run_total));
-      gather_upper_levels();
-    }
-    if (!is_real_) return;
+    int units = shape_.runs.value();
 #pragma unroll 1
-    for (int level = 1; level < shape_.levels; ++level) {
-      const State upper = level > 1 ? row(level)[kScanRadix]
-                                    : combined(row(1), unit_of(1, first_run_ + run_) % kScanRadix);
-      if (!Rule::kIsAssociative) add(base);
-      base = Rule::kIsAssociative ? Rule::combine(upper, base) : upper;
+    for (int level = 0; level < shape_.whole_levels; ++level) {
+      const int parents = (units + kScanRadix - 1) / kScanRadix;
+#pragma unroll 1
+      for (uint32_t item = threadIdx.x; item < parents * shape_.slices.value();
+           item += blockDim.x) {
+        uint32_t parent = item;
+        const uint32_t slice = shape_.slices.split(parent);
+        const State total =
+            turn_into_bases(&at(slice, level, parent * kScanRadix),
+                            lesser<int>(units - parent * kScanRadix, kScanRadix), Rule::identity());
+        if (level + 1 < shape_.levels) pass_up(slice, level + 1, parent, total);
+      }
+      units = parents;
+      __syncthreads();
     }
-    add(base);
+    if (shape_.tiles == 1) return;
+    exchange(units);
+    __syncthreads();
   }
 
  private:
-  static int64_t rows(const ScanShape& shape) {
-    return int64_t{shape.slices.value()} * greater(shape.levels - 1, 0);
-  }
-
-  __device__ __forceinline__ static int64_t unit_of(int level, int64_t run) {
-    return run >> kLogScanRadix * level;
-  }
-
-  __device__ __forceinline__ static State combined(const State* totals, int count) {
-    State total = Rule::identity();
+  // Returns the base of what follows.
+  __device__ __forceinline__ static State turn_into_bases(State* totals, int count, State base) {
 #pragma unroll 4
-    for (int i = 0; i < count; ++i) total = Rule::combine(total, totals[i]);
+    for (int i = 0; i < count; ++i) {
+      const State total = totals[i];
+      totals[i] = base;
+      base = Rule::combine(base, total);
+    }
+    return base;
+  }
+
+  // The first unit of that level in the tile that is `ahead` of this one.
+  __device__ __forceinline__ int64_t first_unit(int level, int ahead = 0) const {
+    return int64_t{tile_.number + ahead} * shape_.runs.value() >> kLogScanRadix * level;
+  }
+
+  // For a unit's total.
+  __device__ __forceinline__ Mailbox<State>* mailbox(uint32_t slice, int level,
+                                                     int64_t unit) const {
+    return mailboxes_ + (shape_.published_starts[level] + unit) * shape_.plan.slices +
+           tile_.first_slice + slice;
+  }
+
+  // For the base of the unit after it.
+  __device__ __forceinline__ Mailbox<State>* next_base(uint32_t slice, int level,
+                                                       int64_t unit) const {
+    return mailbox(slice, level,
+                   unit + shape_.published_starts[shape_.levels] -
+                       shape_.published_starts[shape_.whole_levels + 1]);
+  }
+
+  __device__ __forceinline__ bool has_successor() const {
+    return tile_.number + 1 < shape_.tiles;
+  }
+
+  __device__ __forceinline__ void pass_up(uint32_t slice, int level, uint32_t unit,
+                                          State total) const {
+    at(slice, level, unit) = total;
+    if (level >= shape_.whole_levels && has_successor() && slice < tile_.slices)
+      mailbox(slice, level, first_unit(level) + unit)->publish(total);
+  }
+
+  // Of the earlier tiles' units that share a parent with this tile's.
+  __device__ __forceinline__ State await_siblings(uint32_t slice, int level) const {
+    constexpr int kInFlight = sizeof(Mailbox<State>) == 8 ? 8 : 4;
+    const int64_t own = first_unit(level);
+    const Mailbox<State>* next = mailbox(slice, level, own - own % kScanRadix);
+    State total = Rule::identity();
+#pragma unroll 1
+    for (int left = own % kScanRadix; left > 0;) {
+      State states[kInFlight];
+      bool have_come = true;
+#pragma unroll
+      for (int i = 0; i < kInFlight; ++i)
+        have_come &= next[lesser(i, left - 1) * shape_.plan.slices].read(states[i]);
+      if (!have_come) continue;
+#pragma unroll
+      for (int i = 0; i < kInFlight; ++i) {
+        if (i < left) total = Rule::combine(total, states[i]);
+      }
+      left -= kInFlight;
+      next += kInFlight * shape_.plan.slices;
+    }
     return total;
   }
 
-  // The totals of the units that share a parent with the tile's.
-  __device__ __forceinline__ State* row(int level) const {
-    return totals_ + (level - 1) * kRow;
+  __device__ __forceinline__ State await_base(uint32_t slice, int level) const {
+    const int64_t unit = first_unit(level);
+    State base = Rule::identity();
+    while (unit % kScanRadix != 0 && !next_base(slice, level, unit - 1)->read(base))
+      __nanosleep(100);
+    return base;
   }
 
-  // For the unit of this level that `run` is in.
-  __device__ __forceinline__ void put(int level, int64_t run, State total) const {
-    const int64_t unit = unit_of(level, run);
-    row(level)[unit % kScanRadix] = total;
-    const int64_t box = shape_.level_starts[level] + unit;
-    if (box < shape_.level_starts[level + 1]) mailboxes_[box].publish(total);
-  }
-
-  // Fills the rows of these levels with what earlier tiles publish, and ends in a barrier.
-  __device__ __forceinline__ void fetch(int first_level, int end_level) const {
+  // One thread of each slice climbs through the units that the tile ends, as each needs the total
+  // of the last. The levels above those have a thread each. The lowest level has `units`.
+  __device__ __forceinline__ void exchange(int units) const {
+    int top = shape_.whole_levels;
+    while (top + 1 < shape_.levels && first_unit(top + 1, 1) != first_unit(top + 1)) ++top;
+    // Threads of one warp would wait one after the other.
+    const uint32_t per_level = round_up(tile_.slices, kWarpSize);
 #pragma unroll 1
-    for (int item = run_; is_real_ && item < (end_level - first_level) * kScanRadix;
-         item += shape_.runs.value()) {
-      const int level = first_level + item / kScanRadix;
-      const int sibling = item % kScanRadix;
-      const int64_t own = unit_of(level, first_run_);
-      if (sibling < own % kScanRadix) {
-        row(level)[sibling] =
-            mailboxes_[shape_.level_starts[level] + own - own % kScanRadix + sibling].await();
+    for (uint32_t item = threadIdx.x; item < (shape_.levels - top) * per_level;
+         item += blockDim.x) {
+      const uint32_t above = item / per_level;
+      const uint32_t slice = item - above * per_level;
+      if (slice >= tile_.slices) continue;
+      if (above > 0) {
+        at(slice, top + above, 0) = await_base(slice, top + above);
+        continue;
+      }
+#pragma unroll 1
+      for (int level = shape_.whole_levels; level <= top; ++level) {
+        const bool is_lowest = level == shape_.whole_levels;
+        const State total = turn_into_bases(&at(slice, level, 0), is_lowest ? units : 1,
+                                            await_siblings(slice, level));
+        if (level < top) {
+          pass_up(slice, level + 1, 0, total);
+        } else if (!is_lowest && has_successor()) {
+          next_base(slice, level, first_unit(level))->publish(total);
+        }
       }
     }
-    __syncthreads();
-  }
-
-  __device__ __forceinline__ void gather_upper_levels() const {
-    const int64_t end_run = first_run_ + shape_.runs.value();
-    // The units that this tile ends come first, as other tiles wait for those.
-    int level = 1;
-#pragma unroll 1
-    for (;
-         level + 1 < shape_.levels && unit_of(level + 1, end_run) != unit_of(level + 1, first_run_);
-         ++level) {
-      fetch(level, level + 1);
-      if (is_real_ && run_ == 0) put(level + 1, first_run_, combined(row(level), kScanRadix));
-    }
-    fetch(level, shape_.levels);
-    if (shape_.levels == 2) return;
-    level = 2 + run_;
-    if (is_real_ && level < shape_.levels)
-      row(level)[kScanRadix] = combined(row(level), unit_of(level, first_run_) % kScanRadix);
-    __syncthreads();
   }
 
   const ScanShape& shape_;
-  State* run_totals_;
+  const ScanTile& tile_;
   State* totals_;
   Mailbox<State>* mailboxes_;
-  int64_t first_run_;
-  int run_;
-  bool is_real_;
 };
 
 }  // namespace thops::cuda

@@ -1,5 +1,7 @@
-// Rows that fit in a block, which sorts one by its bytes from the lowest up. The keys stay in
-// registers, and change places through shared memory.
+// Rows of 1- or 2-byte keys that fit in a block, which sorts one by its bytes from the lowest up. A
+// key shares a word with its position. Words stay in registers, and change places through shared
+// memory.
+#include "cuda/primitives/bits.cuh"
 #include "cuda/primitives/sort/count_in_order.cuh"
 #include "cuda/runtime/launch.cuh"
 #include "cuda/sorting/strategies.h"
@@ -9,9 +11,6 @@ namespace {
 
 constexpr int kOwn = 16;
 constexpr int kDigitsPerLane = kRadixDigits / kWarpSize;
-
-template <class Key>
-constexpr int kMostThreads = sizeof(Key) == 8 ? 512 : kMaxBlockThreads;
 
 // From how many of each digit every warp has, to how many the warps before it have, and to where
 // the digit starts. Includes barriers.
@@ -42,93 +41,75 @@ __device__ __forceinline__ void add_up_counts(uint32_t* by_warp, uint32_t* start
 }
 
 template <class Key>
-__global__ void __launch_bounds__(kMostThreads<Key>)
+__global__ void __launch_bounds__(kMaxBlockThreads)
     sort_in_blocks(const __grid_constant__ SortTask<Key> task, int rounds) {
-  using Word = std::make_unsigned_t<WideKey<Key>>;
   SharedArena arena;
   uint32_t* starts = arena.take<uint32_t>(kRadixDigits);
   uint32_t* by_warp = arena.take<uint32_t>(blockDim.x / kWarpSize * kRadixDigits);
-  Word* staged_keys = arena.take<Word>(blockDim.x * rounds);
-  uint16_t* staged_positions = arena.take<uint16_t>(0);
+  uint32_t* staged = arena.take<uint32_t>(0);
   const auto length = static_cast<uint32_t>(task.length);
   const int64_t row = blockIdx.x * task.length;
   const int lane = threadIdx.x % kWarpSize;
   uint32_t* of_warp = by_warp + threadIdx.x / kWarpSize * kRadixDigits;
-  const uint32_t first = (threadIdx.x - lane) * rounds + lane;
+  uint32_t first = (threadIdx.x - lane) * rounds + lane;
 
-  Word keys[kOwn];
-  uint32_t marks[kOwn];  // a key's position, and above that its turn among its warp's like digits
+  uint32_t words[kOwn];
 #pragma unroll
   for (int i = 0; i < kOwn; ++i)
-    keys[i] = task.data[row + lesser(first + i * kWarpSize, length - 1)];
-  const Word leader = key_ordinal(task.codec.encode(task.data[row]));
-  Word differences = 0;
+    words[i] = task.data[row + lesser(first + i * kWarpSize, length - 1)];
 #pragma unroll
   for (int i = 0; i < kOwn; ++i) {
-    marks[i] = first + i * kWarpSize;
-    keys[i] = key_ordinal(task.codec.encode(static_cast<Key>(keys[i])));
-    differences |= keys[i] ^ leader;
+    const uint32_t position = first + i * kWarpSize;
+    const uint32_t ordinal = key_ordinal(task.codec.encode(static_cast<Key>(words[i])));
     // Those past the end stay last.
-    if (marks[i] >= length) keys[i] = ~Word{0};
+    words[i] = position < length ? ordinal << 16 | position : UINT32_MAX;
   }
 
 #pragma unroll 1
-  for (int shift = 0; shift < 8 * sizeof(Key); shift += 8) {
-    const auto digit_of = [&](Word key) {
-      return static_cast<uint32_t>(key >> shift) % kRadixDigits;
-    };
+  for (int shift = 16; shift < 16 + 8 * sizeof(Key); shift += 8) {
+    const auto digit_at = [&](int i) { return (words[i] >> shift) % kRadixDigits; };
 #pragma unroll
     for (int i = 0; i < kDigitsPerLane; ++i) of_warp[lane + i * kWarpSize] = 0;
-    if (!__syncthreads_or(digit_of(differences) != 0)) continue;
+    __syncwarp();
+    uint32_t turns[kOwn];
 #pragma unroll
-    for (int i = 0; i < kOwn; ++i) {
-      if (i < rounds) marks[i] |= count_in_order(of_warp, digit_of(keys[i])) << 16;
-    }
+    for (int i = 0; i < kOwn && i < rounds; ++i) turns[i] = count_in_order(of_warp, digit_at(i));
     add_up_counts(by_warp, starts);
+    // Otherwise the compiler keeps each digit and its address, and runs out of registers.
 #pragma unroll
-    for (int i = 0; i < kOwn; ++i) {
-      if (i >= rounds) break;
-      const uint32_t place =
-          starts[digit_of(keys[i])] + of_warp[digit_of(keys[i])] + (marks[i] >> 16);
-      staged_keys[place] = keys[i];
-      staged_positions[place] = static_cast<uint16_t>(marks[i]);
-    }
+    for (uint32_t& word : words) make_opaque(word);
+#pragma unroll
+    for (int i = 0; i < kOwn && i < rounds; ++i)
+      staged[starts[digit_at(i)] + of_warp[digit_at(i)] + turns[i]] = words[i];
     __syncthreads();
 #pragma unroll
-    for (int i = 0; i < kOwn; ++i) {
-      if (i >= rounds) break;
-      keys[i] = staged_keys[first + i * kWarpSize];
-      marks[i] = staged_positions[first + i * kWarpSize];
-    }
+    for (int i = 0; i < kOwn && i < rounds; ++i) words[i] = staged[first + i * kWarpSize];
   }
+  make_opaque(first);
 #pragma unroll
-  for (int i = 0; i < kOwn; ++i) {
+  for (int i = 0; i < kOwn && i < rounds; ++i) {
     const uint32_t rank = first + i * kWarpSize;
-    if (i < rounds && rank < length) task.put(row, rank, key_at_ordinal<Key>(keys[i]), marks[i]);
+    if (rank < length) task.put(row, rank, key_at_ordinal<Key>(words[i] >> 16), words[i] & 0xffff);
   }
+}
+
+template <class Key>
+bool sort_words(Context& context, const SortTask<Key>& task) {
+  const int threads = threads_for_row(context, task.rows, task.length, kOwn);
+  const int64_t rounds = ceil_div(task.length, threads);
+  const int64_t shared_bytes =
+      shared_bytes_for<uint32_t>((1 + threads / kWarpSize) * kRadixDigits + threads * rounds);
+  if (rounds > kOwn || shared_bytes > dynamic_shared_limit(context)) return false;
+  launch(context, sort_in_blocks<Key>, {task.rows, threads, shared_bytes}, task,
+         static_cast<int>(rounds));
+  return true;
 }
 
 }  // namespace
 
 bool sort_by_blocks(Context& context, const SortProblem& problem) {
-  return with_key_type(problem.input.dtype, [&](auto key) {
-    using Key = decltype(key);
-    const SortTask<Key> task(problem);
-    // Where rows are few, more threads shorten the wait.
-    const int64_t spare =
-        lesser<int64_t>(resident_threads(context) / 4 / task.rows, task.length / 4);
-    const int64_t threads = round_up(
-        greater(ceil_div(task.length, kOwn), lesser<int64_t>(spare, kMostThreads<Key> / 2)),
-        kWarpSize);
-    const int64_t rounds = ceil_div(task.length, threads);
-    const int64_t shared_bytes =
-        shared_bytes_for<uint32_t>((1 + threads / kWarpSize) * kRadixDigits) +
-        threads * rounds * int64_t{sizeof(WideKey<Key>) + sizeof(uint16_t)};
-    if (threads > kMostThreads<Key> || shared_bytes > dynamic_shared_limit(context)) return false;
-    launch(context, sort_in_blocks<Key>, {task.rows, static_cast<int>(threads), shared_bytes}, task,
-           static_cast<int>(rounds));
-    return true;
-  });
+  return width_of(problem.input.dtype) == 1 ? sort_words(context, SortTask<int8_t>(problem))
+                                            : sort_words(context, SortTask<int16_t>(problem));
 }
 
 }  // namespace thops::cuda

@@ -1,4 +1,5 @@
-// Long rows. The radix sort reads the input itself, and its last pass writes the results.
+// Long rows of narrow keys, and the longest of any. The radix sort reads the input itself, and its
+// last pass writes the results.
 #include "cuda/primitives/sort/by_radix.cuh"
 #include "cuda/primitives/sort/placed_key.h"
 #include "cuda/sorting/strategies.h"
@@ -12,12 +13,16 @@ struct TensorEnds {
   static constexpr bool kSkipsPasses = true;
 
   SortTask<Key> task;
-  const uint32_t* only_if;
 
-  __device__ bool is_wanted() const { return only_if == nullptr || *only_if != 0; }
+  __device__ bool is_wanted() const { return cuda::is_wanted(task.only_if); }
 
-  __device__ __forceinline__ Item read(int64_t row, uint32_t index) const {
-    return {task.codec.encode(task.data[row + index]), index};
+  template <int Count, class IndexAt>
+  __device__ __forceinline__ void read(int64_t row, IndexAt index_at, Item (&items)[Count]) const {
+#pragma unroll
+    for (int i = 0; i < Count; ++i) {
+      const auto index = static_cast<uint32_t>(index_at(i));
+      items[i] = {task.codec.encode((task.data + row)[index]), index};
+    }
   }
 
   __device__ __forceinline__ void write(int64_t row, uint32_t rank, Item item) const {
@@ -27,7 +32,7 @@ struct TensorEnds {
 
 }  // namespace
 
-void sort_by_passes(Context& context, const SortProblem& problem, const uint32_t* only_if) {
+void sort_by_passes(Context& context, const SortProblem& problem) {
   with_key_type(problem.input.dtype, [&](auto key) {
     using Key = decltype(key);
     using Item = FarPlacedKey<Key>;
@@ -36,8 +41,8 @@ void sort_by_passes(Context& context, const SortProblem& problem, const uint32_t
     Item* last_read = sizeof(Key) == 1 ? nullptr : context.scratch<Item>(count);
     Item* other = sizeof(Item) == sizeof(int64_t) ? reinterpret_cast<Item*>(task.indices)
                                                   : context.scratch<Item>(count);
-    radix::sort_rows(context, TensorEnds<Key>{task, only_if}, last_read, other, task.rows,
-                     task.length, sizeof(Key));
+    radix::sort_rows(context, TensorEnds<Key>{task}, last_read, other, task.rows, task.length,
+                     8 * sizeof(Key));
   });
 }
 

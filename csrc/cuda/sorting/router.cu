@@ -15,36 +15,52 @@ __global__ void __launch_bounds__(kThreads)
   if (rank >= *problem.found && rank < problem.capacity) problem.pad<Key>(rank, *problem.found);
 }
 
-template <class Key>
-__global__ void __launch_bounds__(kThreads)
-    join_words(const __grid_constant__ JoinProblem problem, KeyCodec<Key> codec) {
-  const int64_t index = int64_t{blockIdx.x} * kThreads + threadIdx.x;
-  if (index < problem.rows * problem.words_per_row()) problem.join(codec, index);
+// Waiting for the flag takes less time than the sort's many kernels take to do nothing.
+bool may_be_set(const Context& context, const uint32_t* flag) {
+  cudaStreamCaptureStatus capture{};
+  check(cudaStreamIsCapturing(context.stream, &capture));
+  if (capture != cudaStreamCaptureStatusNone) return true;
+  uint32_t value = 0;
+  check(cudaMemcpyAsync(&value, flag, sizeof value, cudaMemcpyDeviceToHost, context.stream));
+  check(cudaStreamSynchronize(context.stream));
+  return value != 0;
 }
 
 }  // namespace
 
 void sort(Context& context, const SortProblem& problem) {
+  const int64_t length = problem.input.plan.length;
+  const bool is_wide = width_of(problem.input.dtype) >= 4;
   route({
       Strategy{.name = "cuda/sort/warps",
-               .fits = problem.input.plan.length <= kLongestInWarp,
+               .fits = length <= kLongestInWarp,
                .pays = true,
                .run = [&] { sort_by_warps(context, problem); }},
       Strategy{.name = "cuda/sort/blocks",
-               .fits = true,
+               .fits = !is_wide,
                .pays = true,
                .run = [&] { return sort_by_blocks(context, problem); }},
+      Strategy{.name = "cuda/sort/spreading",
+               .fits = is_wide,
+               .pays = true,
+               .run = [&] { return sort_by_spreading(context, problem); }},
+      Strategy{.name = "cuda/sort/buckets",
+               .fits = is_wide && length > kLongestInWarp,
+               .pays = width_of(problem.input.dtype) == 8 || length <= 1 << 21,
+               .run = [&] { return sort_by_buckets(context, problem); }},
       Strategy{.name = "cuda/sort/passes",
                .fits = true,
                .pays = true,
-               .run = [&] { sort_by_passes(context, problem, nullptr); }},
+               .run = [&] { sort_by_passes(context, problem); }},
   });
 }
 
 void find_distinct(Context& context, const UniqueProblem& problem) {
   const auto by_hashing = [&] {
-    const uint32_t* has_overflowed = unique_by_hashing(context, problem);
-    if (width_of(problem.dtype) > 1) unique_by_sorting(context, problem, has_overflowed);
+    UniqueProblem rest = problem;
+    rest.only_if = unique_by_hashing(context, problem);
+    if (width_of(problem.dtype) > 1 && (!problem.may_wait || may_be_set(context, rest.only_if)))
+      unique_by_sorting(context, rest);
   };
   route({
       Strategy{.name = "cuda/find_distinct/hashing",
@@ -54,21 +70,12 @@ void find_distinct(Context& context, const UniqueProblem& problem) {
       Strategy{.name = "cuda/find_distinct/sorting",
                .fits = true,
                .pays = true,
-               .run = [&] { unique_by_sorting(context, problem, nullptr); }},
+               .run = [&] { unique_by_sorting(context, problem); }},
   });
   if (!problem.pads || problem.capacity == 0) return;
   with_key_type(problem.dtype, [&](auto key) {
     launch(context, pad_distinct<decltype(key)>, {ceil_div(problem.capacity, kThreads), kThreads},
            problem);
-  });
-}
-
-void join_keys(Context& context, const JoinProblem& problem) {
-  with_key_type(problem.dtype, [&](auto key) {
-    using Key = decltype(key);
-    launch(context, join_words<Key>,
-           {ceil_div(problem.rows * problem.words_per_row(), kThreads), kThreads}, problem,
-           KeyCodec<Key>(problem.dtype));
   });
 }
 

@@ -35,7 +35,7 @@ struct DistinctParts {
         found(empty_on_device_of(like, {}, at::kLong)) {}
 
   // Of contiguous keys, of which there is at least one.
-  void fill(const Tensor& keys, bool pads) const {
+  void fill(const Tensor& keys, bool pads, bool may_wait, const uint32_t* only_if = nullptr) const {
     run_kernel(keys.device(),
                UniqueProblem{
                    .data = keys.const_data_ptr(),
@@ -47,33 +47,54 @@ struct DistinctParts {
                    .firsts = firsts.mutable_data_ptr<int64_t>(),
                    .counts = counts.mutable_data_ptr<int64_t>(),
                    .inverse = inverse.numel() != 0 ? inverse.mutable_data_ptr<int64_t>() : nullptr,
-                   .found = found.mutable_data_ptr<int64_t>()});
+                   .found = found.mutable_data_ptr<int64_t>(),
+                   .only_if = only_if,
+                   .may_wait = may_wait});
   }
 };
 
 // A number for each row of a contiguous matrix, in the order of the rows. On a GPU, each round
-// halves them.
+// halves them. The host cannot know whether packing has made those rounds needless, so it queues
+// them behind a flag.
 Tensor keys_of_rows(Tensor rows) {
   if (rows.size(1) == 0) return rows.new_zeros({rows.size(0)}, at::kByte);
-  for (DType dtype = real_dtype(kUniqueName, rows); rows.size(1) > 1;) {
-    int key_bytes = width_of(dtype);
-    if (key_bytes == 8 && !rows.is_cpu()) {
+  if (rows.size(1) == 1) return rows;
+  const DType dtype = real_dtype(kUniqueName, rows);
+  const Tensor keys = empty_on_device_of(rows, c10::SymInt(rows.size(0)), at::kUInt64);
+  const Tensor flag = empty_on_device_of(rows, {}, at::kUInt32);
+  JoinProblem problem{rows.const_data_ptr(), dtype,        width_of(dtype),
+                      rows.size(0),          rows.size(1), keys.mutable_data_ptr<uint64_t>()};
+  if (rows.is_cpu()) {
+    run_kernel(rows.device(), problem);
+    return keys;
+  }
+  if (problem.columns <= kMostPackedColumns) {
+    problem.packs = true;
+    problem.is_too_wide = flag.mutable_data_ptr<uint32_t>();
+    run_kernel(rows.device(), problem);
+    if (problem.words_per_row() == 1) return keys;
+    problem.packs = false;
+  }
+  while (problem.columns > 1) {
+    if (problem.key_bytes == 8) {
       const DistinctParts ranks(rows, rows.sym_sizes(), 0, /*with_inverse=*/true);
-      ranks.fill(rows, /*pads=*/false);
+      ranks.fill(rows, /*pads=*/false, /*may_wait=*/false, problem.is_too_wide);
       rows = ranks.inverse;
-      key_bytes = 4;
-      dtype = DType::UInt64;
+      problem.key_bytes = 4;
+      problem.dtype = DType::UInt64;
     }
-    JoinProblem problem{rows.const_data_ptr(), dtype,        key_bytes,
-                        rows.size(0),          rows.size(1), nullptr};
-    const int64_t width = rows.is_cpu() ? 1 : problem.words_per_row();
-    Tensor words = empty_on_device_of(rows, {problem.rows, width}, at::kUInt64);
+    const int64_t width = problem.words_per_row();
+    const Tensor words =
+        width == 1 ? keys : empty_on_device_of(rows, {problem.rows, width}, at::kUInt64);
+    problem.data = rows.const_data_ptr();
     problem.words = words.mutable_data_ptr<uint64_t>();
     run_kernel(rows.device(), problem);
-    rows = std::move(words);
-    dtype = DType::UInt64;
+    rows = words;
+    problem.dtype = DType::UInt64;
+    problem.key_bytes = 8;
+    problem.columns = width;
   }
-  return rows;
+  return keys;
 }
 
 // The values, inverse, counts, first positions and number of the distinct elements. For slices
@@ -100,7 +121,8 @@ std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor> distinct_compute(const Tensor
                : dense(self);
   }
   DistinctParts parts(keys, shape, capacity, with_inverse);
-  if (!self.is_meta()) keys.numel() == 0 ? void(parts.found.zero_()) : parts.fill(keys, pads);
+  if (!self.is_meta())
+    keys.numel() == 0 ? void(parts.found.zero_()) : parts.fill(keys, pads, /*may_wait=*/!pads);
   if (dim) parts.values = empty_on_device_of(self, c10::SymInt(0), self.scalar_type());
   return {parts.values, parts.inverse, parts.counts, parts.firsts, parts.found};
 }
@@ -159,10 +181,11 @@ UniqueResults unique_composite(const Tensor& self, bool /*sorted*/, bool return_
     // A traced graph has to be told these bounds.
     count.sym_ge(0).expect_true(__FILE__, __LINE__);
     count.sym_le(firsts.sym_size(0)).expect_true(__FILE__, __LINE__);
-    // A copy lets go of the memory that was not needed.
+    // A copy lets go of the memory that was not needed, where that is much of it.
     const auto cut = [&](Tensor& part) {
-      const bool is_full = TORCH_GUARD_OR_FALSE(count.sym_eq(part.sym_size(0)));
-      if (!is_full) part = part.slice_symint(0, 0, count).clone();
+      const bool is_nearly_full = TORCH_GUARD_OR_FALSE((count * 8).sym_ge(part.sym_size(0) * 7));
+      part = part.slice_symint(0, 0, count);
+      part = is_nearly_full ? part : part.clone();
     };
     if (!gathers) cut(values);
     if (return_counts) cut(counts);

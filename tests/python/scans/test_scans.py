@@ -107,6 +107,23 @@ def test_each_level_has_the_documented_order(shape, dim, device, set_threads):
     check_all(x.float(), dim, device, reverse=True, exclusive=True)
 
 
+@each("dtype", [torch.uint8, torch.bfloat16, torch.float32, torch.float64])
+def test_columns_whose_rows_start_anywhere_in_a_sector(dtype, device):
+    for inners in [29, 33, 39, 40, 41, 71, 79, 80, 97, 161, 200]:
+        x = make((2, 700 + inners % 2, inners), dtype, seed=inners)
+        check_all(x, 1, device, reverse=inners % 3 == 0)
+    check_all(make((37, 9001), dtype), 0, device)
+
+
+@pytest.mark.gpu
+@each("shape", [(20_000_003, 1), (1_200_001, 7), (140_000, 70)])
+@each("dtype", [torch.uint8, torch.float64])
+def test_thousands_of_tiles_that_wait_for_each_other(dtype, shape):
+    x = make(shape, dtype)
+    assert_same(thops.cumsum(x.cuda(), 0, reverse=True), thops.cumsum(x, 0, reverse=True))
+    assert_same(thops.cummax(x.cuda(), 0), thops.cummax(x, 0))
+
+
 @each("dtype", ALL_DTYPES)
 def test_random_calls(dtype, device, set_threads):
     for seed in range(12):

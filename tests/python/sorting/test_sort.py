@@ -107,6 +107,38 @@ def test_extremes_beside_keys_that_about_fill_some_bits(dtype, device):
             check(choices, 0, device, descending=True)
 
 
+@each("dtype", [torch.float32, torch.float64, torch.int64])
+def test_keys_that_crowd_together(dtype, device):
+    for shape in [(5, 3000), (2, 70_000)]:
+        noise = make(shape, torch.float64)
+        for x in [
+            noise.relu(),
+            (noise * 30).exp().clamp(max=1e18),
+            (noise * 4).round() * 2**40 + (noise * 1000).round() % 3,
+            (noise * 1e-9 + 1000).index_fill(1, torch.tensor([7]), -1e18),
+            torch.arange(shape[1]).expand(shape) // 100,
+        ]:
+            check(x.to(dtype), 1, device)
+
+
+@pytest.mark.gpu
+@each("dtype", [torch.float32, torch.int64])
+def test_buckets_that_a_small_sample_makes_too_large(dtype):
+    for length in range(300, 1300, 37):
+        with watching("cuda/sort/buckets") as taken:
+            check(make((3, length), dtype, seed=length), 1, "cuda")
+        assert set(taken) == {"cuda/sort/buckets"}
+
+
+@pytest.mark.gpu
+@each("dtype", [torch.float32, torch.float64])
+@each("kind", ["random", "few"])
+def test_rows_of_millions(kind, dtype):
+    x = make((2, 4_000_001), dtype, kind).cuda()
+    assert_same(thops.sort(x, 1, descending=True), torch.sort(x, stable=True, descending=True))
+    assert_same(thops.argsort(x), torch.argsort(x, stable=True))
+
+
 def test_every_short_length(device):
     for length in [*range(1, 140), *range(140, 1400, 31)]:
         x = make((19, length), torch.float32, seed=length)

@@ -102,6 +102,14 @@ def test_keys_that_fill_a_range_at_either_end(dtype, span, device, set_threads):
         check(x, device, size=50)
 
 
+@pytest.mark.gpu
+@each("length", [300_001, 9_000_001, 2**26 + 1])
+def test_ranks_find_their_way_back_in_long_inputs(length):
+    x = torch.randint(length, (length,), dtype=torch.int32, device="cuda")
+    options = {"return_inverse": True, "return_counts": True}
+    assert_same(thops.unique(x, **options), torch.unique(x, **options))
+
+
 def test_rows_that_differ_only_at_their_end(device):
     for dtype in (torch.uint8, torch.float16, torch.float64):
         x = torch.ones(40, 131, dtype=dtype)

@@ -27,7 +27,7 @@ __device__ __forceinline__ int split_merge(const Item* first, int first_count, c
 
 // Calls put(i, item) on one share of the merge of items [begin, middle) and [middle, end): those
 // that come to lie from `start` on. Any past the end are Item::last().
-template <class Item, class Put>
+template <int Share = kMergeShare, class Item, class Put>
 __device__ __forceinline__ void merge_share(const Item* items, int begin, int middle, int end,
                                             int start, Put put) {
   int left = begin + split_merge(items + begin, middle - begin, items + middle, end - middle,
@@ -36,7 +36,7 @@ __device__ __forceinline__ void merge_share(const Item* items, int begin, int mi
   Item from_left = left < middle ? items[left] : Item::last();
   Item from_right = right < end ? items[right] : Item::last();
 #pragma unroll
-  for (int i = 0; i < kMergeShare; ++i) {
+  for (int i = 0; i < Share; ++i) {
     const bool takes_right = from_right < from_left;
     put(i, takes_right ? from_right : from_left);
     const int next = takes_right ? ++right : ++left;
@@ -105,8 +105,34 @@ __device__ __forceinline__ Item* merge_sort(const Team& team, Item* items, Item*
   return items;
 }
 
-// The same for a whole block and distinct items. Where threads are to spare, several count for each
-// item, which shortens the wait.
+// For a block that has a thread for each share, and so needs no spare memory. Ends with a barrier.
+template <int Share, class Item>
+__device__ __forceinline__ void merge_in_place(Item* items, int count) {
+  const int start = threadIdx.x * Share;
+  Item share[Share];
+#pragma unroll
+  for (int i = 0; i < Share; ++i) share[i] = start + i < count ? items[start + i] : Item::last();
+  sort_registers(share);
+#pragma unroll 1
+  for (int shares = 1;; shares *= 2) {
+#pragma unroll
+    for (int i = 0; i < Share; ++i) {
+      if (start + i < count) items[start + i] = share[i];
+    }
+    __syncthreads();
+    if (shares * Share >= count) return;
+    const int begin = (threadIdx.x & -2 * shares) * Share;
+    const int middle = lesser(begin + shares * Share, count);
+    if (start < count) {
+      merge_share<Share>(items, begin, middle, lesser(middle + shares * Share, count), start,
+                         [&](int i, Item item) { share[i] = item; });
+    }
+    __syncthreads();
+  }
+}
+
+// merge_sort() for a whole block and distinct items. Where threads are to spare, several count for
+// each item, which shortens the wait.
 template <class Item>
 __device__ __forceinline__ Item* sort_in_block(Item* items, Item* spare, int count) {
   if (count > lesser<int>(blockDim.x / 2, 192))

@@ -13,8 +13,16 @@ struct ItemArrays {
   Item* sorted;
 
   __device__ static bool is_wanted() { return true; }
-  __device__ Item read(int64_t row, uint32_t index) const { return items[row + index]; }
-  __device__ void write(int64_t row, uint32_t rank, Item item) const { sorted[row + rank] = item; }
+
+  template <int Count, class IndexAt>
+  __device__ __forceinline__ void read(int64_t row, IndexAt index_at, Item (&own)[Count]) const {
+#pragma unroll
+    for (int i = 0; i < Count; ++i) own[i] = items[row + index_at(i)];
+  }
+
+  __device__ void write(int64_t row, uint32_t rank, Item item) const {
+    sorted[row + rank] = item;
+  }
 };
 
 }  // namespace
@@ -23,7 +31,7 @@ template <class Item>
 const Item* sort_by_radix(Context& context, Item* items, Item* spare, int64_t rows, int64_t length,
                           int key_bytes) {
   const ItemArrays<Item> ends{items, key_bytes == 1 ? spare : items};
-  radix::sort_rows(context, ends, spare, items, rows, length, key_bytes);
+  radix::sort_rows(context, ends, spare, items, rows, length, 8 * key_bytes);
   return ends.sorted;
 }
 

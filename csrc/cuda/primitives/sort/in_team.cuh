@@ -7,10 +7,10 @@
 // Sorts items in memory, shared or global, with a team of any size.
 namespace thops::cuda {
 
-// Sorts `count` items with a bitonic network whose comparators all point the same way, so that
-// wires past the end need not exist.
-template <class Item, class Index, class Less>
-__device__ void team_sort(const Team& team, Item* items, Index count, Less less) {
+// Calls order(low, high) for a bitonic network on `count` wires. Its comparators all point the same
+// way, so that wires past the end need not exist.
+template <class Index, class Order>
+__device__ void for_each_comparator(const Team& team, Index count, Order order) {
   using Unsigned = std::make_unsigned_t<Index>;
   const Index pairs =
       count <= 1 ? 0 : Index{1} << (bit_width(static_cast<Unsigned>(count - 1)) - 1);
@@ -20,13 +20,7 @@ __device__ void team_sort(const Team& team, Item* items, Index count, Less less)
       for (Index pair = team.rank; pair < pairs; pair += team.size) {
         const Index low = 2 * pair - (pair & (gap - 1));
         const Index high = low ^ (gap == half ? 2 * gap - 1 : gap);
-        if (high >= count) continue;
-        const Item a = items[low];
-        const Item b = items[high];
-        if (less(b, a)) {
-          items[low] = b;
-          items[high] = a;
-        }
+        if (high < count) order(low, high);
       }
     }
   }
