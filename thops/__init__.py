@@ -20,6 +20,15 @@ from thops._ops.filters import (
 )
 from thops._ops.folds import amax, amin, argmax, argmin, logsumexp, max, mean, min, std, sum, var
 from thops._ops.fusion import Fused, fuse
+from thops._ops.groups import (
+    Groups,
+    group_quantile,
+    group_reduce,
+    group_softmax,
+    index_add,
+    scatter_add,
+    scatter_reduce,
+)
 from thops._ops.hashing import blake3
 from thops._ops.layout import permute, transpose
 from thops._ops.mode import ModeCounts, mode, mode_counts
@@ -32,6 +41,7 @@ __all__ = [
     "Acceleration",
     "Difference",
     "Fused",
+    "Groups",
     "ModeCounts",
     "Ranking",
     "Timing",
@@ -57,7 +67,11 @@ __all__ = [
     "fingerprint_entries",
     "fuse",
     "gaussian_filter",
+    "group_quantile",
+    "group_reduce",
+    "group_softmax",
     "histogram",
+    "index_add",
     "is_accelerated",
     "kthvalue",
     "laplacian",
@@ -78,6 +92,8 @@ __all__ = [
     "quantile",
     "rank_filter",
     "reload_tuning",
+    "scatter_add",
+    "scatter_reduce",
     "separable_filter",
     "show_config",
     "show_tuning",

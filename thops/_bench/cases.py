@@ -39,6 +39,7 @@ class Draw:
     labels: int = 0  # if not 0, the input has this many distinct values
     is_channels_last: bool = False
     multiply_adds: int = 0  # for each element
+    index_bytes: int = 0  # that it reads besides
 
 
 def always(function: Callable[[Tensor], object]) -> Peer:

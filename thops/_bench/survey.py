@@ -105,7 +105,7 @@ def _time_call(
 ) -> SurveyedCall:
     x = make_input(draw, draw.shape, device, data)
     with watching() as strategies:
-        moved = bytes_moved(x, draw.ours(x))
+        moved = bytes_moved(x, draw.ours(x)) + draw.index_bytes
     floor = floor_of(moved, draw.multiply_adds * x.numel())
     ours = brief_microseconds(partial(draw.ours, x), device, is_warm=True)
 

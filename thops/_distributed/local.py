@@ -18,6 +18,12 @@ class Rule(NamedTuple):
     outputs: Sequence[Labels]
 
 
+def replicated_beside(like: Any, x: Tensor) -> DTensor:
+    if isinstance(x, DTensor):
+        return x
+    return DTensor.from_local(x, like.device_mesh, [Replicate()] * like.device_mesh.ndim)
+
+
 def _as_dtensor(x: Tensor, like: DTensor, op: Any) -> DTensor:
     mesh = like.device_mesh
     if isinstance(x, DTensor) and x.device_mesh != mesh:
@@ -31,7 +37,7 @@ def _as_dtensor(x: Tensor, like: DTensor, op: Any) -> DTensor:
             f"{op.name()}(): got a DTensor and a plain tensor that requires a gradient, "
             "but that must be a DTensor too"
         )
-    return DTensor.from_local(x, mesh, [Replicate()] * mesh.ndim)
+    return replicated_beside(like, x)
 
 
 def run_locally(op: Any, args: Sequence[Any], kwargs: dict[str, Any], rule: Rule) -> Any:

@@ -172,6 +172,29 @@ def _histogram(call: Call) -> Any:
     return call.locally([labels] * 2, [totals, totals if call.range is None else [None]])
 
 
+@_handles(_ops._plan_groups.default)
+def _plan_groups(call: Call) -> Any:
+    return call.locally([], [[None], [None]])
+
+
+@_handles(
+    _ops._total_groups.default,
+    _ops._spread_groups.default,
+    _ops._pick_groups.default,
+    _ops._group_quantiles.default,
+)
+def _by_groups(call: Call) -> Any:
+    labels = _labels(call.x, [call.dim])
+    groups: list[Labels] = [
+        [None] for each in (call.index, call.order, call.offsets) if each is not None
+    ]
+    if call.op is _ops._group_quantiles.default:
+        return call.locally([labels], [[None, *labels]] * 4)
+    if call.op is _ops._pick_groups.default:
+        return call.locally([labels], [labels, labels if call.with_positions else [None]])
+    return call.locally([labels, *groups, labels], [labels])
+
+
 @_handles(_ops.permute.default)
 def _permute(call: Call) -> Any:
     return call.locally([_labels(call.x, [])], [_reduced_dims(call.x, call.dims)])

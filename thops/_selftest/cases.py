@@ -86,11 +86,49 @@ def _weighted_histogram(x: Tensor, bins: int) -> Any:
     return thops.histogram(x, bins, weight=x.flip(0))
 
 
+def _skewed_index(x: Tensor, count: int) -> Tensor:
+    """Group 0 has about half the rows, and the sizes of the others fall to a few."""
+    words = make_input(x.shape[:1], torch.int64)
+    return ((words >> 8) % count >> (words & 15)).to(x.device)
+
+
+def _group_reduce(x: Tensor, count: int, reduce: Any) -> Any:
+    return thops.group_reduce(x, _skewed_index(x, count), reduce, count=count)
+
+
+def _group_quantile(x: Tensor, count: int, q: list[float]) -> Any:
+    return thops.group_quantile(x, _skewed_index(x, count), q, count=count)
+
+
+def _index_add(x: Tensor, count: int) -> Any:
+    return thops.index_add(x[:count], 0, _skewed_index(x, count), x, alpha=3)
+
+
+def _group_softmax(x: Tensor, count: int) -> Any:
+    return thops.group_softmax(x, _skewed_index(x, count), count=count)
+
+
+def _scatter_add(x: Tensor, count: int) -> Any:
+    index = (make_input(x.shape, torch.int64) % count).to(x.device)
+    return thops.scatter_add(x[:, :count], 1, index, x)
+
+
+def _scatter_reduce(x: Tensor, count: int, reduce: Any) -> Any:
+    index = (make_input(x.shape, torch.int64) % count).to(x.device)
+    return thops.scatter_reduce(x[:count], 0, index, x, reduce)
+
+
 _WRAPPED: dict[str, Callable[..., Any]] = {
     "fuse": _fuse,
     "fingerprint": _fingerprint,
     "topk of pieces": _topk_of_pieces,
     "weighted histogram": _weighted_histogram,
+    "group_reduce": _group_reduce,
+    "group_quantile": _group_quantile,
+    "index_add": _index_add,
+    "group_softmax": _group_softmax,
+    "scatter_add": _scatter_add,
+    "scatter_reduce": _scatter_reduce,
 }
 
 
@@ -220,6 +258,25 @@ def _counting() -> Iterator[Case]:
         yield _case("bincount", (5000,), dtype, Weights((5000,)), kind="labels", size=9)
 
 
+def _groups() -> Iterator[Case]:
+    for shape in [(70_000,), (3000, 12)]:
+        for dtype in [*_FLOATS, torch.uint8, torch.int64]:
+            yield _case("index_add", shape, dtype, 300)
+        for dtype in _ONE_PER_WIDTH:
+            for reduce in ("argmin", "median", "mode"):
+                yield _case("group_reduce", shape, dtype, 300, reduce, kind="few")
+            yield _case("group_quantile", shape, dtype, 300, [0.1, 0.77])
+        for dtype in (torch.float32, torch.float64):
+            yield _case("group_reduce", shape, dtype, 300, "std")
+            yield _case("group_reduce", shape, dtype, 9, "logsumexp", is_approximate=True)
+    yield _case("group_softmax", (900, 3), torch.float32, 30, is_approximate=True)
+    yield _case("scatter_add", (5, 3000), torch.bfloat16, 4)
+    for reduce in ("prod", "mean", "amax"):
+        yield _case("scatter_reduce", (200, 5), torch.float32, 40, reduce, is_backward=True)
+    for reduce in ("var", "max"):
+        yield _case("group_reduce", (900, 3), torch.float32, 9, reduce, is_backward=True)
+
+
 def _filters() -> Iterator[Case]:
     image, odd_image, large_image = (2, 70, 128), (2, 45, 67), (2, 1500, 1280)
     signal, volume = (2, 5000), (20, 22, 24)
@@ -313,6 +370,7 @@ def all_cases() -> list[Case]:
         _sorting,
         _scans,
         _counting,
+        _groups,
         _filters,
         _layout_and_hashing,
         _fusion,

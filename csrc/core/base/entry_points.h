@@ -14,6 +14,9 @@
   entry(join_keys, JoinProblem)                       \
   entry(count_bins, HistogramProblem)                 \
   entry(find_distinct, UniqueProblem)                 \
+  entry(sort_into_groups, GroupingProblem)            \
+  entry(fold_groups, GroupFoldProblem)                \
+  entry(select_in_groups, GroupSelectProblem)         \
   entry(permute, PermuteProblem)                      \
   entry(gaussian_weights, GaussianProblem)            \
   entry(linear_filter, LinearProblem)                 \

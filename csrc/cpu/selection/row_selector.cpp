@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
+#include "cpu/primitives/quickselect.h"
 #include "cpu/primitives/slices/rows.h"
 #include "cpu/primitives/vector_sort.h"
-#include "cpu/selection/quickselect.h"
 
 namespace thops::cpu::THOPS_ISA {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "core/selection/select.h"
+#include "core/primitives/select.h"
 #include "cpu/primitives/row_sorter.h"
 
 namespace thops::cpu::THOPS_ISA {

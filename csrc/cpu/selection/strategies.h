@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/selection/select.h"
+#include "core/primitives/select.h"
 #include "core/selection/topk.h"
 
 namespace thops::cpu::THOPS_ISA {

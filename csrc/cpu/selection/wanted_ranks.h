@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <span>
 
-#include "core/selection/select.h"
+#include "core/primitives/select.h"
 #include "cpu/runtime/host.h"
 
 namespace thops::cpu::THOPS_ISA {

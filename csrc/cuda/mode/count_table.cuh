@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/mode/problem.h"
+#include "core/primitives/sorting_network.h"
 #include "cuda/primitives/sort/in_team.cuh"
 
 namespace thops::cuda {
@@ -16,7 +17,8 @@ __device__ Tally<Key> team_best(const Team& team, Tally<Key> mine) {
 template <class Key, class Index>
 __device__ Tally<Key> best_by_sorting(const Team& team, Key* keys, Index count,
                                       bool ignore_largest) {
-  team_sort(team, keys, count, [](Key a, Key b) { return a < b; });
+  for_each_comparator(team, count,
+                      [&](Index low, Index high) { order_pair(keys[low], keys[high]); });
   Tally<Key> mine;
 #pragma unroll 1
   for (Index first = team.rank; first < count; first += team.size) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/selection/select.h"
+#include "core/primitives/select.h"
 #include "cuda/primitives/team.cuh"
 
 namespace thops::cuda {

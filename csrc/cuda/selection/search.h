@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/selection/select.h"
+#include "core/primitives/select.h"
 #include "core/selection/topk.h"
 #include "cuda/primitives/sort/placed_key.h"
 #include "cuda/runtime/context.h"

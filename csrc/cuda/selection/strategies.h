@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "core/selection/select.h"
+#include "core/primitives/select.h"
 #include "core/selection/topk.h"
 #include "cuda/primitives/slices/seats.h"
 

@@ -6,6 +6,7 @@
 #include "thops/filters.h"
 #include "thops/folds.h"
 #include "thops/fusion.h"
+#include "thops/groups.h"
 #include "thops/hashing.h"
 #include "thops/layout.h"
 #include "thops/order_statistics.h"

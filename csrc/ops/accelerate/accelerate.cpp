@@ -64,6 +64,7 @@ torch::Library* register_routes() {
   route_order_statistics(*aten);
   route_sorts_and_counts(*aten);
   route_totals(*aten);
+  route_groups(*aten);
   return aten;
 }
 

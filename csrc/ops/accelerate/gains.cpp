@@ -1,5 +1,7 @@
 #include "ops/accelerate/gains.h"
 
+#include <ATen/Context.h>
+
 #include <algorithm>
 
 #include "core/tuning/gpu_limits.h"
@@ -38,6 +40,45 @@ bool has_many_columns(const Tensor& self, int64_t length, int64_t dim) {
   return dim != -1 && dim != self.dim() - 1 && self.numel() / length >= 1 << 15;
 }
 
+// We sort the index and visit every group, which takes several rows in each to pay for.
+bool groups_gain_on_cpu(int64_t width, int64_t rows, int64_t groups, Rival rival) {
+  const bool has_few_groups = rows >= (width < 4 ? 64 : 8) * groups;
+  switch (rival) {
+    case Rival::IndexAdd:
+    case Rival::ScatterRows:
+      // ATen adds long rows as fast as it can read them.
+      return has_few_groups && (width <= 256 || width * rows >= 1 << 24);
+    case Rival::IndexPut:
+      return width * rows >= 1 << 15 && (has_few_groups || (width >= 16 && rows >= groups));
+    case Rival::SegmentReduce:
+      return width * rows >= 1 << 15 && width >= 16;
+    case Rival::Embedding:
+      return rows >= groups;
+    default:
+      return false;
+  }
+}
+
+// The atomics are taken at their best, with an even index.
+bool groups_gain_on_cuda(int64_t width, int64_t rows, int64_t groups, Rival rival) {
+  const bool beats_sorting = groups <= rows || groups * width <= 1 << 23;
+  switch (rival) {
+    case Rival::IndexPut:
+      return beats_sorting;
+    case Rival::SegmentReduce:
+      // ATen gives each result a thread.
+      return width * rows >= 1 << 22 && rows >= 2048 * groups && width > 1;
+    case Rival::Embedding:
+      return rows > 3072;
+    default:
+      break;
+  }
+  if (at::globalContext().deterministicAlgorithms() && rival != Rival::ScatterExtrema)
+    return beats_sorting || rival == Rival::ScatterElements;
+  return rival != Rival::ScatterElements && width >= 16 && rows >= 8 * groups &&
+         width * rows >= (rival == Rival::IndexAdd ? 1 << 24 : 1 << 25);
+}
+
 }  // namespace
 
 bool exact_total_gains(const Tensor& self, int64_t length, int64_t dim) {
@@ -66,6 +107,11 @@ bool bincount_gains(const Tensor& self) {
 
 bool histogram_gains(const Tensor& self) {
   return self.numel() >= 1 << 11;
+}
+
+bool groups_gain(const Tensor& source, int64_t rows, int64_t groups, Rival rival) {
+  return (source.is_cpu() ? groups_gain_on_cpu : groups_gain_on_cuda)(source.numel() / rows, rows,
+                                                                      groups, rival);
 }
 
 int64_t largest_faster_k(const Tensor& self, int64_t length, bool sorted) {

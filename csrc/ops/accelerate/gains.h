@@ -13,4 +13,19 @@ bool unique_gains(const at::Tensor& self, std::optional<int64_t> dim);
 bool bincount_gains(const at::Tensor& self);
 bool histogram_gains(const at::Tensor& self);
 
+// ATen's kernels that add by an index.
+enum class Rival : uint8_t {
+  IndexAdd,
+  ScatterRows,
+  ScatterExtrema,  // of rows, which are exact in any order
+
+  ScatterElements,
+  IndexPut,
+  SegmentReduce,
+  Embedding
+};
+
+// For a source of that many rows.
+bool groups_gain(const at::Tensor& source, int64_t rows, int64_t groups, Rival rival);
+
 }  // namespace thops::ops

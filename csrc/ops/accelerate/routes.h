@@ -26,5 +26,6 @@ void add_route(torch::Library& aten, const char* name, Function function) {
 void route_order_statistics(torch::Library& aten);
 void route_sorts_and_counts(torch::Library& aten);
 void route_totals(torch::Library& aten);
+void route_groups(torch::Library& aten);
 
 }  // namespace thops::ops

@@ -1,10 +1,11 @@
 // quantile and nanquantile. Their overloads only shape arguments and results around `_quantile`.
-#include "core/selection/select.h"
+#include "core/primitives/select.h"
 #include "ops/selection/elements.h"
 #include "ops/selection/quantile_derivatives.h"
 #include "ops/support/autograd.h"
 #include "ops/support/checks.h"
 #include "ops/support/device.h"
+#include "ops/support/fractions.h"
 #include "ops/support/registration.h"
 #include "ops/support/vmap.h"
 #include "thops/order_statistics.h"
@@ -18,32 +19,6 @@ namespace {
 
 constexpr const char* op_name(bool ignore_nan) {
   return ignore_nan ? "nanquantile" : "quantile";
-}
-
-Interpolation parse_interpolation(const char* op, std::string_view name) {
-  if (name == "linear") return Interpolation::Linear;
-  if (name == "lower") return Interpolation::Lower;
-  if (name == "higher") return Interpolation::Higher;
-  if (name == "midpoint") return Interpolation::Midpoint;
-  TORCH_CHECK(name == "nearest", "thops::", op, "(): interpolation is '", name,
-              "', but must be one of linear, lower, higher, midpoint or nearest");
-  return Interpolation::Nearest;
-}
-
-// Fractions on a GPU are not checked: that would wait for it. The kernels give NaN for a bad one.
-Quantiles checked_fractions(const char* op, const Tensor& on_device, at::ArrayRef<double> on_host) {
-  if (on_device.defined() && on_device.is_cuda()) {
-    return {.count = on_device.numel(), .fractions = on_device.const_data_ptr<double>()};
-  }
-  if (on_device.defined() && on_device.is_cpu()) {
-    on_host = {on_device.const_data_ptr<double>(), static_cast<size_t>(on_device.numel())};
-  }
-  for (const double fraction : on_host) {
-    TORCH_CHECK(fraction >= 0 && fraction <= 1, "thops::", op, "(): q is ", fraction,
-                ", but must be in the range [0, 1]");
-  }
-  if (on_host.size() == 1) return {.fraction = on_host[0]};
-  return {.count = std::ssize(on_host), .fractions = on_host.data(), .on_host = true};
 }
 
 // The fractions are `q`, 1-D and float64, if given; else `q_list`.
@@ -162,11 +137,8 @@ Tensor quantiles_along(const Elements& elements, Q q, int64_t dim, int64_t kept_
   Tensor values;
   bool is_scalar = std::is_same_v<Q, double>;
   if constexpr (std::is_same_v<Q, const Tensor&>) {
-    TORCH_CHECK(q.dim() <= 1 && q.is_floating_point(), "thops::", op_name(IgnoreNan), "(): q is a ",
-                q.dim(), "-dim ", q.scalar_type(),
-                " tensor, but must be a floating-point scalar or 1-D tensor");
     is_scalar = q.dim() == 0;
-    values = values_for(q.reshape(-1).to(at::kDouble), {});
+    values = values_for(fractions_of(op_name(IgnoreNan), q), {});
   } else {
     values = values_for(std::nullopt, q);
   }

@@ -1,6 +1,6 @@
 // median, nanmedian, kthvalue and topk: the order statistics that return elements and their
 // indices.
-#include "core/selection/select.h"
+#include "core/primitives/select.h"
 
 #include "core/selection/topk.h"
 #include "ops/selection/elements.h"

@@ -117,7 +117,8 @@ def test_drawn_calls_are_varied_repeatable_and_of_the_stated_size(family, where)
         x = torch.empty(draw.shape, dtype=draw.dtype, device="meta")
         # The number of distinct values depends on the data, which a meta tensor lacks.
         fixed = {"size": draw.labels} if draw.group == "unique" else {}
-        assert 0.6 < bytes_moved(x, draw.ours(x, **fixed)) / survey.BYTES[where] < 1.4, draw
+        moved = bytes_moved(x, draw.ours(x, **fixed)) + draw.index_bytes
+        assert 0.6 < moved / survey.BYTES[where] < 1.4, draw
         assert math.prod(survey.part_of(draw, 0.01)) <= x.numel()
         assert survey.part_of(draw, 1) == draw.shape
     is_round = [size % 8 == 0 for draw in drawn for size in draw.shape if size >= 64]
@@ -128,14 +129,16 @@ def test_drawn_calls_are_varied_repeatable_and_of_the_stated_size(family, where)
 @each("family", [name for name in FAMILIES if name != "hashing"])
 def test_torchs_side_of_a_draw_computes_the_same(family):
     drawn = survey.draws(family, "cpu", survey.Survey(cases=40))
-    in_float32 = [draw for draw in drawn if draw.dtype == torch.float32]
+    in_float32 = [draw for draw in drawn if draw.dtype == torch.float32 and draw.peers]
     assert in_float32
     for draw in in_float32:
         x = make_input(draw, survey.part_of(draw, 0.1), "cpu", "noise")
         ours, theirs = values_of(draw.ours(x)), values_of(draw.peers["ATen"](x)())
         # histc can put an element that lies at an edge in the other bin.
         slack = 2 if family == "counting" else 1e-3
-        torch.testing.assert_close(ours, theirs, rtol=1e-3, atol=slack, msg=draw.call)
+        torch.testing.assert_close(
+            ours, theirs, rtol=1e-3, atol=slack, equal_nan=True, msg=draw.call
+        )
 
 
 def example_draw(**changes):

@@ -18,7 +18,7 @@ objection = runpy.run_path(ROOT / "tools" / "check_includes.py")["objection"]
         ("core/base/a.h", "core/mode/problem.h", False),
         ("core/mode/a.h", "core/base/dtype.h", True),
         ("cpu/mode/a.cpp", "core/mode/problem.h", True),
-        ("cpu/mode/a.cpp", "core/selection/select.h", False),
+        ("cpu/mode/a.cpp", "core/sorting/problem.h", False),
         ("cpu/mode/a.cpp", "cpu/selection/compress.h", False),
         ("cpu/mode/a.cpp", "../selection/compress.h", False),
         ("cpu/mode/a.cpp", "cuda/runtime/context.h", False),

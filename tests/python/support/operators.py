@@ -3,11 +3,12 @@ of it from test_distributed.py; a reduction's or a filter's row comes from thops
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 
 import thops
-from support import DTYPES, FLOATS, assert_same, assert_same_numbers
+from support import DTYPES, FLOATS, assert_same, assert_same_numbers, make
 from support.families import FILTERS, REDUCTIONS
 from support.windows import BORDERS
 
@@ -126,6 +127,51 @@ def draw_histogram(random, x):
     return lambda t: thops.histogram(t, bins, range=ends, dim=dim)
 
 
+def thirds(x, dim=-1):
+    return torch.arange(x.size(dim), device=x.device) % 3
+
+
+def draw_groups(random, x):
+    """A dim, a number of groups, and a function that gives an index for a tensor like x."""
+    dim = random.randrange(x.dim())
+    count = random.choice([1, 3, 20, x.size(dim)])
+    shares = torch.rand(x.size(dim), generator=torch.Generator().manual_seed(random.randrange(99)))
+    index = (count * shares ** random.choice([1, 8])).long()
+    return dim, count, lambda t: index.to(t.device)
+
+
+def draw_group_reduce(random, x):
+    dim, count, index = draw_groups(random, x)
+    names = ["sum", "min", "max", "argmin", "argmax", "count", "median", "mode"]
+    reduce = random.choice(names + ["mean", "var", "std"] * x.is_floating_point())
+    return lambda t: thops.group_reduce(t, index(t), reduce, dim, count=count)
+
+
+def draw_group_quantile(random, x):
+    dim, count, index = draw_groups(random, x)
+    q = [random.random() for _ in range(random.choice([1, 3]))]
+    return lambda t: thops.group_quantile(t, index(t), q, dim, count=count)
+
+
+def draw_group_softmax(random, x):
+    dim, count, index = draw_groups(random, x)
+    return lambda t: thops.group_softmax(t, index(t), dim, count=count)
+
+
+def draw_index_add(random, x):
+    dim, count, index = draw_groups(random, x)
+    return lambda t: thops.index_add(t, dim, index(t) * x.size(dim) // count, t)
+
+
+def draw_scatter(name, random, x):
+    dim = random.randrange(x.dim())
+    index = make(x.shape, torch.int64, random.choice(["random", "few"])) % x.size(dim)
+    names = ["sum", "prod", "amax", "amin"] + ["mean"] * (x.dtype != torch.bool)
+    reduce = [random.choice(names)] * (name == "scatter_reduce")
+    options = {"include_self": random.random() < 0.5} if reduce else {}
+    return lambda t: getattr(thops, name)(t, dim, index.to(t.device), t, *reduce, **options)
+
+
 def draw_permutation(random, x):
     dims = random.sample(range(x.dim()), x.dim())
     return lambda t: thops.permute(t, dims)
@@ -167,6 +213,49 @@ OPERATORS = [
         draw_histogram,
         DTYPES,
         0,
+    ),
+    Operator(
+        "group_reduce",
+        lambda x: thops.group_reduce(x, thirds(x), "sum", -1, count=3),
+        lambda x: (ops.group_reduce.default, (x, thirds(x), "median", 2), {"count": 3}),
+        draw_group_reduce,
+        DTYPES,
+    ),
+    Operator(
+        "group_quantile",
+        lambda x: thops.group_quantile(x, thirds(x), 0.3, -1, count=3),
+        lambda x: (ops.group_quantile.list, (x, thirds(x), [0.3, 0.9], 2), {"count": 3}),
+        draw_group_quantile,
+        DTYPES,
+    ),
+    Operator(
+        "group_softmax",
+        lambda x: thops.group_softmax(x, thirds(x), -1, count=3),
+        lambda x: (ops.group_softmax.default, (x, thirds(x), 2), {"count": 3}),
+        draw_group_softmax,
+        FLOATS,
+        is_exact=False,
+    ),
+    Operator(
+        "index_add",
+        lambda x: thops.index_add(x, -1, thirds(x), x, alpha=2),
+        lambda x: (ops.index_add.default, (x, 2, thirds(x), x)),
+        draw_index_add,
+        DTYPES,
+    ),
+    Operator(
+        "scatter_add",
+        lambda x: thops.scatter_add(x, -1, thirds(x).expand(x.shape), x),
+        lambda x: (ops.scatter_add.default, (x, 2, x.argsort() % 3, x)),
+        partial(draw_scatter, "scatter_add"),
+        DTYPES,
+    ),
+    Operator(
+        "scatter_reduce",
+        lambda x: thops.scatter_reduce(x, -1, thirds(x).expand(x.shape), x + x, "amax"),
+        lambda x: (ops.scatter_reduce.default, (x, 2, x.argsort() % 3, x, "prod")),
+        partial(draw_scatter, "scatter_reduce"),
+        DTYPES,
     ),
     Operator(
         "transpose",

@@ -17,6 +17,7 @@ _PLAIN = {int, float, bool, str, bytes, type(None), torch.dtype, torch.memory_fo
 _NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim", "x": "input", "a": "input"}
 # The parameters that take tensors as they are, and the others that may hold several numbers
 _TAKE_TENSORS = {"input", "out", "weight", "weights", "q", "sigma", "sigma_color", "sigma_space"}
+_TAKE_TENSORS |= {"groups", "index", "source", "src"}
 _TAKE_LISTS = {"bins", "range", "dim", "dims", "size", "q", "sigma", "sigma_space"}
 
 
@@ -88,6 +89,8 @@ def _converted(op: str, name: str, value: Any, input: Tensor) -> Any:
         return value
     if name == "weight" or op == "bincount":
         return _as_weight(value, input)
+    if name in ("groups", "index", "source", "src"):
+        return torch.tensor(value, device=input.device) if _is_numpy(value) else value
     if name == "weights":
         return [_as_weight(each, input) for each in value] if hasattr(value, "__iter__") else value
     tensors = (

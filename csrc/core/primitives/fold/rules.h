@@ -64,7 +64,7 @@ struct Sum : RuleBase<Value> {
 
   bool is_mean;
 
-  explicit Sum(bool is_mean = false) : is_mean(is_mean) {}
+  THOPS_INLINE explicit Sum(bool is_mean = false) : is_mean(is_mean) {}
 
   template <class V>
   THOPS_INLINE static Terms<V, 1> term(V x, V, V) {
@@ -104,9 +104,10 @@ struct CountOfTrue : Sum<int32_t> {
 // No wider type exists, so the tree above the leaves can overflow too. It adds a shrunk copy.
 struct SumOfDoubles : Sum<double> {
   using State = Terms<double, 2>;
-  using Sum::Sum;
   static constexpr bool kMayOverflow = true;
   static constexpr double kShrink = 0x1p-64;
+
+  THOPS_INLINE explicit SumOfDoubles(bool is_mean) : Sum(is_mean) {}
 
   THOPS_INLINE static State state(Terms<double, 1> sum, double, int64_t) {
     return {{sum.part[0], sum.part[0] * kShrink}};
@@ -160,7 +161,7 @@ struct FixedDivisor {
   double value;
   double reciprocal;
 
-  explicit FixedDivisor(double value) : value(value), reciprocal(1 / value) {}
+  THOPS_INLINE explicit FixedDivisor(double value) : value(value), reciprocal(1 / value) {}
 
   // For numbers far from both ends of the range, as the sums of narrower floats are.
   THOPS_INLINE double divide(double number) const {
@@ -188,8 +189,8 @@ struct Moments : RuleBase<double, 2> {
   bool takes_root;
   const AnchorOf<double>* anchors;  // from Spread, if IsScaled
 
-  Moments(int64_t length, double correction, bool takes_root,
-          const AnchorOf<double>* anchors = nullptr)
+  THOPS_INLINE Moments(int64_t length, double correction, bool takes_root,
+                       const AnchorOf<double>* anchors = nullptr)
       : count(static_cast<double>(length)),
         freedom(greater(count.value - correction, 0.0)),
         takes_root(takes_root),
@@ -202,7 +203,7 @@ struct Moments : RuleBase<double, 2> {
   }
 
   template <class V>
-  THOPS_INLINE V prepare(V x, AnchorOf<V> anchor) const {
+  THOPS_INLINE static V prepare(V x, AnchorOf<V> anchor) {
     return (IsScaled ? x * anchor.scale : x) - anchor.center;
   }
 

@@ -1,4 +1,4 @@
-#include "cpu/selection/quickselect.h"
+#include "cpu/primitives/quickselect.h"
 
 #include <algorithm>
 

@@ -90,8 +90,11 @@ struct SelectTask {
 
   // `nans` must be 0 unless counts_nans().
   THOPS_INLINE Target target(int64_t number, uint32_t nans) const {
+    return target(number, nans, input.length());
+  }
+
+  THOPS_INLINE Target target(int64_t number, uint32_t nans, uint32_t length) const {
     if (rule == RankRule::Kth) return {rank};
-    const uint32_t length = input.length();
     if (nans == length || (nans != 0 && !ignore_nan)) return {length - 1};
     const uint32_t last = length - nans - 1;
     if (rule == RankRule::Median) return {last / 2};

@@ -1,0 +1,270 @@
+#pragma once
+
+#include "core/primitives/key_hash.h"
+#include "cuda/groups/addresses.cuh"
+#include "cuda/groups/lists.cuh"
+
+// The steps by which a block searches a part of a group, for a tile of columns. A rank is found a
+// digit at a time from the top, and a mode by counting in a hash table. Each step reads the rows
+// again, mostly from the cache. Searches lie in shared memory if the part is the whole group, and
+// otherwise in global memory.
+namespace thops::cuda {
+
+// A key's ordinal. Atomics take no other name for 64 bits.
+template <class Key>
+using Ordinal = std::conditional_t<sizeof(Key) == 8, unsigned long long, uint32_t>;
+
+template <class Key>
+struct Search {
+  Ordinal<Key> key;   // as far as its digits are known
+  Ordinal<Key> next;  // the smallest above it
+  uint32_t rank;      // among the keys that have those digits
+  uint32_t ties;      // the number of those
+  uint32_t nans;
+  uint32_t row;
+  uint32_t next_row;
+
+  __device__ static Search fresh(bool finds_mode) {
+    constexpr auto kLargest = static_cast<std::make_unsigned_t<Key>>(-1);
+    return {finds_mode ? kLargest : Ordinal<Key>{0}, kLargest, 0, 0, 0, UINT32_MAX, UINT32_MAX};
+  }
+};
+
+// The most frequent key so far, and the smallest if several tie.
+template <class Key>
+struct Leader {
+  Ordinal<Key> key;
+  uint32_t count;
+
+  __device__ __forceinline__ void consider(Leader other) {
+    if (other.count > count || (other.count == count && other.key < key)) *this = other;
+  }
+};
+
+// Empty when it is all zeros, so the key 0 has a slot of its own after the others. It has more
+// slots than it gets keys, and their hashes are salted.
+template <class Key>
+struct CountTable {
+  Ordinal<Key>* keys;
+  uint32_t* counts;
+  uint32_t slots;
+
+  __device__ __forceinline__ void clear() const {
+    for (uint32_t slot = threadIdx.x; slot <= slots; slot += blockDim.x)
+      keys[slot] = counts[slot] = 0;
+  }
+
+  // Holding a slot counts as one, so that a key which occurs once takes one atomic operation.
+  __device__ __forceinline__ uint32_t count_at(uint32_t slot) const {
+    return counts[slot] + (keys[slot] != 0);
+  }
+
+  // For a table in shared memory. Returns the key's count so far.
+  __device__ __forceinline__ uint32_t add(Ordinal<Key> key, uint32_t salt) const {
+    if (key == 0) return atomicAdd(counts + slots, 1U) + 1;
+    for (uint32_t hash = hash_key(key, salt);; hash = next_probe(hash)) {
+      const uint32_t slot = scale_hash(hash, slots);
+      Ordinal<Key> holder = keys[slot];
+      if (holder == 0) holder = atomicCAS(keys + slot, Ordinal<Key>{0}, key);
+      if (holder == 0) return 1;
+      if (holder == key) return atomicAdd(counts + slot, 1U) + 2;
+    }
+  }
+
+  // Adds the thread's share of another table. Each turn of the loop is one trip to memory, so no
+  // lane waits for another's longer search.
+  __device__ __forceinline__ Leader<Key> add_all(const CountTable& other, uint32_t salt) const {
+    Leader<Key> leader{};
+    if (const uint32_t zeros = other.counts[other.slots]; zeros != 0 && threadIdx.x == 0)
+      leader = {0, atomicAdd(counts + slots, zeros) + zeros};
+    Ordinal<Key> key = 0;
+    uint32_t amount = 0;
+    uint32_t hash = 0;
+    for (uint32_t next = threadIdx.x;; hash = next_probe(hash)) {
+      for (; key == 0 && next < other.slots; next += blockDim.x)
+        key = other.keys[next], amount = other.count_at(next), hash = hash_key(key, salt);
+      if (key == 0) return leader;
+      const uint32_t slot = scale_hash(hash, slots);
+      const Ordinal<Key> holder = atomicCAS(keys + slot, Ordinal<Key>{0}, key);
+      if (holder != 0 && holder != key) continue;
+      amount -= holder == 0;
+      leader.consider({key, 1 + (amount == 0 ? 0 : atomicAdd(counts + slot, amount) + amount)});
+      key = 0;
+    }
+  }
+};
+
+template <class Key, int InFlight = 8>
+class GroupSearch {
+  using Word = Ordinal<Key>;
+  static constexpr int kKeyBits = 8 * sizeof(Key);
+  static constexpr int kMostAdders = 16;
+
+ public:
+  // A thread past the last column repeats that one's work, but writes no result.
+  __device__ GroupSearch(const GroupSelectTask<Key>& task, int log_columns, int64_t tile,
+                         uint32_t group)
+      : task_(task), log_columns_(log_columns), group_(task.rows.extent_of(group)) {
+    const int64_t tiles = (task.rows.inners + (1 << log_columns) - 1) >> log_columns;
+    const int64_t outer = quotient(tile, tiles);
+    const int64_t inner = ((tile - outer * tiles) << log_columns) + column();
+    is_writer_ = member() == 0 && inner < task.rows.inners;
+    at_ = task.rows.locate(outer, group, lesser(inner, task.rows.inners - 1));
+  }
+
+  __device__ __forceinline__ int column() const { return threadIdx.x & ((1 << log_columns_) - 1); }
+  __device__ __forceinline__ int member() const { return threadIdx.x >> log_columns_; }
+  __device__ __forceinline__ Extent group() const { return group_; }
+
+  // Calls visit(ordinal, row, is_real) for the thread's share of its column. Those that are not
+  // real repeat the part's last, so that no branch lies between the loads and their use.
+  template <class Visit>
+  __device__ __forceinline__ void for_each(Extent part, Visit visit) const {
+    const uint32_t members = blockDim.x >> log_columns_;
+    const ColumnAddresses column(task_.rows, sizeof(Key), at_.input);
+    const KeyCodec<Key> codec = task_.select.input.codec;
+    uint32_t next[InFlight];
+    const auto fetch = [&](uint32_t first) {
+      read_order(
+          task_.rows,
+          [&](int i) { return part.begin + lesser(first + i * members, part.size - 1); }, next);
+    };
+    fetch(member());
+#pragma unroll 1
+    for (uint32_t first = member(); first < part.size; first += InFlight * members) {
+      uint32_t rows[InFlight];
+      Key bits[InFlight];
+#pragma unroll
+      for (int i = 0; i < InFlight; ++i) bits[i] = load_global<Key>(column[rows[i] = next[i]]);
+      if (first + InFlight * members < part.size) fetch(first + InFlight * members);
+      Word keys[InFlight];
+#pragma unroll
+      for (int i = 0; i < InFlight; ++i) keys[i] = key_ordinal(codec.encode(bits[i]));
+#pragma unroll
+      for (int i = 0; i < InFlight; ++i) visit(keys[i], rows[i], first + i * members < part.size);
+    }
+  }
+
+  // Of the `bits` that follow the `known` ones. Counts lie by digit and column. Includes barriers.
+  __device__ __forceinline__ void count_digits(Extent part, Search<Key>& search, int known,
+                                               int bits, uint32_t* counts) const {
+    for (int i = threadIdx.x; i < 1 << (bits + log_columns_); i += blockDim.x) counts[i] = 0;
+    __syncthreads();
+    const Word lowest = search.key;
+    const int shift = kKeyBits - known - bits;
+    const bool counts_nans = known == 0 && task_.select.counts_nans();
+    uint32_t nans = 0;
+    uint32_t* const own = counts + column();
+    for_each(part, [&](Word key, uint32_t, bool is_real) {
+      const Word digit = (key ^ lowest) >> shift;
+      if (is_real && digit < 1U << bits)
+        atomicAdd(own + (static_cast<uint32_t>(digit) << log_columns_), 1U);
+      nans += is_real && key == key_ordinal(kMaxKey<Key>);
+    });
+    if (counts_nans && nans != 0) atomicAdd(&search.nans, nans);
+    __syncthreads();
+  }
+
+  // Includes barriers, also at the end.
+  __device__ __forceinline__ void choose_digit(int64_t target, Search<Key>& search, int known,
+                                               int bits, const uint32_t* counts) const {
+    __shared__ uint32_t sums[kMostAdders * kWarpSize];
+    const int adders = lesser<int>(lesser<int>(blockDim.x >> log_columns_, kMostAdders), 1 << bits);
+    const int each = (1 << bits) / adders;
+    int digit = member() * each;
+    counts += column();
+    uint32_t rank =
+        known == 0 ? task_.select.target(target, search.nans, group_.size).rank : search.rank;
+    uint32_t own = 0;
+    if (member() < adders) {
+#pragma unroll 4
+      for (int i = 0; i < each; ++i) own += counts[(digit + i) << log_columns_];
+      sums[threadIdx.x] = own;
+    }
+    __syncthreads();
+    if (member() < adders) {
+      // The difference wraps around in those who come after the digit.
+      for (int i = 0; i < member(); ++i) rank -= sums[(i << log_columns_) + column()];
+      if (rank < own) {
+        for (; rank >= (own = counts[digit << log_columns_]); ++digit) rank -= own;
+        search.key |= Word(digit) << (kKeyBits - known - bits);
+        search.rank = rank;
+        search.ties = own;
+      }
+    }
+    __syncthreads();
+  }
+
+  // Finds the first row that has the `known` bits, and the next key. Unless all are known, only one
+  // row has them. Returns the key, in the thread that met it.
+  __device__ __forceinline__ bool locate(Extent part, Search<Key>& search, int known,
+                                         Word& found) const {
+    const Word lowest = search.key;
+    const Word highest = lowest | ((Word{1} << (kKeyBits - known)) - 1);
+    Word next = ~Word{0};
+    uint32_t first = UINT32_MAX;
+    for_each(part, [&](Word key, uint32_t row, bool) {
+      if (key > highest) next = lesser(next, key);
+      if (key >= lowest && key <= highest) first = lesser(first, row), found = key;
+    });
+    if (next < search.next) atomicMin(&search.next, next);
+    if (first < search.row) atomicMin(&search.row, first);
+    return first != UINT32_MAX;
+  }
+
+  __device__ __forceinline__ bool needs_next_row() const {
+    return task_.select.quantiles.next_indices != nullptr;
+  }
+
+  __device__ __forceinline__ void locate_next(Extent part, Search<Key>& search) const {
+    const Word next = search.next;
+    uint32_t first = UINT32_MAX;
+    for_each(part, [&](Word key, uint32_t row, bool) {
+      first = key == next ? lesser(first, row) : first;
+    });
+    if (first < search.next_row) atomicMin(&search.next_row, first);
+  }
+
+  // For a tile of one column. Where the table has no room for all keys, their hashes share them
+  // between `turns`, and it keeps the counts of the last. Includes barriers.
+  __device__ __forceinline__ Leader<Key> tally(Extent part, CountTable<Key> table, uint32_t salt,
+                                               uint32_t turns = 1) const {
+    Leader<Key> leader{};
+#pragma unroll 1
+    for (uint32_t turn = 0; turn < turns; ++turn) {
+      table.clear();
+      __syncthreads();
+      for_each(part, [&](Word key, uint32_t, bool is_real) {
+        if (is_real && scale_hash(hash_key(key, ~salt), turns) == turn)
+          leader.consider({key, table.add(key, salt)});
+      });
+      __syncthreads();
+    }
+    return leader;
+  }
+
+  __device__ __forceinline__ static Leader<Key> of_block(Leader<Key> own) {
+    const Team block = Team::whole_block();
+    const uint32_t count = block.max(own.count);
+    return {block.min(own.count == count ? own.key : ~Word{0}), count};
+  }
+
+  __device__ __forceinline__ void write(int64_t number, const Search<Key>& search) const {
+    if (!is_writer_) return;
+    const Target target = task_.select.target(number, search.nans, group_.size);
+    const Found<Key> found{key_at_ordinal<Key>(search.key), search.row};
+    const bool has_next = target.weight > 0 && search.rank + 1 == search.ties;
+    task_.select.write(
+        at_, number, target, found,
+        has_next ? Found<Key>{key_at_ordinal<Key>(search.next), search.next_row} : found);
+  }
+
+ private:
+  const GroupSelectTask<Key>& task_;
+  int log_columns_;
+  Extent group_;
+  SliceOffsets at_;
+  bool is_writer_;
+};
+
+}  // namespace thops::cuda
