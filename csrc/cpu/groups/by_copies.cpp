@@ -23,7 +23,10 @@ class GroupSelector {
 
   // Fewer where the group is so large that their copies would be much of the input.
   static int columns_for(const GroupedRows& rows, Extent group, int threads) {
-    const int64_t room = greater<int64_t>(rows.length * rows.inners / 64 / threads, 1 << 18);
+    constexpr int64_t kLeastRoom = 1 << 18;
+    // The many small groups are spared the divisions.
+    if (group.size < kLeastRoom / kMostColumns) return kMostColumns;
+    const int64_t room = greater(rows.length * rows.inners / 64 / threads, kLeastRoom);
     return static_cast<int>(std::clamp<int64_t>(room / (int64_t{group.size} + 1), 1, kMostColumns));
   }
 
@@ -133,9 +136,7 @@ void select_in_groups_by_copies(const GroupSelectProblem& problem) {
       Selector selector(task);
       for (; group < end; ++group) {
         const Extent extent = rows.extent_of(group);
-        const int step = rows.inners == 1 || extent.size < 1 << 14
-                             ? Selector::kMostColumns
-                             : Selector::columns_for(rows, extent, threads);
+        const int step = Selector::columns_for(rows, extent, threads);
         for (int64_t column = 0; column < rows.inners && !shares.is_large(extent); column += step)
           selector.select(outer, group, column, step);
       }

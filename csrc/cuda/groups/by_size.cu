@@ -1,9 +1,9 @@
 // Ranks and modes. A thread sorts a small group's column in its registers, and lists the other
 // groups by size. A block searches one of those, and all blocks together search the largest.
-#include <cooperative_groups.h>
+#include <utility>
 
 #include "core/primitives/sorting_network.h"
-#include "cuda/groups/search.cuh"
+#include "cuda/groups/long_search.cuh"
 #include "cuda/groups/strategies.h"
 #include "cuda/runtime/launch.cuh"
 
@@ -12,35 +12,17 @@ namespace {
 
 constexpr int kThreads = 128;
 constexpr int kLargestInThread = 32;
-constexpr int kLongThreads = 512;
-constexpr int kDigitBits = 8;
-
-// The groups that are larger than those of the class before. The last class takes all that are
-// left, and cuts them into parts of its `largest`.
-struct SizeClass {
-  PartList list;
-  uint32_t largest;
-  int digit_bits;
-  int threads;
-};
-
 constexpr int kClasses = 4;
 
 struct Selection {
   SizeClass classes[kClasses];
-  int log_columns;  // of a tile
-  int64_t tiles;    // through all outers
-  uint32_t salt;
-  uint32_t table_rows;  // that a block can count at once
-  int64_t tables;       // columns of the largest groups that can be counted at once
+  int64_t lanes;  // the threads that share the columns of a small group
 };
 
 template <int Size, class Key>
 __device__ __forceinline__ void select_in_registers(const GroupSelectTask<Key>& task,
-                                                    SliceOffsets at, Extent group) {
-  uint32_t rows[Size];
-  read_order(
-      task.rows, [&](uint32_t i) { return group.begin + lesser(i, group.size - 1); }, rows);
+                                                    SliceOffsets at, Extent group,
+                                                    const uint32_t (&rows)[Size]) {
   const ColumnAddresses column(task.rows, sizeof(Key), at.input);
   WideKey<Key> keys[Size];
 #pragma unroll
@@ -80,27 +62,38 @@ __device__ __forceinline__ void select_in_registers(const GroupSelectTask<Key>& 
   }
 }
 
+// In `columns` columns that lie `step` apart.
+template <int Size, class Key>
+__device__ __forceinline__ void select_in_columns(const GroupSelectTask<Key>& task, SliceOffsets at,
+                                                  Extent group, int columns, int64_t step) {
+  uint32_t rows[Size];
+  read_order(
+      task.rows, [&](uint32_t i) { return group.begin + lesser(i, group.size - 1); }, rows);
+#pragma unroll 1
+  for (int i = 0; i < columns; ++i, at.input += step, at.output += step)
+    select_in_registers(task, at, group, rows);
+}
+
 template <class Key>
 __global__ void __launch_bounds__(kThreads)
     select_in_small(const __grid_constant__ GroupSelectTask<Key> task,
                     const __grid_constant__ Selection selection) {
   const GroupedRows& rows = task.rows;
   const int64_t result = int64_t{blockIdx.x} * kThreads + threadIdx.x;
-  const int64_t line = quotient(result, rows.inners);
+  const int64_t line = quotient(result, selection.lanes);
   const int64_t outer = quotient(line, rows.count);
   const int64_t number = line - outer * rows.count;
-  const int64_t inner = result - line * rows.inners;
+  const int64_t inner = result - line * selection.lanes;
   const bool is_real = outer < rows.outers;
   const Extent group = is_real ? rows.extent_of(number) : Extent{};
   const bool leads = outer == 0 && inner == 0;
   if (leads) check_offsets(rows, number);
   if (__any_sync(kAllLanes, leads && group.size > kLargestInThread)) {
-    uint32_t smaller = kLargestInThread;
 #pragma unroll 1
-    for (int i = 0; i < kClasses; smaller = selection.classes[i++].largest) {
+    for (int i = 0; i < kClasses; ++i) {
       const SizeClass& own = selection.classes[i];
       const bool is_in =
-          leads && group.size > smaller && (group.size <= own.largest || i == kClasses - 1);
+          leads && group.size > own.above && (group.size <= own.largest || i == kClasses - 1);
       own.list.add(number, is_in ? group.parts(own.largest) : 0);
     }
   }
@@ -108,35 +101,36 @@ __global__ void __launch_bounds__(kThreads)
   const uint32_t largest = Team(ceil_log2(kWarpSize)).max(is_small ? group.size : 0);
   if (!is_real || !is_small) return;
   const SliceOffsets at = rows.locate(outer, number, inner);
+  const int64_t step = selection.lanes;
+  const int columns = static_cast<int>(quotient(rows.inners - 1 - inner, step)) + 1;
   if (group.size == 0) {
-    for (int64_t target = 0; target < task.select.targets(); ++target) task.write_empty(at, target);
-  } else if (largest <= 8) {
-    select_in_registers<8>(task, at, group);
-  } else if (largest <= 18) {
-    select_in_registers<18>(task, at, group);
+#pragma unroll 1
+    for (int i = 0; i < columns; ++i) {
+      for (int64_t target = 0; target < task.select.targets(); ++target)
+        task.write_empty({at.input, at.output + i * step}, target);
+    }
+  } else if (largest <= 6) {
+    select_in_columns<6>(task, at, group, columns, step);
+  } else if (largest <= 11) {
+    select_in_columns<11>(task, at, group, columns, step);
+  } else if (largest <= 19) {
+    select_in_columns<19>(task, at, group, columns, step);
   } else {
-    select_in_registers<kLargestInThread>(task, at, group);
+    select_in_columns<kLargestInThread>(task, at, group, columns, step);
   }
-}
-
-template <class Key>
-__device__ __forceinline__ CountTable<Key> shared_table(uint32_t rows) {
-  SharedArena arena;
-  Ordinal<Key>* const keys = arena.take<Ordinal<Key>>(2 * rows + 1);
-  return {keys, arena.take<uint32_t>(0), 2 * rows};
 }
 
 template <class Key>
 __global__ void __launch_bounds__(kMaxBlockThreads)
     select_in_blocks(const __grid_constant__ GroupSelectTask<Key> task,
-                     const __grid_constant__ Selection selection, SizeClass sizes) {
+                     SizeClass sizes) {
   constexpr int kKeyBits = 8 * sizeof(Key);
   __shared__ Search<Key> searches[kWarpSize];
   uint32_t* const counts = SharedArena().take<uint32_t>(0);
 #pragma unroll 1
-  for (int64_t item = blockIdx.x; item < *sizes.list.size * selection.tiles; item += gridDim.x) {
-    const int64_t place = quotient(item, selection.tiles);
-    const GroupSearch<Key> block(task, selection.log_columns, item - place * selection.tiles,
+  for (int64_t item = blockIdx.x; item < *sizes.list.size * sizes.tiles; item += gridDim.x) {
+    const int64_t place = quotient(item, sizes.tiles);
+    const GroupSearch<Key> block(task, sizes.log_columns, item - place * sizes.tiles,
                                  sizes.list.parts[place].group);
     const Extent group = block.group();
     Search<Key>& search = searches[block.column()];
@@ -145,11 +139,13 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
       if (block.member() == 0) search = Search<Key>::fresh(task.finds_modes);
       int known = task.finds_modes ? kKeyBits : 0;
       if (task.finds_modes) {
-        const CountTable<Key> table = shared_table<Key>(lesser(group.size, selection.table_rows));
-        const Leader<Key> leader = block.of_block(
-            block.tally(group, table, selection.salt, group.parts(selection.table_rows)));
-        if (threadIdx.x == 0) search.key = leader.key;
-        __syncthreads();
+        const CountTable<Key> table(lesser(4 * group.size, sizes.slots >> sizes.log_columns),
+                                    sizes.log_columns, sizes.salt);
+        Leader<Key> leader;
+        block.for_each(group, [&](Ordinal<Key> key, uint32_t, bool is_real) {
+          if (is_real) leader.consider(table.add(key, 1));
+        });
+        leader.elect(sizes.log_columns, search);
       }
       while (known < kKeyBits) {
         const int bits = lesser(sizes.digit_bits, kKeyBits - known);
@@ -158,9 +154,10 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
         known += bits;
         if (__syncthreads_and(search.ties == 1)) break;
       }
-      if (!task.finds_modes || task.needs_row(key_at_ordinal<Key>(search.key))) {
+      const bool locates = !task.finds_modes || task.needs_row(key_at_ordinal<Key>(search.key));
+      if (__syncthreads_or(locates)) {
         Ordinal<Key> key = 0;
-        const bool has_met = block.locate(group, search, known, key);
+        const bool has_met = locates && block.locate(group, search, known, key);
         __syncthreads();
         if (has_met && known < kKeyBits) search.key = key;
         if (block.needs_next_row()) block.locate_next(group, search);
@@ -172,231 +169,114 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
   }
 }
 
-// What the parts of the largest groups share. Searches and counts are those of a group's first
-// part.
-template <class Key>
-struct Shared {
-  Search<Key>* searches;  // by part, tile and column
-  uint32_t* counts;       // by part, tile, digit and column; zeroed
-  Leader<Key>* leaders;   // by part and tile
-  CountTable<Key> table;  // by column and row, with two slots for each
-};
-
-template <class Key>
-class LongSearch {
-  using Block = GroupSearch<Key, sizeof(Key) == 8 ? 8 : 16>;
-  static constexpr int kKeyBits = 8 * sizeof(Key);
-
- public:
-  __device__ LongSearch(const GroupSelectTask<Key>& task, const Selection& selection,
-                        const Shared<Key>& shared)
-      : task_(task),
-        selection_(selection),
-        shared_(shared),
-        sizes_(selection.classes[kClasses - 1]) {}
-
-  __device__ void run() const {
-    if (*sizes_.list.size == 0) return;
-#pragma unroll 1
-    for (int64_t target = 0; target < task_.select.targets(); ++target) {
-      for_each_part([&](const Part& part) {
-        if (part.is_first && part.block.member() == 0)
-          part.search = Search<Key>::fresh(task_.finds_modes);
-      });
-      task_.finds_modes ? find_modes() : find_ranks(target);
-      for_each_part([&](const Part& part) {
-        Ordinal<Key> key = 0;
-        if (task_.select.rule == RankRule::Quantiles ||
-            task_.needs_row(key_at_ordinal<Key>(part.search.key)))
-          part.block.locate(part.extent, part.search, kKeyBits, key);
-      });
-      if (task_.select.quantiles.next_indices != nullptr)
-        for_each_part([&](const Part& part) { part.block.locate_next(part.extent, part.search); });
-      for_each_part([&](const Part& part) {
-        if (part.is_first) part.block.write(target, part.search);
-      });
-    }
-  }
-
- private:
-  struct Part {
-    Block block;
-    Extent extent;
-    bool is_first;
-    int64_t tile;
-    int64_t item;
-    int64_t first_item;
-    Search<Key>& search;
-  };
-
-  // For all tiles, or for some. Ends with a barrier of the whole grid.
-  template <class Body>
-  __device__ __forceinline__ void for_each_part(Body body, int64_t first_tile = 0,
-                                                int64_t tiles = 0) const {
-    if (tiles == 0) tiles = selection_.tiles;
-#pragma unroll 1
-    for (int64_t item = blockIdx.x; item < *sizes_.list.size * tiles; item += gridDim.x) {
-      const int64_t place = quotient(item, tiles);
-      const int64_t tile = first_tile + item - place * tiles;
-      const GroupPart part = sizes_.list.parts[place];
-      const Block block(task_, selection_.log_columns, tile, part.group);
-      const int64_t first_item = (place - part.number) * selection_.tiles + tile;
-      body(Part{block, block.group().part(part.number, sizes_.largest), part.number == 0, tile,
-                place * selection_.tiles + tile, first_item,
-                shared_.searches[(first_item << selection_.log_columns) + block.column()]});
-      __syncthreads();
-    }
-    cooperative_groups::this_grid().sync();
-  }
-
-  __device__ __forceinline__ void find_ranks(int64_t target) const {
-    uint32_t* const counts = SharedArena().take<uint32_t>(0);
-    const int size = 1 << (kDigitBits + selection_.log_columns);
-#pragma unroll 1
-    for (int known = 0; known < kKeyBits; known += kDigitBits) {
-      for_each_part([&](const Part& part) {
-        part.block.count_digits(part.extent, part.search, known, kDigitBits, counts);
-        for (int i = threadIdx.x; i < size; i += blockDim.x) {
-          if (counts[i] != 0) atomicAdd(totals_of(part) + i, counts[i]);
-        }
-      });
-      for_each_part([&](const Part& part) {
-        if (!part.is_first) return;
-        for (int i = threadIdx.x; i < size; i += blockDim.x)
-          counts[i] = totals_of(part)[i], totals_of(part)[i] = 0;
-        __syncthreads();
-        part.block.choose_digit(target, part.search, known, kDigitBits, counts);
-      });
-    }
-  }
-
-  // No two of these groups start within the size of the class before.
-  __device__ __forceinline__ uint32_t* totals_of(const Part& part) const {
-    const int64_t item =
-        part.block.group().begin / selection_.classes[kClasses - 2].largest * selection_.tiles +
-        part.tile;
-    return shared_.counts + (item << (kDigitBits + selection_.log_columns));
-  }
-
-  __device__ __forceinline__ void find_modes() const {
-#pragma unroll 1
-    for (int64_t first = 0; first < selection_.tiles; first += selection_.tables) {
-      const int64_t count = lesser(selection_.tiles - first, selection_.tables);
-      const auto table_of = [&](const Part& part, Extent rows) {
-        const int64_t start = 2 * ((part.tile - first) * task_.rows.length + rows.begin);
-        return CountTable<Key>{
-            shared_.table.keys + start, shared_.table.counts + start,
-            static_cast<uint32_t>(lesser<int64_t>(2 * int64_t{rows.size} - 1, UINT32_MAX))};
-      };
-      for_each_part([&](const Part& part) { table_of(part, part.extent).clear(); }, first, count);
-      for_each_part(
-          [&](const Part& part) {
-            // Repeats are joined in shared memory first, so that they do not queue in the large
-            // table.
-            const CountTable<Key> near = shared_table<Key>(part.extent.size);
-            part.block.tally(part.extent, near, selection_.salt);
-            const Leader<Key> leader = part.block.of_block(
-                table_of(part, part.block.group()).add_all(near, ~selection_.salt));
-            if (threadIdx.x == 0)
-              shared_.leaders[part.item] = leader, atomicMax(&part.search.ties, leader.count);
-          },
-          first, count);
-    }
-    for_each_part([&](const Part& part) {
-      const Leader<Key> leader = shared_.leaders[part.item];
-      if (threadIdx.x == 0 && leader.count == part.search.ties)
-        atomicMin(&part.search.key, leader.key);
-    });
-  }
-
-  const GroupSelectTask<Key>& task_;
-  const Selection& selection_;
-  const Shared<Key>& shared_;
-  const SizeClass& sizes_;
-};
-
-template <class Key>
+template <class Key, bool FindsModes>
 __global__ void __launch_bounds__(kLongThreads, 2)
     select_in_long(const __grid_constant__ GroupSelectTask<Key> task,
-                   const __grid_constant__ Selection selection,
+                   const __grid_constant__ SizeClass sizes,
                    const __grid_constant__ Shared<Key> shared) {
-  LongSearch<Key>(task, selection, shared).run();
+  LongSearch<Key, FindsModes>(task, sizes, shared).run();
 }
 
 template <class Key>
-int64_t shared_bytes_of(const GroupSelectTask<Key>& task, const Selection& selection,
-                        const SizeClass& sizes) {
-  if (!task.finds_modes)
-    return shared_bytes_for<uint32_t>(1 << (sizes.digit_bits + selection.log_columns));
-  const int64_t slots = 2 * lesser(sizes.largest, selection.table_rows) + 1;
-  return shared_bytes_for<Ordinal<Key>>(slots) + shared_bytes_for<uint32_t>(slots);
+int64_t shared_bytes_of(const GroupSelectTask<Key>& task, const SizeClass& sizes) {
+  return task.finds_modes ? CountTable<Key>::bytes_for(sizes.slots)
+                          : shared_bytes_for<uint32_t>(1 << (sizes.digit_bits + sizes.log_columns));
+}
+
+// The columns of the largest groups that can be dealt at once, with 19 bytes of scratch memory for
+// each row and 4% of the input.
+template <class Key>
+int64_t columns_to_deal(const GroupedRows& rows) {
+  return static_cast<int64_t>((19 + 0.04 * sizeof(Key) * rows.outers * rows.inners) /
+                              PileMemory<Key>::kBytesPerKey);
+}
+
+template <class Key>
+void plan_ranks(const GroupedRows& rows, SizeClass (&classes)[kClasses]) {
+  const int log_columns = lesser(ceil_log2(rows.inners), ceil_log2(kWarpSize));
+  const uint32_t in_warp = greater(2048 >> log_columns, 64);
+  // The counts of a larger group take a thirty-second of its size, at most.
+  const uint32_t in_block = (32 << 10) / sizeof(Key);
+  const uint32_t sizes[] = {in_warp, lesser(8 * in_warp, in_block), in_block,
+                            lesser(in_block, (1U << 16) >> log_columns)};
+  const int threads[] = {kWarpSize, 128, kMaxBlockThreads, kLongThreads};
+  for (int i = 0; i < kClasses; ++i) {
+    classes[i] = {.largest = sizes[i],
+                  .threads = threads[i],
+                  .log_columns = log_columns,
+                  .digit_bits = i < 2 && log_columns > 2 ? 5 + i : kDigitBits};
+  }
+}
+
+// The longer a group, the fewer of its columns have room in a block's tables.
+template <class Key>
+void plan_modes(const Context& context, const GroupedRows& rows, SizeClass (&classes)[kClasses]) {
+  const int64_t most_slots = CountTable<Key>::slots_in(dynamic_shared_limit(context));
+  const int log_inners = ceil_log2(rows.inners);
+  const int most_log_columns[] = {4, 3, 2};
+  const int threads[] = {log_inners < 2 ? kWarpSize : 128, log_inners < 2 ? 256 : 512,
+                         kMaxBlockThreads};
+  for (int i = 0; i < kClasses - 1; ++i) {
+    const int log_columns = lesser(log_inners, most_log_columns[i]);
+    const int64_t slots = i == 2 ? most_slots : lesser<int64_t>(most_slots, 24 * threads[i]);
+    classes[i] = {.largest = static_cast<uint32_t>(slots * (i == 2 ? 6 : 5) / 10 >> log_columns),
+                  .threads = threads[i],
+                  .log_columns = log_columns,
+                  .slots = static_cast<uint32_t>(slots)};
+  }
+  const int log_columns =
+      std::min({log_inners, 3, ceil_log2(columns_to_deal<Key>(rows) + 1) - 1});
+  classes[kClasses - 1] = {
+      .largest = static_cast<uint32_t>(Piles<Key>::kKeysInPart >> log_columns),
+      .threads = kLongThreads,
+      .log_columns = log_columns,
+      .slots = static_cast<uint32_t>(lesser<int64_t>(most_slots, 3 * Piles<Key>::kKeysInPile))};
 }
 
 template <class Key>
 Selection plan_selection(Context& context, const GroupSelectTask<Key>& task) {
   const GroupedRows& rows = task.rows;
   Selection selection{};
-  selection.log_columns =
-      task.finds_modes ? 0 : lesser(ceil_log2(rows.inners), ceil_log2(kWarpSize));
-  selection.tiles = rows.outers * ceil_div(rows.inners, 1 << selection.log_columns);
-  selection.salt = process_salt();
-  const int64_t in_warp = task.finds_modes ? 256 : greater(2048 >> selection.log_columns, 64);
-  int64_t in_block = 0;
-  int64_t part = 0;
-  if (task.finds_modes) {
-    constexpr int64_t kRowBytes = 2 * (sizeof(Ordinal<Key>) + sizeof(uint32_t));
-    selection.table_rows = lesser<int64_t>(dynamic_shared_limit(context) / kRowBytes - 8, 6144);
-    // They take a thirty-second of the input, if that is room for one.
-    selection.tables = greater<int64_t>(selection.tiles * sizeof(Key) / 32 / kRowBytes, 1);
-    // A block is slow to read a group several times. That beats the tables in global memory only
-    // where many columns would take turns at those.
-    in_block = (selection.tiles >= 128 ? 12 : 1) * selection.table_rows;
-    part = std::clamp<int64_t>(rows.length * selection.tables / context.device.multiprocessors / 2,
-                               1024, selection.table_rows);
-  } else {
-    // The counts of a larger group take a thirty-second of its size, at most.
-    in_block = (32 << 10) / sizeof(Key);
-    part = lesser<int64_t>(in_block, (1 << 16) >> selection.log_columns);
-  }
-  const int64_t sizes[] = {in_warp, lesser(8 * in_warp, in_block), in_block, part};
-  const int threads[] = {kWarpSize, 128, task.finds_modes ? 512 : kMaxBlockThreads, kLongThreads};
-  int64_t capacities[kClasses];
+  // A thread that takes several columns waits only once for the offsets and the order.
+  selection.lanes =
+      rows.inners <= kWarpSize ? rows.inners : ceil_div(rows.inners, 4 * kWarpSize) * kWarpSize;
+  task.finds_modes ? plan_modes<Key>(context, rows, selection.classes)
+                   : plan_ranks<Key>(rows, selection.classes);
   int64_t total = 0;
-  for (int i = 0; i < kClasses; ++i) {
-    const int64_t smaller = i == 0 ? kLargestInThread : sizes[i - 1];
-    total += capacities[i] = i + 1 == kClasses ? PartList::capacity_for(rows.length, in_block, part)
-                             : smaller == sizes[i]
-                                 ? 0
-                                 : lesser(rows.length / (smaller + 1), rows.count);
+  uint32_t above = kLargestInThread;
+  for (SizeClass& own : selection.classes) {
+    own.above = above;
+    own.tiles = rows.outers * ceil_div(rows.inners, 1 << own.log_columns);
+    own.salt = process_salt();
+    total += own.list.capacity = static_cast<uint32_t>(
+        &own == selection.classes + kClasses - 1
+            ? PartList::capacity_for(rows.length, above, own.largest)
+            : (own.largest <= above ? 0 : lesser(rows.length / (above + 1), rows.count)));
+    above = greater(above, own.largest);
   }
   if (total == 0) return selection;
-  auto* const zeros = zeroed_scratch<uint32_t>(context, kClasses);
+  auto* zeros = zeroed_scratch<uint32_t>(context, kClasses);
   auto* parts = context.scratch<GroupPart>(total);
-  for (int i = 0; i < kClasses; parts += capacities[i++]) {
-    const int digit_bits = i < 2 && selection.log_columns > 2 ? (i == 0 ? 5 : 6) : kDigitBits;
-    selection.classes[i] = {{parts, zeros + i, static_cast<uint32_t>(capacities[i])},
-                            static_cast<uint32_t>(sizes[i]),
-                            digit_bits,
-                            threads[i]};
+  for (SizeClass& own : selection.classes) {
+    own.list.size = zeros++;
+    own.list.parts = std::exchange(parts, parts + own.list.capacity);
   }
   return selection;
 }
 
 template <class Key>
-Shared<Key> shared_for(Context& context, const GroupSelectTask<Key>& task,
-                       const Selection& selection) {
-  const SizeClass& sizes = selection.classes[kClasses - 1];
-  const int64_t items = sizes.list.capacity * selection.tiles;
-  Shared<Key> shared{};
-  shared.searches = context.scratch<Search<Key>>(items << selection.log_columns);
+Shared<Key> shared_for(Context& context, const GroupSelectTask<Key>& task, const SizeClass& sizes) {
+  const int64_t searches = sizes.list.capacity * sizes.tiles << sizes.log_columns;
+  Shared<Key> shared{.searches = context.scratch<Search<Key>>(searches)};
   if (task.finds_modes) {
-    shared.leaders = context.scratch<Leader<Key>>(items);
-    shared.table.keys = context.scratch<Ordinal<Key>>(2 * task.rows.length * selection.tables);
-    shared.table.counts = context.scratch<uint32_t>(2 * task.rows.length * selection.tables);
+    shared.leaders = zeroed_scratch<Leader<Key>>(context, searches);
+    const int64_t tiles = lesser(sizes.tiles, columns_to_deal<Key>(task.rows) >> sizes.log_columns);
+    const int64_t keys = task.rows.length * tiles << sizes.log_columns;
+    shared.piles = {context.scratch<Key>(keys), context.scratch<uint8_t>(keys),
+                    context.scratch<uint16_t>(keys / PileMemory<Key>::kKeysPerEnd), tiles};
   } else {
     shared.counts = zeroed_scratch<uint32_t>(
-        context, task.rows.length / selection.classes[kClasses - 2].largest * selection.tiles
-                     << (kDigitBits + selection.log_columns));
+        context, task.rows.length / sizes.above * sizes.tiles << (kDigitBits + sizes.log_columns));
   }
   return shared;
 }
@@ -405,21 +285,23 @@ template <class Key>
 void select_with(Context& context, const GroupSelectTask<Key>& task) {
   const Selection selection = plan_selection(context, task);
   launch(context, select_in_small<Key>,
-         {ceil_div(task.select.input.plan.slices, kThreads), kThreads}, task, selection);
+         {ceil_div(task.rows.outers * task.rows.count * selection.lanes, kThreads), kThreads}, task,
+         selection);
   for (const SizeClass& sizes : selection.classes) {
     if (sizes.list.capacity == 0) continue;
-    Grid grid{sizes.list.capacity * selection.tiles, sizes.threads,
-              shared_bytes_of(task, selection, sizes)};
+    Grid grid{sizes.list.capacity * sizes.tiles, sizes.threads, shared_bytes_of(task, sizes)};
     if (&sizes != selection.classes + kClasses - 1) {
       // Several waves even out the groups' sizes.
       grid.blocks = lesser(grid.blocks, 4 * blocks_that_fit(context, select_in_blocks<Key>, grid));
-      launch(context, select_in_blocks<Key>, grid, task, selection, sizes);
+      launch(context, select_in_blocks<Key>, grid, task, sizes);
       continue;
     }
-    grid.blocks = blocks_that_fit(context, select_in_long<Key>, grid);
+    const auto kernel = task.finds_modes ? select_in_long<Key, true> : select_in_long<Key, false>;
+    if (task.finds_modes)
+      grid.shared_bytes = greater<int64_t>(grid.shared_bytes, Piles<Key>::kSharedBytesToDeal);
+    grid.blocks = blocks_that_fit(context, kernel, grid);
     grid.is_cooperative = true;
-    launch(context, select_in_long<Key>, grid, task, selection,
-           shared_for(context, task, selection));
+    launch(context, kernel, grid, task, sizes, shared_for(context, task, sizes));
   }
 }
 

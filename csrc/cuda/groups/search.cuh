@@ -1,13 +1,11 @@
 #pragma once
 
-#include "core/primitives/key_hash.h"
 #include "cuda/groups/addresses.cuh"
 #include "cuda/groups/lists.cuh"
 
 // The steps by which a block searches a part of a group, for a tile of columns. A rank is found a
-// digit at a time from the top, and a mode by counting in a hash table. Each step reads the rows
-// again, mostly from the cache. Searches lie in shared memory if the part is the whole group, and
-// otherwise in global memory.
+// digit at a time from the top. Each step reads the rows again, mostly from the cache. Searches lie
+// in shared memory if the part is the whole group, and otherwise in global memory.
 namespace thops::cuda {
 
 // A key's ordinal. Atomics take no other name for 64 bits.
@@ -30,70 +28,6 @@ struct Search {
   }
 };
 
-// The most frequent key so far, and the smallest if several tie.
-template <class Key>
-struct Leader {
-  Ordinal<Key> key;
-  uint32_t count;
-
-  __device__ __forceinline__ void consider(Leader other) {
-    if (other.count > count || (other.count == count && other.key < key)) *this = other;
-  }
-};
-
-// Empty when it is all zeros, so the key 0 has a slot of its own after the others. It has more
-// slots than it gets keys, and their hashes are salted.
-template <class Key>
-struct CountTable {
-  Ordinal<Key>* keys;
-  uint32_t* counts;
-  uint32_t slots;
-
-  __device__ __forceinline__ void clear() const {
-    for (uint32_t slot = threadIdx.x; slot <= slots; slot += blockDim.x)
-      keys[slot] = counts[slot] = 0;
-  }
-
-  // Holding a slot counts as one, so that a key which occurs once takes one atomic operation.
-  __device__ __forceinline__ uint32_t count_at(uint32_t slot) const {
-    return counts[slot] + (keys[slot] != 0);
-  }
-
-  // For a table in shared memory. Returns the key's count so far.
-  __device__ __forceinline__ uint32_t add(Ordinal<Key> key, uint32_t salt) const {
-    if (key == 0) return atomicAdd(counts + slots, 1U) + 1;
-    for (uint32_t hash = hash_key(key, salt);; hash = next_probe(hash)) {
-      const uint32_t slot = scale_hash(hash, slots);
-      Ordinal<Key> holder = keys[slot];
-      if (holder == 0) holder = atomicCAS(keys + slot, Ordinal<Key>{0}, key);
-      if (holder == 0) return 1;
-      if (holder == key) return atomicAdd(counts + slot, 1U) + 2;
-    }
-  }
-
-  // Adds the thread's share of another table. Each turn of the loop is one trip to memory, so no
-  // lane waits for another's longer search.
-  __device__ __forceinline__ Leader<Key> add_all(const CountTable& other, uint32_t salt) const {
-    Leader<Key> leader{};
-    if (const uint32_t zeros = other.counts[other.slots]; zeros != 0 && threadIdx.x == 0)
-      leader = {0, atomicAdd(counts + slots, zeros) + zeros};
-    Ordinal<Key> key = 0;
-    uint32_t amount = 0;
-    uint32_t hash = 0;
-    for (uint32_t next = threadIdx.x;; hash = next_probe(hash)) {
-      for (; key == 0 && next < other.slots; next += blockDim.x)
-        key = other.keys[next], amount = other.count_at(next), hash = hash_key(key, salt);
-      if (key == 0) return leader;
-      const uint32_t slot = scale_hash(hash, slots);
-      const Ordinal<Key> holder = atomicCAS(keys + slot, Ordinal<Key>{0}, key);
-      if (holder != 0 && holder != key) continue;
-      amount -= holder == 0;
-      leader.consider({key, 1 + (amount == 0 ? 0 : atomicAdd(counts + slot, amount) + amount)});
-      key = 0;
-    }
-  }
-};
-
 template <class Key, int InFlight = 8>
 class GroupSearch {
   using Word = Ordinal<Key>;
@@ -108,13 +42,30 @@ class GroupSearch {
     const int64_t tiles = (task.rows.inners + (1 << log_columns) - 1) >> log_columns;
     const int64_t outer = quotient(tile, tiles);
     const int64_t inner = ((tile - outer * tiles) << log_columns) + column();
-    is_writer_ = member() == 0 && inner < task.rows.inners;
+    has_column_ = inner < task.rows.inners;
     at_ = task.rows.locate(outer, group, lesser(inner, task.rows.inners - 1));
   }
 
   __device__ __forceinline__ int column() const { return threadIdx.x & ((1 << log_columns_) - 1); }
   __device__ __forceinline__ int member() const { return threadIdx.x >> log_columns_; }
   __device__ __forceinline__ Extent group() const { return group_; }
+
+  // The thread's whole share of its column. Returns how many of the ordinals are real.
+  template <int Count>
+  __device__ __forceinline__ int read(Extent part, Word (&keys)[Count]) const {
+    const uint32_t members = blockDim.x >> log_columns_;
+    const ColumnAddresses column(task_.rows, sizeof(Key), at_.input);
+    uint32_t rows[Count];
+    read_order(
+        task_.rows,
+        [&](int i) { return part.begin + lesser(member() + i * members, part.size - 1); }, rows);
+    Key bits[Count];
+#pragma unroll
+    for (int i = 0; i < Count; ++i) bits[i] = load_global<Key>(column[rows[i]]);
+#pragma unroll
+    for (int i = 0; i < Count; ++i) keys[i] = key_ordinal(task_.select.input.codec.encode(bits[i]));
+    return has_column_ ? (part.size + members - 1 - member()) / members : 0;
+  }
 
   // Calls visit(ordinal, row, is_real) for the thread's share of its column. Those that are not
   // real repeat the part's last, so that no branch lies between the loads and their use.
@@ -225,32 +176,8 @@ class GroupSearch {
     if (first < search.next_row) atomicMin(&search.next_row, first);
   }
 
-  // For a tile of one column. Where the table has no room for all keys, their hashes share them
-  // between `turns`, and it keeps the counts of the last. Includes barriers.
-  __device__ __forceinline__ Leader<Key> tally(Extent part, CountTable<Key> table, uint32_t salt,
-                                               uint32_t turns = 1) const {
-    Leader<Key> leader{};
-#pragma unroll 1
-    for (uint32_t turn = 0; turn < turns; ++turn) {
-      table.clear();
-      __syncthreads();
-      for_each(part, [&](Word key, uint32_t, bool is_real) {
-        if (is_real && scale_hash(hash_key(key, ~salt), turns) == turn)
-          leader.consider({key, table.add(key, salt)});
-      });
-      __syncthreads();
-    }
-    return leader;
-  }
-
-  __device__ __forceinline__ static Leader<Key> of_block(Leader<Key> own) {
-    const Team block = Team::whole_block();
-    const uint32_t count = block.max(own.count);
-    return {block.min(own.count == count ? own.key : ~Word{0}), count};
-  }
-
   __device__ __forceinline__ void write(int64_t number, const Search<Key>& search) const {
-    if (!is_writer_) return;
+    if (!has_column_ || member() != 0) return;
     const Target target = task_.select.target(number, search.nans, group_.size);
     const Found<Key> found{key_at_ordinal<Key>(search.key), search.row};
     const bool has_next = target.weight > 0 && search.rank + 1 == search.ties;
@@ -264,7 +191,7 @@ class GroupSearch {
   int log_columns_;
   Extent group_;
   SliceOffsets at_;
-  bool is_writer_;
+  bool has_column_;
 };
 
 }  // namespace thops::cuda

@@ -119,39 +119,15 @@ using GroupQuantiles = std::tuple<Tensor, Tensor, Tensor, Tensor>;
 GroupQuantiles quantiles_compute(const Tensor& self, const Grouping& groups, const MaybeTensor& q,
                                  at::ArrayRef<double> q_list, std::string_view interpolation,
                                  bool with_positions) {
-  const char* const op = groups.op.c_str();
   groups.check(self);
-  TORCH_CHECK(!q || q->device() == self.device(), "thops::", op, "(): q is on ", q->device(),
-              ", but must be on the input's device, ", self.device());
-  const Tensor fractions = q ? q->contiguous() : Tensor();
-  Quantiles quantiles = checked_fractions(op, fractions, q_list);
-  quantiles.interpolation = parse_interpolation(op, interpolation);
-  c10::SymDimVector sizes = groups.result_sizes(self);
-  sizes.insert(sizes.begin(), q ? q->sym_numel() : c10::SymInt(std::ssize(q_list)));
-  const Tensor values =
-      empty_on_device_of(self, sizes, self.is_floating_point() ? self.scalar_type() : at::kDouble);
-  if (!with_positions) sizes[0] = 0;
-  const Tensor positions = empty_on_device_of(self, sizes, at::kLong);
-  const Tensor next_positions = empty_on_device_of(self, sizes, at::kLong);
-  const Tensor weights = empty_on_device_of(self, sizes, at::kDouble);
-  GroupQuantiles results{values, positions, next_positions, weights};
-  if (self.is_meta()) return results;
-  const SortedRows sorted(self, groups, with_positions);
-  if (values.numel() == 0) return results;
-  const Tensor slopes = empty_on_device_of(self, sizes, at::kDouble);
-  if (with_positions) {
-    quantiles.next_indices = next_positions.mutable_data_ptr<int64_t>();
-    quantiles.weights = weights.mutable_data_ptr<double>();
-    quantiles.slopes = slopes.mutable_data_ptr<double>();
+  const QuantileResults results(groups.op.c_str(), self, groups.result_sizes(self), q, q_list,
+                                interpolation, with_positions);
+  if (!self.is_meta()) {
+    const SortedRows sorted(self, groups, with_positions);
+    if (results.values.numel() > 0)
+      run_selection(self, sorted.rows(), results.problem(), /*finds_modes=*/false);
   }
-  run_selection(self, sorted.rows(),
-                {.input = {},
-                 .rule = RankRule::Quantiles,
-                 .quantiles = quantiles,
-                 .values = values.mutable_data_ptr(),
-                 .indices = with_positions ? positions.mutable_data_ptr<int64_t>() : nullptr},
-                /*finds_modes=*/false);
-  return results;
+  return {results.values, results.indices, results.next_indices, results.weights};
 }
 
 constexpr GroupedOperator<quantiles_compute> kQuantiles(

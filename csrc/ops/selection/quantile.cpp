@@ -32,39 +32,15 @@ QuantileParts parts_compute(const Elements& elements, const std::optional<Tensor
   TORCH_CHECK(TORCH_GUARD_OR_TRUE(reduction.length().sym_ne(0)), "thops::", op,
               "(): input is empty along dim, but its slices must be non-empty");
   reduction.check_length_limit();
-  TORCH_CHECK(!q || q->device() == self.device(), "thops::", op, "(): q is on ", q->device(),
-              ", but must be on the input's device, ", self.device());
-  const Tensor fractions = q ? q->contiguous() : Tensor();
-  Quantiles quantiles = checked_fractions(op, fractions, q_list);
-  quantiles.interpolation = parse_interpolation(op, interpolation);
-
-  c10::SymDimVector sizes = reduction.result_sizes();
-  sizes.insert(sizes.begin(), q ? q->sym_numel() : c10::SymInt(std::ssize(q_list)));
-  const Tensor values =
-      empty_on_device_of(self, sizes, self.is_floating_point() ? self.scalar_type() : at::kDouble);
-  if (!with_positions) sizes[0] = 0;
-  const Tensor indices = empty_on_device_of(self, sizes, at::kLong);
-  const Tensor next_indices = empty_on_device_of(self, sizes, at::kLong);
-  const Tensor weights = empty_on_device_of(self, sizes, at::kDouble);
-  const Tensor slopes = empty_on_device_of(self, sizes, at::kDouble);
-
-  if (reduction.has_work() && quantiles.count > 0) {
-    if (with_positions) {
-      quantiles.next_indices = next_indices.mutable_data_ptr<int64_t>();
-      quantiles.weights = weights.mutable_data_ptr<double>();
-      quantiles.slopes = slopes.mutable_data_ptr<double>();
-    }
-    const SelectProblem problem{
-        .input = input.slices(),
-        .rule = RankRule::Quantiles,
-        .ignore_nan = ignore_nan,
-        .quantiles = quantiles,
-        .values = values.mutable_data_ptr(),
-        .indices = with_positions ? indices.mutable_data_ptr<int64_t>() : nullptr,
-    };
+  const QuantileResults results(op, self, reduction.result_sizes(), q, q_list, interpolation,
+                                with_positions);
+  if (reduction.has_work() && results.values.numel() > 0) {
+    SelectProblem problem = results.problem();
+    problem.input = input.slices();
+    problem.ignore_nan = ignore_nan;
     run_kernel(self.device(), problem);
   }
-  return {values, indices, next_indices, weights, slopes};
+  return {results.values, results.indices, results.next_indices, results.weights, results.slopes};
 }
 
 constexpr Operator<FormsOf<parts_compute>::plain> kParts(
