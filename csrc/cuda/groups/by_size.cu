@@ -21,20 +21,26 @@ struct Selection {
 
 template <int Size, class Key>
 __device__ __forceinline__ void select_in_registers(const GroupSelectTask<Key>& task,
+                                                    const KeyCodec<WideKey<Key>>& codec,
                                                     SliceOffsets at, Extent group,
                                                     const uint32_t (&rows)[Size]) {
   const ColumnAddresses column(task.rows, sizeof(Key), at.input);
-  WideKey<Key> keys[Size];
+  // Narrow keys lie at the top of a register, where they need no extension after each step.
+  using Wide = WideKey<Key>;
+  constexpr int kShift = sizeof(Key) == 2 ? 16 : 0;
+  Wide keys[Size];
 #pragma unroll
   for (int i = 0; i < Size; ++i) keys[i] = load_global<Key>(column[rows[i]]);
-  uint32_t nans = 0;
+  Wide largest = kMinKey<Wide>;
 #pragma unroll
   for (int i = 0; i < Size; ++i) {
-    keys[i] =
-        i < group.size ? task.select.input.codec.encode(static_cast<Key>(keys[i])) : kMaxKey<Key>;
-    nans += keys[i] == kMaxKey<Key>;
+    const Wide key = sizeof(Key) == 1 ? task.select.input.codec.encode(static_cast<Key>(keys[i]))
+                                      : codec.encode(keys[i] << kShift);
+    largest = greater(largest, key);
+    keys[i] = i < group.size ? key : kMaxKey<Wide>;
   }
-  nans = task.select.counts_nans() ? nans - (Size - group.size) : 0;
+  // One NaN decides a rank as well as many do.
+  const uint32_t nans = task.select.counts_nans() && largest == kMaxKey<Wide>;
   sort_registers(keys);
   uint32_t mode_rank = 0;
   if (task.finds_modes) {
@@ -47,10 +53,10 @@ __device__ __forceinline__ void select_in_registers(const GroupSelectTask<Key>& 
     }
   }
   const auto at_rank = [&](uint32_t rank) {
-    WideKey<Key> key = keys[0];
+    Wide key = keys[0];
 #pragma unroll
     for (int i = 1; i < Size; ++i) key = i == rank ? keys[i] : key;
-    return task.search(at, group, static_cast<Key>(key));
+    return task.search(at, group, static_cast<Key>(key >> kShift));
   };
 #pragma unroll 1
   for (int64_t number = 0; number < task.select.targets(); ++number) {
@@ -64,20 +70,26 @@ __device__ __forceinline__ void select_in_registers(const GroupSelectTask<Key>& 
 
 // In `columns` columns that lie `step` apart.
 template <int Size, class Key>
-__device__ __forceinline__ void select_in_columns(const GroupSelectTask<Key>& task, SliceOffsets at,
-                                                  Extent group, int columns, int64_t step) {
-  uint32_t rows[Size];
-  read_order(
-      task.rows, [&](uint32_t i) { return group.begin + lesser(i, group.size - 1); }, rows);
+__device__ __forceinline__ void select_in_columns(const GroupSelectTask<Key>& task,
+                                                  const KeyCodec<WideKey<Key>>& codec,
+                                                  SliceOffsets at, Extent group, int columns,
+                                                  int64_t step) {
 #pragma unroll 1
-  for (int i = 0; i < columns; ++i, at.input += step, at.output += step)
-    select_in_registers(task, at, group, rows);
+  for (int i = 0; i < columns; ++i, at.input += step, at.output += step) {
+    // Keeping the rows of a larger group from one column to the next takes too many registers.
+    if (Size > 12) make_opaque(group.begin), make_opaque(group.size);
+    uint32_t rows[Size];
+    read_order(
+        task.rows, [&](uint32_t i) { return group.begin + lesser(i, group.size - 1); }, rows);
+    select_in_registers(task, codec, at, group, rows);
+  }
 }
 
 template <class Key>
 __global__ void __launch_bounds__(kThreads)
     select_in_small(const __grid_constant__ GroupSelectTask<Key> task,
-                    const __grid_constant__ Selection selection) {
+                    const __grid_constant__ Selection selection,
+                    const __grid_constant__ KeyCodec<WideKey<Key>> codec) {
   const GroupedRows& rows = task.rows;
   const int64_t result = int64_t{blockIdx.x} * kThreads + threadIdx.x;
   const int64_t line = quotient(result, selection.lanes);
@@ -110,20 +122,19 @@ __global__ void __launch_bounds__(kThreads)
         task.write_empty({at.input, at.output + i * step}, target);
     }
   } else if (largest <= 6) {
-    select_in_columns<6>(task, at, group, columns, step);
+    select_in_columns<6>(task, codec, at, group, columns, step);
   } else if (largest <= 11) {
-    select_in_columns<11>(task, at, group, columns, step);
+    select_in_columns<11>(task, codec, at, group, columns, step);
   } else if (largest <= 19) {
-    select_in_columns<19>(task, at, group, columns, step);
+    select_in_columns<19>(task, codec, at, group, columns, step);
   } else {
-    select_in_columns<kLargestInThread>(task, at, group, columns, step);
+    select_in_columns<kLargestInThread>(task, codec, at, group, columns, step);
   }
 }
 
 template <class Key>
 __global__ void __launch_bounds__(kMaxBlockThreads)
-    select_in_blocks(const __grid_constant__ GroupSelectTask<Key> task,
-                     SizeClass sizes) {
+    select_in_blocks(const __grid_constant__ GroupSelectTask<Key> task, SizeClass sizes) {
   constexpr int kKeyBits = 8 * sizeof(Key);
   __shared__ Search<Key> searches[kWarpSize];
   uint32_t* const counts = SharedArena().take<uint32_t>(0);
@@ -179,8 +190,9 @@ __global__ void __launch_bounds__(kLongThreads, 2)
 
 template <class Key>
 int64_t shared_bytes_of(const GroupSelectTask<Key>& task, const SizeClass& sizes) {
-  return task.finds_modes ? CountTable<Key>::bytes_for(sizes.slots)
-                          : shared_bytes_for<uint32_t>(1 << (sizes.digit_bits + sizes.log_columns));
+  return task.finds_modes
+             ? CountTable<Key>::bytes_for(sizes.slots)
+             : shared_bytes_for<uint32_t>(((1 << sizes.digit_bits) + 1) << sizes.log_columns);
 }
 
 // The columns of the largest groups that can be dealt at once, with 19 bytes of scratch memory for
@@ -224,8 +236,7 @@ void plan_modes(const Context& context, const GroupedRows& rows, SizeClass (&cla
                   .log_columns = log_columns,
                   .slots = static_cast<uint32_t>(slots)};
   }
-  const int log_columns =
-      std::min({log_inners, 3, ceil_log2(columns_to_deal<Key>(rows) + 1) - 1});
+  const int log_columns = std::min({log_inners, 3, ceil_log2(columns_to_deal<Key>(rows) + 1) - 1});
   classes[kClasses - 1] = {
       .largest = static_cast<uint32_t>(Piles<Key>::kKeysInPart >> log_columns),
       .threads = kLongThreads,
@@ -286,7 +297,7 @@ void select_with(Context& context, const GroupSelectTask<Key>& task) {
   const Selection selection = plan_selection(context, task);
   launch(context, select_in_small<Key>,
          {ceil_div(task.rows.outers * task.rows.count * selection.lanes, kThreads), kThreads}, task,
-         selection);
+         selection, KeyCodec<WideKey<Key>>(task.rows.dtype));
   for (const SizeClass& sizes : selection.classes) {
     if (sizes.list.capacity == 0) continue;
     Grid grid{sizes.list.capacity * sizes.tiles, sizes.threads, shared_bytes_of(task, sizes)};

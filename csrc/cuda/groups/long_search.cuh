@@ -28,7 +28,7 @@ struct SizeClass {
 template <class Key>
 struct Shared {
   Search<Key>* searches;  // by part, tile and column
-  uint32_t* counts;       // by part, tile, digit and column; zeroed
+  uint32_t* counts;       // by tile, stretch, digit and column; zeroed
   Leader<Key>* leaders;   // by part, tile and column; zeroed
   PileMemory<Key> piles;
 };
@@ -37,6 +37,8 @@ template <class Key, bool FindsModes>
 class LongSearch {
   using Block = GroupSearch<Key, sizeof(Key) == 8 ? 8 : 16>;
   static constexpr int kKeyBits = 8 * sizeof(Key);
+  static constexpr uint32_t kCandidatesPerStretch =
+      (sizeof(uint32_t) << kDigitBits) / sizeof(Ordinal<Key>);
 
  public:
   __device__ LongSearch(const GroupSelectTask<Key>& task, const SizeClass& sizes,
@@ -96,33 +98,58 @@ class LongSearch {
     cooperative_groups::this_grid().sync();
   }
 
+  // Once few keys have the known digits, one read collects them and the rest are not read again.
   __device__ __forceinline__ void find_ranks(int64_t target) const {
     uint32_t* const counts = SharedArena().take<uint32_t>(0);
     const int size = 1 << (kDigitBits + sizes_.log_columns);
 #pragma unroll 1
     for (int known = 0; known < kKeyBits; known += kDigitBits) {
+      const auto collects = [&](const Part& part) {
+        if (sizeof(Key) < 4 || known == 0 || known + kDigitBits == kKeyBits) return false;
+        const uint32_t room = part.block.group().size / sizes_.above * kCandidatesPerStretch;
+        return __syncthreads_and(part.search.ties <= lesser(room, sizes_.largest)) != 0;
+      };
+      const auto candidates_of = [&](const Part& part) {
+        return reinterpret_cast<Ordinal<Key>*>(totals_of(part));
+      };
       for_each_part([&](const Part& part) {
+        if (__syncthreads_and(part.search.is_found)) return;
+        if (collects(part))
+          return part.block.collect(part.extent, part.search, known, candidates_of(part));
         part.block.count_digits(part.extent, part.search, known, kDigitBits, counts);
+        uint32_t* const totals = totals_of(part);
         for (int i = threadIdx.x; i < size; i += blockDim.x) {
-          if (counts[i] != 0) atomicAdd(totals_of(part) + i, counts[i]);
+          if (counts[i] != 0) atomicAdd(totals + i, counts[i]);
         }
       });
       for_each_part([&](const Part& part) {
-        if (part.number != 0) return;
-        for (int i = threadIdx.x; i < size; i += blockDim.x)
-          counts[i] = totals_of(part)[i], totals_of(part)[i] = 0;
-        __syncthreads();
-        part.block.choose_digit(target, part.search, known, kDigitBits, counts);
+        if (part.number != 0 || __syncthreads_and(part.search.is_found)) return;
+        uint32_t* const totals = totals_of(part);
+        if (collects(part)) {
+          const Candidates<Key> candidates{candidates_of(part), part.search.collected};
+#pragma unroll 1
+          for (int bits = known; bits < kKeyBits; bits += kDigitBits) {
+            part.block.count_digits(candidates, part.search, bits, kDigitBits, counts);
+            part.block.choose_digit(target, part.search, bits, kDigitBits, counts);
+          }
+          if (part.block.member() == 0) part.search.is_found = true;
+        } else {
+#pragma unroll 8
+          for (int i = threadIdx.x; i < size; i += blockDim.x) counts[i] = __ldcg(totals + i);
+          __syncthreads();
+          part.block.choose_digit(target, part.search, known, kDigitBits, counts);
+        }
+        for (int i = threadIdx.x; i < size; i += blockDim.x) totals[i] = 0;
       });
     }
   }
 
-  // No two of these groups start within the size of the class before.
+  // A tile has a stretch of counts for every `above` rows, and a group has at least one of its own.
+  // The first holds its totals, and all together its candidates.
   __device__ __forceinline__ uint32_t* totals_of(const Part& part) const {
-    const int64_t item =
-        part.block.group().begin / sizes_.above * sizes_.tiles +
-        part.tile;
-    return shared_.counts + (item << (kDigitBits + sizes_.log_columns));
+    const int64_t stretch = part.tile * (static_cast<uint32_t>(task_.rows.length) / sizes_.above) +
+                            part.block.group().begin / sizes_.above;
+    return shared_.counts + (stretch << (kDigitBits + sizes_.log_columns));
   }
 
   __device__ __forceinline__ void find_modes() const {

@@ -94,7 +94,8 @@ class Piles {
   // the table, and their hashes share them between several turns. Includes barriers.
   __device__ __forceinline__ Leader<Key> tally(uint32_t pile, uint32_t most_slots) const {
     constexpr int kInFlight = 4;
-    constexpr uint32_t kMostDistinct = sizeof(Key) <= 2 ? 1 << 8 * lesser<int>(sizeof(Key), 2) : ~0U;
+    constexpr uint32_t kMostDistinct =
+        sizeof(Key) <= 2 ? 1 << 8 * lesser<int>(sizeof(Key), 2) : ~0U;
     const uint32_t distinct = lesser(group_.size, kMostDistinct) / of_column_ + kWarpSize;
     const uint32_t turns = distinct / (most_slots * 3 / 4) + 1;
     const int log_team = greater(ceil_log2(kLongThreads) - bit_width(parts_ - 1), 2);
@@ -176,7 +177,8 @@ class Piles {
     uint32_t own[kPilesPerThread];
     uint32_t sum = 0;
 #pragma unroll
-    for (int i = 0; i < kPilesPerThread; ++i) sum += own[i] = first + i < count() ? sizes[first + i] : 0;
+    for (int i = 0; i < kPilesPerThread; ++i)
+      sum += own[i] = first + i < count() ? sizes[first + i] : 0;
     uint32_t start = Team::whole_block().sum_before(sum);
 #pragma unroll
     for (int i = 0; i < kPilesPerThread; ++i) {

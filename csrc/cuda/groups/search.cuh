@@ -18,14 +18,31 @@ struct Search {
   Ordinal<Key> next;  // the smallest above it
   uint32_t rank;      // among the keys that have those digits
   uint32_t ties;      // the number of those
-  uint32_t nans;
+  uint32_t collected;
+  uint32_t nans;  // 0 or 1
   uint32_t row;
   uint32_t next_row;
+  bool is_found;  // among its candidates
 
   __device__ static Search fresh(bool finds_mode) {
     constexpr auto kLargest = static_cast<std::make_unsigned_t<Key>>(-1);
-    return {finds_mode ? kLargest : Ordinal<Key>{0}, kLargest, 0, 0, 0, UINT32_MAX, UINT32_MAX};
+    return {finds_mode ? kLargest : Ordinal<Key>{0},
+            kLargest,
+            0,
+            0,
+            0,
+            0,
+            UINT32_MAX,
+            UINT32_MAX,
+            false};
   }
+};
+
+// The keys among which a rank lies, by number and column.
+template <class Key>
+struct Candidates {
+  const Ordinal<Key>* keys;
+  uint32_t count;  // in the thread's column
 };
 
 template <class Key, int InFlight = 8>
@@ -67,52 +84,91 @@ class GroupSearch {
     return has_column_ ? (part.size + members - 1 - member()) / members : 0;
   }
 
-  // Calls visit(ordinal, row, is_real) for the thread's share of its column. Those that are not
-  // real repeat the part's last, so that no branch lies between the loads and their use.
+  // Calls visit(ordinals, rows, is_real) for each batch of the thread's share of its column. Those
+  // for which is_real(i) is false repeat the part's last, so that no branch lies between the loads
+  // and their use.
   template <class Visit>
-  __device__ __forceinline__ void for_each(Extent part, Visit visit) const {
+  __device__ __forceinline__ void for_each_batch(Extent part, Visit visit) const {
     const uint32_t members = blockDim.x >> log_columns_;
     const ColumnAddresses column(task_.rows, sizeof(Key), at_.input);
     const KeyCodec<Key> codec = task_.select.input.codec;
-    uint32_t next[InFlight];
-    const auto fetch = [&](uint32_t first) {
-      read_order(
-          task_.rows,
-          [&](int i) { return part.begin + lesser(first + i * members, part.size - 1); }, next);
-    };
-    fetch(member());
-#pragma unroll 1
-    for (uint32_t first = member(); first < part.size; first += InFlight * members) {
+    const auto visit_at = [&](auto place_at, auto is_real) {
       uint32_t rows[InFlight];
+      read_order(task_.rows, place_at, rows);
       Key bits[InFlight];
 #pragma unroll
-      for (int i = 0; i < InFlight; ++i) bits[i] = load_global<Key>(column[rows[i] = next[i]]);
-      if (first + InFlight * members < part.size) fetch(first + InFlight * members);
+      for (int i = 0; i < InFlight; ++i) bits[i] = load_global<Key>(column[rows[i]]);
       Word keys[InFlight];
 #pragma unroll
       for (int i = 0; i < InFlight; ++i) keys[i] = key_ordinal(codec.encode(bits[i]));
-#pragma unroll
-      for (int i = 0; i < InFlight; ++i) visit(keys[i], rows[i], first + i * members < part.size);
-    }
+      visit(keys, rows, is_real);
+    };
+    uint32_t first = member();
+#pragma unroll 1
+    for (; first + (InFlight - 1) * members < part.size; first += InFlight * members)
+      visit_at([&](int i) { return part.begin + first + i * members; }, [](int) { return true; });
+    if (first >= part.size) return;
+    visit_at([&](int i) { return part.begin + lesser(first + i * members, part.size - 1); },
+             [&](int i) { return first + i * members < part.size; });
   }
 
-  // Of the `bits` that follow the `known` ones. Counts lie by digit and column. Includes barriers.
-  __device__ __forceinline__ void count_digits(Extent part, Search<Key>& search, int known,
+  // Calls visit(ordinal, row, is_real) for each of those.
+  template <class Visit>
+  __device__ __forceinline__ void for_each(Extent part, Visit visit) const {
+    for_each_batch(part, [&](const auto& keys, const auto& rows, auto is_real) {
+#pragma unroll
+      for (int i = 0; i < InFlight; ++i) visit(keys[i], rows[i], is_real(i));
+    });
+  }
+
+  // The same for keys that were collected, which have no rows.
+  template <class Visit>
+  __device__ __forceinline__ void for_each(Candidates<Key> candidates, Visit visit) const {
+#pragma unroll 4
+    for (uint32_t i = member(); i < candidates.count; i += blockDim.x >> log_columns_)
+      visit(candidates.keys[(i << log_columns_) + column()], 0, true);
+  }
+
+  // Appends the keys that have the `known` bits to those of their column.
+  __device__ __forceinline__ void collect(Extent part, Search<Key>& search, int known,
+                                          Word* candidates) const {
+    const Word lowest = search.key;
+    const Word span = Word{1} << (kKeyBits - known);
+    for_each_batch(part, [&](const auto& keys, const auto&, auto is_real) {
+      uint32_t count = 0;
+#pragma unroll
+      for (int i = 0; i < InFlight; ++i) count += is_real(i) && keys[i] - lowest < span;
+      if (count == 0) return;
+      Word* next = candidates + (atomicAdd(&search.collected, count) << log_columns_) + column();
+#pragma unroll
+      for (int i = 0; i < InFlight; ++i) {
+        if (is_real(i) && keys[i] - lowest < span) *next = keys[i], next += 1 << log_columns_;
+      }
+    });
+  }
+
+  // Of the `bits` that follow the `known` ones, in a part or in candidates. Counts lie by digit and
+  // column. Other keys count as one digit more, which is faster than a branch. Includes barriers.
+  template <class Source>
+  __device__ __forceinline__ void count_digits(Source source, Search<Key>& search, int known,
                                                int bits, uint32_t* counts) const {
     for (int i = threadIdx.x; i < 1 << (bits + log_columns_); i += blockDim.x) counts[i] = 0;
     __syncthreads();
     const Word lowest = search.key;
     const int shift = kKeyBits - known - bits;
-    const bool counts_nans = known == 0 && task_.select.counts_nans();
-    uint32_t nans = 0;
-    uint32_t* const own = counts + column();
-    for_each(part, [&](Word key, uint32_t, bool is_real) {
-      const Word digit = (key ^ lowest) >> shift;
-      if (is_real && digit < 1U << bits)
-        atomicAdd(own + (static_cast<uint32_t>(digit) << log_columns_), 1U);
-      nans += is_real && key == key_ordinal(kMaxKey<Key>);
+    const uint32_t other = 1U << bits;
+    uint32_t own = static_cast<uint32_t>(__cvta_generic_to_shared(counts + column()));
+    make_opaque(own);
+    const uint32_t pitch = sizeof(uint32_t) << log_columns_;
+    Word largest = 0;
+    for_each(source, [&](Word key, uint32_t, bool is_real) {
+      const auto digit = static_cast<uint32_t>(lesser<Word>((key - lowest) >> shift, other));
+      asm volatile("red.shared.add.u32 [%0], 1;" ::"r"(own + (is_real ? digit : other) * pitch));
+      largest = greater(largest, key);
     });
-    if (counts_nans && nans != 0) atomicAdd(&search.nans, nans);
+    // One NaN decides a rank as well as many do.
+    if (largest == key_ordinal(kMaxKey<Key>) && known == 0 && task_.select.counts_nans())
+      atomicOr(&search.nans, 1U);
     __syncthreads();
   }
 

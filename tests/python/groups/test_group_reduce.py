@@ -121,7 +121,7 @@ def test_empty_inputs(shape, dim, device):
 @each("dtype", [*ONE_PER_WIDTH, torch.float64])
 def test_sizes_around_every_limit(dtype, columns, device, set_threads):
     set_threads(3)
-    limits = [2, 8, 18, 32, 64, 128, 256, 512, 1024, 2048, 4096, 6144, 8192]
+    limits = [2, 6, 11, 19, 32, 64, 96, 128, 256, 384, 512, 768, 1024, 2048, 3072, 4096, 8192]
     sizes = [size + step for size in limits for step in (0, 1)] + [0, 1, 40_000]
     index = shuffled(sizes)
     kind = "few" if columns == (3,) else "random"
@@ -166,6 +166,25 @@ def test_long_groups_of_many_columns(device):
     index = shuffled([80_000, 20_000, 10])
     x = make((len(index), 260), torch.float32, "pairs")
     check(x, index, 3, 0, device, ["sum", "mode", "median"])
+
+
+@each("dtype", [torch.bfloat16, torch.float32, torch.int64])
+@each("share", [0, 0.001, 0.5])
+def test_a_frequent_value_among_many_in_a_long_group(dtype, share, device):
+    index = shuffled([150_000, 50_000])
+    x = make((len(index), 5), dtype)
+    chance = torch.rand(x.shape, generator=torch.Generator().manual_seed(0))
+    x = torch.where(chance < share, x[:1], x)
+    check(x, index, 2, 0, device, ["mode", "median"])
+
+
+@pytest.mark.gpu
+def test_the_mode_of_a_group_whose_piles_outgrow_a_table():
+    generator = torch.Generator("cuda").manual_seed(0)
+    x = torch.randperm(2**26, generator=generator, device="cuda", dtype=torch.int32)
+    x[[5, 2**25, -1]] = -7
+    index = torch.zeros_like(x)
+    assert thops.group_reduce(x, index, "mode", count=1).tolist() == [-7]
 
 
 @each("count", [255, 256, 65_535, 65_536, 2**24 + 1])
@@ -353,8 +372,9 @@ def test_a_stray_fails_an_assertion_on_a_gpu(groups):
 @pytest.mark.gpu
 @each("reduce", ["sum", "std", "max", "median", "mode"])
 @each("shape", [(1 << 21,), (1 << 17, 48)])
-def test_scratch_is_small(shape, reduce):
-    x, index = make(shape, torch.float32).cuda(), shuffled([shape[0] // 4] * 4).cuda()
+@each("dtype", [torch.float32, torch.float64])
+def test_scratch_is_small(shape, reduce, dtype):
+    x, index = make(shape, dtype).cuda(), shuffled([shape[0] // 4] * 4).cuda()
     used = peak_memory(lambda: thops.group_reduce(x, index, reduce, count=4))
     assert used <= 24 * len(index) + 0.05 * x.nbytes
 
