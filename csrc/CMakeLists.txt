@@ -59,7 +59,7 @@ if(THOPS_WITH_CUDA)
   # The headers that generated kernels may include. They must do with cuda/runtime/nvrtc_std.cuh in
   # place of the standard library.
   set(nvrtc_headers
-    core/base/arithmetic.h core/base/dtype.h core/base/exponential.h core/base/float_formats.h
+    core/base/arithmetic.h core/base/dtype.h core/base/float_formats.h
     core/base/portability.h core/fusion/arithmetic.h core/primitives/fold/order.h
     core/primitives/fold/rules.h core/primitives/fold/sinks.h core/primitives/fold/strided_source.h
     core/primitives/ordered_key.h core/strides/slice_plan.h cuda/fusion/prelude.cuh
@@ -68,9 +68,9 @@ if(THOPS_WITH_CUDA)
     cuda/runtime/nvrtc_std.cuh core/filters/border.h core/filters/hazards.h
     core/filters/long_window.h core/filters/rounding.h core/filters/window_rank.h
     core/strides/index_map.h cuda/primitives/warp_transpose.cuh)
-  file(GLOB filter_headers CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}"
-       cuda/filters/generated/*)
-  list(APPEND nvrtc_headers ${filter_headers})
+  file(GLOB whole_folders CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}"
+       core/base/math/* cuda/filters/generated/*)
+  list(APPEND nvrtc_headers ${whole_folders})
   set(embedded "${CMAKE_CURRENT_BINARY_DIR}/generated/embedded_headers.cpp")
   set(embedder "${PROJECT_SOURCE_DIR}/cmake/EmbedHeaders.cmake")
   add_custom_command(OUTPUT "${embedded}" DEPENDS ${nvrtc_headers} "${embedder}" VERBATIM

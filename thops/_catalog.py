@@ -17,7 +17,6 @@ class Reduction:
     before_dim: tuple[float, ...] = ()  # an example of its k, an int, or of its q, a float
     keywords: Mapping[str, Any] = field(default_factory=dict)  # an example, too
     takes_integers: bool = True
-    is_exact: bool = True  # whether CPU and CUDA give the same bits
     empty_error: type[Exception] | None = IndexError  # what empty slices raise
     has_gradient: bool = True
     in_numpy: bool = True  # whether NumPy has it, with the same name and arguments
@@ -36,9 +35,7 @@ REDUCTIONS = [
     Reduction("mean", "folds", takes_integers=False, empty_error=None),
     Reduction("var", "folds", keywords={"correction": 0.5}, takes_integers=False, empty_error=None),
     Reduction("std", "folds", keywords={"correction": 0}, takes_integers=False, empty_error=None),
-    Reduction(
-        "logsumexp", "folds", takes_integers=False, is_exact=False, empty_error=None, in_numpy=False
-    ),
+    Reduction("logsumexp", "folds", takes_integers=False, empty_error=None, in_numpy=False),
     Reduction("min", "folds", "dim", in_numpy=False),
     Reduction("max", "folds", "dim", in_numpy=False),
     Reduction("amin", "folds"),

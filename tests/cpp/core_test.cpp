@@ -9,7 +9,6 @@
 #include <random>
 #include <vector>
 
-#include "core/base/exponential.h"
 #include "core/base/float_formats.h"
 #include "core/primitives/ordered_key.h"
 #include "core/primitives/sorting_network.h"
@@ -131,30 +130,6 @@ TEST(FloatFormats, AgreeWithTorchOnEveryHalfAndItsNeighbours) {
       ASSERT_EQ(to_bfloat16(value).bits, c10::BFloat16(value).x) << value;
     }
   }
-}
-
-TEST(Exponential, IsWithinItsBound) {
-  for (int step = 0; step < 120'000; ++step) {
-    const float x = -0.001F * static_cast<float>(step);
-    ASSERT_NEAR(exp_of_gap<float>(x), std::exp(double{x}), 3 * 0x1p-23) << x;
-    ASSERT_NEAR(exp_of_gap<double>(double{x}), std::exp(double{x}), 3 * 0x1p-52) << x;
-  }
-  EXPECT_EQ(exp_of_gap<float>(0.F), 1);
-  EXPECT_EQ(exp_of_gap<float>(-INFINITY), 0);
-}
-
-TEST(LogOfOnePlus, IsWithinThreeUnitsOfTheLibrarys) {
-  for (int step = -70'000; step < 40'000; ++step) {
-    const double x = std::exp2(step / 1000.0);
-    ASSERT_NEAR(log_of_one_plus(x), std::log1p(x), 3 * 0x1p-52 * std::log1p(x)) << x;
-    const auto narrow = static_cast<float>(x);
-    ASSERT_NEAR(log_of_one_plus(narrow), std::log1p(double{narrow}), 3 * 0x1p-23 * std::log1p(x))
-        << x;
-  }
-  EXPECT_EQ(log_of_one_plus(0.F), 0);
-  EXPECT_EQ(log_of_one_plus(-1.F), -INFINITY);
-  EXPECT_EQ(log_of_one_plus(INFINITY), INFINITY);
-  EXPECT_TRUE(std::isnan(log_of_one_plus(NAN)));
 }
 
 TEST(SlicePlan, LocatesSlicesPast32Bits) {

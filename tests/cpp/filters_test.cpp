@@ -19,7 +19,6 @@ bool all_same(const Tensors& a, const Tensors& b) {
       a, b, [](const at::Tensor& x, const at::Tensor& y) { return same_bits({x}, {y}); });
 }
 
-// The bilateral filter's results come last, as their bits may differ between devices.
 Tensors filter_all(const at::Tensor& given, const Sizes& size, const Outside& outside) {
   const bool is_float = given.is_floating_point();
   const at::Tensor input = given.detach().requires_grad_(is_float);
@@ -66,13 +65,8 @@ TEST(Filters, GiveTheSameBitsForAnyStridesOnTheCpu) {
 TEST(Filters, GiveTheSameBitsOnTheGpu) {
   if (const std::string obstacle = why_no_gpu(); !obstacle.empty()) GTEST_SKIP() << obstacle;
   for_each_case([](const at::Tensor& input, const Sizes& size, const Outside& outside) {
-    Tensors expected = filter_all(input, size, outside);
-    Tensors results = filter_all(input.to(at::kCUDA), size, outside);
     EXPECT_TRUE(
-        results.back().cpu().allclose(expected.back(), 0, input.is_floating_point() ? 1e-4 : 1));
-    expected.pop_back();
-    results.pop_back();
-    EXPECT_TRUE(all_same(results, expected));
+        all_same(filter_all(input.to(at::kCUDA), size, outside), filter_all(input, size, outside)));
   });
 }
 

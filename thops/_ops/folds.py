@@ -1,4 +1,4 @@
-"""Folds. `sum`, `mean`, `var` and `std` give a slice the same bits on every device."""
+"""Folds. Each gives a slice the same bits on every device."""
 
 from typing import Any, overload
 

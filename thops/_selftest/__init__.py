@@ -4,7 +4,7 @@ import ctypes
 import hashlib
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
@@ -13,7 +13,6 @@ from torch import Tensor
 from thops._selftest.cases import Case, all_cases
 
 DIGESTS_FILE = Path(__file__).with_name("digests.txt")
-_SAMPLES = 6
 _MOST_FAILURES_SHOWN = 20
 
 
@@ -23,10 +22,10 @@ def read_digests() -> dict[str, str]:
     return {name: digest for digest, _, name in (line.partition(" ") for line in lines)}
 
 
-def _exact_digest(results: Sequence[Tensor]) -> str:
+def digest_of(case: Case, device: torch.device) -> str:
     # It does not use thops's own hash, which is under test too.
     digest = hashlib.sha256()
-    for result in results:
+    for result in map(Tensor.cpu, case.run(device)):
         digest.update(f"{result.dtype}{list(result.shape)}".encode())
         if result.is_floating_point():
             # A computed NaN may be any NaN. Widening keeps all other values apart.
@@ -36,43 +35,12 @@ def _exact_digest(results: Sequence[Tensor]) -> str:
     return digest.hexdigest()[:16]
 
 
-def _samples(results: Sequence[Tensor]) -> Iterator[tuple[float, float]]:
-    """Each result's mean magnitude and some of its elements, with how far those may be off."""
-    for result in results:
-        numbers = result.double().flatten()
-        size = numbers.abs().mean().item()
-        if not result.is_floating_point():
-            slack = 1.0
-        else:
-            slack = (4 if result.itemsize == 2 else 64) * torch.finfo(result.dtype).eps * size
-        for value in [size, *numbers[:: math.ceil(len(numbers) / _SAMPLES)].tolist()]:
-            yield value, slack
-
-
-def digest_of(case: Case, device: torch.device) -> str:
-    """A hash of the results, or samples of them if the operator is approximate."""
-    results = [result.cpu() for result in case.run(device)]
-    if not case.is_approximate:
-        return _exact_digest(results)
-    return ",".join(repr(value) for value, _ in _samples(results))
-
-
-def matches(case: Case, device: torch.device, digest: str) -> bool:
-    if not case.is_approximate:
-        return digest_of(case, device) == digest
-    samples = _samples([result.cpu() for result in case.run(device)])
-    return all(
-        abs(value - float(recorded)) <= slack
-        for (value, slack), recorded in zip(samples, digest.split(","), strict=True)
-    )
-
-
 def failures_on(device: torch.device) -> list[str]:
     digests = read_digests()
     failures = []
     for case in all_cases():
         try:
-            if not matches(case, device, digests[case.name]):
+            if digest_of(case, device) != digests[case.name]:
                 failures.append(f"{case.name} gave another result")
         except RuntimeError as error:
             failures.append(f"{case.name} failed: {str(error).splitlines()[0]}")

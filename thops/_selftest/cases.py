@@ -19,7 +19,13 @@ _INTEGERS = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]
 _WIDE_UNSIGNED = [torch.uint16, torch.uint32, torch.uint64]
 _DTYPES = [torch.bool, *_INTEGERS, *_WIDE_UNSIGNED, *_FLOATS]
 _ONE_PER_WIDTH = [torch.uint8, torch.float16, torch.float32, torch.int64]
-_APPROXIMATE = {"bilateral_filter", *(row.name for row in REDUCTIONS if not row.is_exact)}
+_WIDE_KINDS: list[Kind] = ["random", "special"]
+_APPROXIMATE_FUNCTIONS = [
+    "exp(a * b), exp2(a * 40), expm1(a), sigmoid(a * k), sinh(a * b), cosh(a), tanh(a)",
+    "log(a), log2(a), log10(a), log1p(a), asinh(a), acosh(a), atanh(a), pow(abs(a), b)",
+    "sin(a * 1e6), cos(a * 1e13), tan(a), asin(a), acos(a), atan(a), atan2(a, b), hypot(a, b)",
+    "erf(a), erfc(a * k)",
+]
 
 
 @dataclass(frozen=True)
@@ -41,7 +47,6 @@ class Case:
     keywords: tuple[tuple[str, Any], ...] = ()
     kind: Kind = "random"
     is_backward: bool = False
-    is_approximate: bool = False
 
     @property
     def name(self) -> str:
@@ -139,13 +144,9 @@ def _case(
     *arguments: Any,
     kind: Kind = "random",
     is_backward: bool = False,
-    is_approximate: bool = False,
     **keywords: Any,
 ) -> Case:
-    is_approximate |= operator in _APPROXIMATE
-    return Case(
-        operator, shape, dtype, arguments, (*keywords.items(),), kind, is_backward, is_approximate
-    )
+    return Case(operator, shape, dtype, arguments, (*keywords.items(),), kind, is_backward)
 
 
 def _from_the_catalog() -> Iterator[Case]:
@@ -180,6 +181,9 @@ def _mode_and_selection() -> Iterator[Case]:
     for shape, dim in [((50, 128), 1), ((60, 50), 0)]:
         yield _case("mode_counts", shape, torch.float32, dim, kind="special")
     yield _case("median", (50, 100), torch.float32, 1, kind="few", is_backward=True)
+    for operator in ("mean", "var", "std", "logsumexp"):
+        for dtype in (torch.float32, torch.float64):
+            yield _case(operator, (50, 100), dtype, 1, is_backward=True)
     yield _case("quantile", (50, 100), torch.float32, [0.3, 0.31], 1, is_backward=True)
     hundredths = [i / 100 for i in range(101)]
     for dtype in _FLOATS:
@@ -268,8 +272,8 @@ def _groups() -> Iterator[Case]:
             yield _case("group_quantile", shape, dtype, 300, [0.1, 0.77])
         for dtype in (torch.float32, torch.float64):
             yield _case("group_reduce", shape, dtype, 300, "std")
-            yield _case("group_reduce", shape, dtype, 9, "logsumexp", is_approximate=True)
-    yield _case("group_softmax", (900, 3), torch.float32, 30, is_approximate=True)
+            yield _case("group_reduce", shape, dtype, 9, "logsumexp")
+    yield _case("group_softmax", (900, 3), torch.float32, 30)
     yield _case("scatter_add", (5, 3000), torch.bfloat16, 4)
     for reduce in ("prod", "mean", "amax"):
         yield _case("scatter_reduce", (200, 5), torch.float32, 40, reduce, is_backward=True)
@@ -304,6 +308,9 @@ def _filters() -> Iterator[Case]:
     yield _case("correlate", (3, 4, 5), torch.float64, Weights((130, 130, 2)))
     yield _case("bilateral_filter", (2000, 3, 5), torch.float64, [9, 3], 2000.0, 2.0)
     yield _case("bilateral_filter", (6, 30, 41), torch.float32, 3, 4.0, 1.0)
+    yield _case("bilateral_filter", (2, 5, 9, 12), torch.float32, [4, 3, 3], 4.0, 1.0)
+    for width in (9, 41):
+        yield _case("bilateral_filter", (3, 9, width), torch.float32, 5, 2.0, 1.5, is_backward=True)
     for dtype in _DTYPES:
         yield _case("median_filter", image, dtype, 3, kind="special")
         yield _case("min_filter", image, dtype, 5, border="constant", value=1)
@@ -357,9 +364,13 @@ def _fusion() -> Iterator[Case]:
         yield _case("fuse", (70, 301), dtype, exact, kind="special")
     yield _case("fuse", (70, 301), torch.float32, exact, contract=True)
     yield _case("fuse", (70, 301), torch.float32, exact, is_backward=True)
-    approximate = "a, b, k -> exp(a) + tanh(b), erf(a) * sin(b), log1p(abs(a)) ** 1.3"
-    for dtype in (torch.float32, torch.float64):
-        yield _case("fuse", (70, 301), dtype, approximate, is_approximate=True)
+    for functions in _APPROXIMATE_FUNCTIONS:
+        for dtype in (torch.float32, torch.float64):
+            for kind in _WIDE_KINDS:
+                yield _case("fuse", (70, 301), dtype, f"a, b, k -> {functions}", kind=kind)
+    gelu = "a, b, k -> a * (1 + erf(a)) * sigmoid(b)"
+    yield _case("fuse", (70, 301), torch.bfloat16, gelu)
+    yield _case("fuse", (70, 301), torch.float32, gelu, is_backward=True)
 
 
 def all_cases() -> list[Case]:

@@ -2,12 +2,14 @@
 
 #include <cmath>
 
+#include "core/base/math/exponential.h"
 #include "core/filters/numbers.h"
 
 // A neighbour's weight is 2^(the sum of space[a] * offset[a]^2 - (color * d)^2), where d is the L1
 // distance of the colours. Scaling d before it is squared keeps tiny and huge colours in range.
 // Results are the centre plus the weighted mean of the differences from it, so a flat region keeps
-// its value exactly.
+// its value exactly. Every strategy starts from the centre's weight of 1, and adds the other taps
+// by rows, a plane at a time in the order of plane_in_turn.
 namespace thops {
 
 struct BilateralFactors {
@@ -43,19 +45,18 @@ struct BilateralProblem : NumberImages {
     const auto offset = static_cast<Work>(tap - stencil.axes[axis].before);
     return space<Work>(axis) * offset * offset;
   }
-};
 
-template <class Work>
-THOPS_INLINE Work two_to_the(Work exponent) {
-#ifdef __CUDA_ARCH__
-  if constexpr (sizeof(Work) == 4) {
-    Work power;  // exp2f would spend three more instructions on subnormal results
-    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(exponent));
-    return power;
+  // The centre's plane comes first, as it has the colours to compare with.
+  THOPS_INLINE int plane_in_turn(int turn) const {
+    const Axis& axis = stencil.axes[kZ];
+    return axis.before + turn - (turn > axis.after() ? axis.window : 0);
   }
-#endif
-  return std::exp2(exponent);
-}
+
+  THOPS_INLINE bool is_centre(int z, int y, int x) const {
+    return z == stencil.axes[kZ].before && y == stencil.axes[kY].before &&
+           x == stencil.axes[kX].before;
+  }
+};
 
 // A pixel's colour: its channels lie at `offset` in the image, or are all the border's constant.
 template <class Work>
@@ -80,7 +81,7 @@ struct Colors {
 
   THOPS_INLINE Work weight(Work distance, Work space) const {
     const Work scaled = problem.color<Work>() * distance;
-    return two_to_the(std::fma(-scaled, scaled, space));
+    return portable::exp2_of_gap(std::fma(-scaled, scaled, space));
   }
 
   // Calls visit(offset, space exponent) for the window's positions.
@@ -97,7 +98,8 @@ struct Colors {
     const auto position = [&](int a, int tap) THOPS_INLINE_LAMBDA {
       return pixel.at[a] - stencil.axes[a].before + tap;
     };
-    for (int z = 0; z < stencil.axes[kZ].window; ++z) {
+    for (int turn = 0; turn < stencil.axes[kZ].window; ++turn) {
+      const int z = problem.plane_in_turn(turn);
       for (int y = 0; y < stencil.axes[kY].window; ++y) {
         const int64_t row = stencil.row_offset(position(kZ, z), position(kY, y));
         const Work space =
@@ -128,15 +130,17 @@ struct BilateralPixel : BilateralProblem {
     const Colors<Work> colors{*this, pixel.image.input};
     const int64_t centre = colors.offset_of(pixel.at);
     for (int64_t first = 0; first < channels; first += kChannelsPerSweep) {
-      Work total = 0;
+      Work total = 1;
       Work sums[kChannelsPerSweep] = {};
-      colors.for_each_neighbour(pixel, [&](int64_t neighbour, Work space) THOPS_INLINE_LAMBDA {
-        const Work weight = colors.weight(colors.distance(neighbour, centre), space);
-        total += weight;
-        for_sweep_channels(first, channels, [&](auto i, int64_t c) THOPS_INLINE_LAMBDA {
-          sums[i] = std::fma(weight, colors(neighbour, c) - colors(centre, c), sums[i]);
-        });
-      });
+      colors.for_each_tap(
+          pixel, [&](int64_t neighbour, Work space, int z, int y, int x) THOPS_INLINE_LAMBDA {
+            if (is_centre(z, y, x)) return;
+            const Work weight = colors.weight(colors.distance(neighbour, centre), space);
+            total += weight;
+            for_sweep_channels(first, channels, [&](auto i, int64_t c) THOPS_INLINE_LAMBDA {
+              sums[i] = std::fma(weight, colors(neighbour, c) - colors(centre, c), sums[i]);
+            });
+          });
       for_sweep_channels(first, channels, [&](auto i, int64_t c) THOPS_INLINE_LAMBDA {
         write(pixel.output + c * output_channel_stride, colors(centre, c) + sums[i] / total);
       });

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "core/base/exponential.h"
 #include "core/filters/bilateral.h"
 
 namespace thops {
@@ -98,7 +97,7 @@ struct BilateralGradientPixel : BilateralGradientProblem {
             if (sees) pull += amounts[c] * (other - results[c]);
           }
           const V scaled = lesser<V>(distance * factor, V{} + kFar);
-          const V weight = weights_from(row_exponent + exponent(kX, x) - scaled * scaled);
+          const V weight = portable::exp2_of_gap(row_exponent + exponent(kX, x) - scaled * scaled);
           pull = pull * (weight * scaled * -kTwoLn2) * factor;
           for (int c = 0; c < Channels; ++c) {
             sums[c] += weight * given[c] + (gaps[c] > 0 ? pull : (gaps[c] < 0 ? -pull : V{}));
@@ -110,15 +109,6 @@ struct BilateralGradientPixel : BilateralGradientProblem {
       Work* target = static_cast<Work*>(product) + own + c * channel_stride;
       if constexpr (std::is_same_v<V, Work>) *target = sums[c];
       if constexpr (!std::is_same_v<V, Work>) std::memcpy(target, &sums[c], sizeof(V));
-    }
-  }
-
-  template <class V>
-  static THOPS_INLINE V weights_from(V exponent) {
-    if constexpr (std::is_same_v<V, Work>) {
-      return two_to_the(exponent);
-    } else {
-      return exp_of_gap<Work>(exponent * (kTwoLn2 / 2));
     }
   }
 

@@ -46,7 +46,7 @@ struct FindSource : KeyedProblem<Key> {
   // A result is a bit copy of its source, so no keys are needed. Going backwards leaves the first.
   template <class V>
   THOPS_INLINE void interior(const Pixel& pixel) const {
-    constexpr int kCount = sizeof(V) / sizeof(Lane);
+    constexpr int kCount = sizeof(V) / sizeof(Lane);  // NOLINT(bugprone-sizeof-expression)
     const auto& [along_z, along_y, along_x] = this->stencil.axes;
     const Key* centre = this->image_of(pixel) + pixel.at[kZ] * along_z.stride +
                         pixel.at[kY] * along_y.stride + pixel.at[kX];
@@ -114,7 +114,7 @@ struct CollectPixel : ScatterProblem {
 
   template <class V>
   THOPS_INLINE void interior(const Pixel& pixel) const {
-    constexpr int kCount = sizeof(V) / sizeof(Lane);
+    constexpr int kCount = sizeof(V) / sizeof(Lane);  // NOLINT(bugprone-sizeof-expression)
     const Axis(&axes)[kAxes] = stencil.axes;
     using Bits = std::conditional_t<sizeof(Work) == 4, uint32_t, uint64_t>;
     Work sums[kCount] = {};

@@ -85,7 +85,6 @@ ElementSink<Key> element_sink(const FoldProblem& problem) {
 template <class Narrowest = int32_t, class Body>
 void with_peak_fold(const FoldProblem& problem, Body body) {
   const DType dtype = problem.input.dtype;
-  if (problem.kind == FoldKind::LogSumExp) return with_logsumexp_fold(problem, body);
   with_key_type(dtype, [&]<class Key>(Key) {
     const ElementSink<Key> sink = element_sink<Key>(problem);
     using Value = std::conditional_t<(sizeof(Key) < sizeof(Narrowest)), Narrowest, Key>;

@@ -9,12 +9,12 @@ namespace thops {
 
 enum class FoldKind : uint8_t { Sum, Mean, Spread, Variance, Deviation, LogSumExp, Min, Max };
 
-// Folds are compiled in three groups, to spread the build over cores.
+// Folds are compiled in groups, to spread the build over cores.
 constexpr bool is_sum(FoldKind kind) {
   return kind <= FoldKind::Mean;
 }
-constexpr bool uses_peak(FoldKind kind) {
-  return kind >= FoldKind::LogSumExp;
+constexpr bool is_extremum(FoldKind kind) {
+  return kind >= FoldKind::Min;
 }
 
 using Anchor = AnchorOf<double>;

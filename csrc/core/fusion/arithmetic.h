@@ -1,6 +1,8 @@
 #pragma once
 
-#include "core/base/portability.h"
+#include "core/base/math/error_function.h"
+#include "core/base/math/logarithm.h"
+#include "core/base/math/trigonometric.h"
 
 #ifdef __CUDACC_RTC__
 #define THOPS_LIBM(name) ::name
@@ -163,10 +165,11 @@ THOPS_INLINE T floor_divide(T a, T b) {
   }
 }
 
+// Like the approximate functions below, it takes vectors of floats too.
 template <class T>
 THOPS_INLINE T pow(T base, T exponent) {
-  if constexpr (kIsFloat<T>) {
-    return THOPS_LIBM(pow)(base, exponent);
+  if constexpr (!std::is_integral_v<T>) {
+    return portable::pow(base, exponent);
   } else {
     if (is_negative(exponent) && base != 1 && !is_minus_one(base)) return 0;
     T power = 1;
@@ -235,28 +238,30 @@ using THOPS_LIBM(trunc);
 using THOPS_LIBM(sqrt);
 using THOPS_LIBM(fma);
 using THOPS_LIBM(copysign);
-using THOPS_LIBM(exp);
-using THOPS_LIBM(exp2);
-using THOPS_LIBM(expm1);
-using THOPS_LIBM(log);
-using THOPS_LIBM(log2);
-using THOPS_LIBM(log10);
-using THOPS_LIBM(log1p);
-using THOPS_LIBM(sin);
-using THOPS_LIBM(cos);
-using THOPS_LIBM(tan);
-using THOPS_LIBM(asin);
-using THOPS_LIBM(acos);
-using THOPS_LIBM(atan);
-using THOPS_LIBM(atan2);
-using THOPS_LIBM(sinh);
-using THOPS_LIBM(cosh);
-using THOPS_LIBM(tanh);
-using THOPS_LIBM(asinh);
-using THOPS_LIBM(acosh);
-using THOPS_LIBM(atanh);
-using THOPS_LIBM(erf);
-using THOPS_LIBM(erfc);
-using THOPS_LIBM(hypot);
+
+using portable::acos;
+using portable::acosh;
+using portable::asin;
+using portable::asinh;
+using portable::atan;
+using portable::atan2;
+using portable::atanh;
+using portable::cos;
+using portable::cosh;
+using portable::erf;
+using portable::erfc;
+using portable::exp;
+using portable::exp2;
+using portable::expm1;
+using portable::hypot;
+using portable::log;
+using portable::log10;
+using portable::log1p;
+using portable::log2;
+using portable::sigmoid;
+using portable::sin;
+using portable::sinh;
+using portable::tan;
+using portable::tanh;
 
 }  // namespace thops::fuse::arithmetic

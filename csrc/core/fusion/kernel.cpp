@@ -23,11 +23,6 @@ NodeId in_primitives(Graph& graph, const Node& node, bool contract) {
   if (node.op == Op::Detach) return a;
   if (node.op == Op::ClampMin) return graph.apply(Op::Maximum, a, b);
   if (node.op == Op::ClampMax) return graph.apply(Op::Minimum, a, b);
-  if (node.op == Op::Sigmoid) {
-    const NodeId one = graph.constant(node.type, 1);
-    return graph.apply(Op::Div, one,
-                       graph.apply(Op::Add, one, graph.apply(Op::Exp, graph.apply(Op::Neg, a))));
-  }
   const bool is_float_sum = (node.op == Op::Add || node.op == Op::Sub) && is_floating(node.type);
   return contract && is_float_sum ? contracted(graph, node) : graph.add(node);
 }

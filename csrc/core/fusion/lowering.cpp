@@ -157,7 +157,7 @@ class Lowering {
       throw BadTypes{"has an operand of " + std::string(name_of(type)) +
                      ", but takes integers and bools"};
     if (is_floating(type)) return type;
-    if (family == Family::Floating || family == Family::Library) return float_type(strength);
+    if (family == Family::Floating || family == Family::Approximate) return float_type(strength);
     if (strength != Strength::Number || family == Family::Comparison || stays_in_range(op))
       return type;
     // Python's 2 ** -1 is 0.5, and the type cannot wait for the value.

@@ -37,33 +37,33 @@
   X(Sqrt, sqrt, 1, Floating)                \
   X(Fma, fma, 3, Floating)                  \
   X(Copysign, copysign, 2, Floating)        \
-  X(Exp, exp, 1, Library)                   \
-  X(Exp2, exp2, 1, Library)                 \
-  X(Expm1, expm1, 1, Library)               \
-  X(Log, log, 1, Library)                   \
-  X(Log2, log2, 1, Library)                 \
-  X(Log10, log10, 1, Library)               \
-  X(Log1p, log1p, 1, Library)               \
-  X(Sin, sin, 1, Library)                   \
-  X(Cos, cos, 1, Library)                   \
-  X(Tan, tan, 1, Library)                   \
-  X(Asin, asin, 1, Library)                 \
-  X(Acos, acos, 1, Library)                 \
-  X(Atan, atan, 1, Library)                 \
-  X(Atan2, atan2, 2, Library)               \
-  X(Sinh, sinh, 1, Library)                 \
-  X(Cosh, cosh, 1, Library)                 \
-  X(Tanh, tanh, 1, Library)                 \
-  X(Asinh, asinh, 1, Library)               \
-  X(Acosh, acosh, 1, Library)               \
-  X(Atanh, atanh, 1, Library)               \
-  X(Erf, erf, 1, Library)                   \
-  X(Erfc, erfc, 1, Library)                 \
-  X(Hypot, hypot, 2, Library)
+  X(Exp, exp, 1, Approximate)               \
+  X(Exp2, exp2, 1, Approximate)             \
+  X(Expm1, expm1, 1, Approximate)           \
+  X(Log, log, 1, Approximate)               \
+  X(Log2, log2, 1, Approximate)             \
+  X(Log10, log10, 1, Approximate)           \
+  X(Log1p, log1p, 1, Approximate)           \
+  X(Sin, sin, 1, Approximate)               \
+  X(Cos, cos, 1, Approximate)               \
+  X(Tan, tan, 1, Approximate)               \
+  X(Asin, asin, 1, Approximate)             \
+  X(Acos, acos, 1, Approximate)             \
+  X(Atan, atan, 1, Approximate)             \
+  X(Atan2, atan2, 2, Approximate)           \
+  X(Sinh, sinh, 1, Approximate)             \
+  X(Cosh, cosh, 1, Approximate)             \
+  X(Tanh, tanh, 1, Approximate)             \
+  X(Asinh, asinh, 1, Approximate)           \
+  X(Acosh, acosh, 1, Approximate)           \
+  X(Atanh, atanh, 1, Approximate)           \
+  X(Erf, erf, 1, Approximate)               \
+  X(Erfc, erfc, 1, Approximate)             \
+  X(Sigmoid, sigmoid, 1, Approximate)       \
+  X(Hypot, hypot, 2, Approximate)
 
 // These exist for the sake of their derivatives, and are rewritten before a kernel sees them.
 #define THOPS_FUSE_SHORTHANDS(X)            \
-  X(Sigmoid, sigmoid, 1, Floating)          \
   X(ClampMin, clamp_min, 2, Numeric)        \
   X(ClampMax, clamp_max, 2, Numeric)        \
   X(Detach, detach, 1, Numeric)
@@ -72,13 +72,13 @@
 namespace thops::fuse {
 
 enum class Family : uint8_t {
-  Numeric,     // integers or floats, to the same
-  Bitwise,     // integers only
-  Comparison,  // to an Int32 of 0 or 1
-  Choice,      // by such an Int32
-  Rounding,    // floats; nothing to do for integers
-  Floating,    // floats; integers are converted first
-  Library,     // the same, where each device has its own approximation
+  Numeric,      // integers or floats, to the same
+  Bitwise,      // integers only
+  Comparison,   // to an Int32 of 0 or 1
+  Choice,       // by such an Int32
+  Rounding,     // floats; nothing to do for integers
+  Floating,     // floats; integers are converted first
+  Approximate,  // the same, by core/base/math
 };
 
 enum class Op : uint8_t {

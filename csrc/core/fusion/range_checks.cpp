@@ -45,8 +45,6 @@ int64_t apply(Op op, const std::array<int64_t, 3>& words) {
       return apply<T>(Op::Maximum, words);
     case Op::ClampMax:
       return apply<T>(Op::Minimum, words);
-    case Op::Sigmoid:
-      return std::bit_cast<int64_t>(1 / (1 + std::exp(-std::bit_cast<double>(words[0]))));
     default:
       return words[0];
   }

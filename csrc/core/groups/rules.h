@@ -172,7 +172,6 @@ struct GroupMoments : GroupRule<Word> {
   THOPS_INLINE static AnchorOf<double> in_full(double center) { return {1, center}; }
 };
 
-// Merging elements one by one takes as many exponentials as a pass for the peak would leave.
 template <class Word>
 struct GroupLogSumExp : GroupRule<Word> {
   using Dense = LogSumExp<Word>;
@@ -182,9 +181,7 @@ struct GroupLogSumExp : GroupRule<Word> {
   static constexpr bool kTakesInitial = false;
 
   THOPS_INLINE static Partial lift(Word word, Anchor, uint32_t) {
-    const Word peak = std::isnan(word) ? 0 : Dense::finite(word);
-    // It is 0 for a number, -1 for -inf, and else the element itself.
-    return {peak, word == Dense::kPadding ? -1 : word - peak};
+    return Dense::term(word, Word{}, Word{});
   }
   THOPS_INLINE static Partial padding() { return lift(Dense::kPadding, {}, 0); }
   THOPS_INLINE static Partial add(Partial a, Partial b) { return Dense::merge(a, b); }
@@ -192,7 +189,7 @@ struct GroupLogSumExp : GroupRule<Word> {
   THOPS_INLINE static State merge(State a, State b) { return Dense::merge(a, b); }
 
   THOPS_INLINE static Word finish(State total, Anchor, uint32_t, SliceOffsets, Word) {
-    return total.peak + log_of_one_plus(total.rest);
+    return Dense::result(total);
   }
 };
 

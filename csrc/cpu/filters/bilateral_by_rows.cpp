@@ -1,64 +1,11 @@
 // Each lane of a vector has a pixel of its own.
-#include <numbers>
 #include <vector>
 
-#include "core/base/exponential.h"
 #include "cpu/filters/number_rows.h"
 #include "cpu/filters/strategies.h"
 
 namespace thops::cpu::THOPS_ISA {
 namespace {
-
-// a * b + c, fused where that is free. This filter's last bits may differ between devices.
-template <class V>
-THOPS_INLINE V multiply_add(V a, V b, V c) {
-#if defined(__FMA__) || defined(__aarch64__)
-  return fused_multiply_add(a, b, c);
-#else
-  return a * b + c;
-#endif
-}
-
-// Replaces each x <= 0 by 2^x, with a relative error under 3e-7 for floats. That is 0, and never
-// subnormal, once it is too small to matter beside the centre's weight of 1.
-template <class Work, int N>
-THOPS_INLINE void raise_two_to(Vector<Work> (&x)[N]) {
-  using V = Vector<Work>;
-  if constexpr (sizeof(Work) == 8) {
-    unroll<N>([&](auto i)
-                  THOPS_INLINE_LAMBDA { x[i] = exp_of_gap<Work>(x[i] * std::numbers::ln2); });
-  } else {
-    constexpr float kCutoff = -80;
-    V fractions[N];
-    V series[N];
-    unroll<N>([&](auto i) THOPS_INLINE_LAMBDA {
-#ifdef __AVX512F__
-      fractions[i] = _mm512_reduce_ps(x[i], _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
-#else
-      constexpr float kRounder = 0x1.8p23 + 127;  // leaves a biased exponent in the low bits
-      const V rounded = (x[i] - 0.5F) + kRounder;
-      fractions[i] = x[i] < kCutoff ? V{} : x[i] - (rounded - kRounder);
-      x[i] = x[i] < kCutoff ? V{} : V(Vector<uint32_t>(rounded) << 23);
-#endif
-      series[i] = broadcast(0.00186713F);
-    });
-    // The polynomial with the least relative error from 2^fraction on [0, 1].
-    static constexpr float kCoefficients[] = {0.00901703F, 0.05579991F, 0.24016445F, 0.69315131F,
-                                              1};
-    unroll<5 * N>([&](auto step) THOPS_INLINE_LAMBDA {
-      series[step % N] =
-          multiply_add(series[step % N], fractions[step % N], broadcast(kCoefficients[step / N]));
-    });
-    unroll<N>([&](auto i) THOPS_INLINE_LAMBDA {
-#ifdef __AVX512F__
-      x[i] = _mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(x[i], broadcast(kCutoff), _CMP_NLT_UQ),
-                                    series[i], x[i]);
-#else
-      x[i] *= series[i];
-#endif
-    });
-  }
-}
 
 template <class Work>
 struct Tap {
@@ -114,13 +61,12 @@ void weigh_row(const RowJob<Work>& job, int count) {
         V distance = Channels == 1 ? gap(0, v) : V(Bits(gap(0, v)) & magnitude);
         for (int64_t c = 1; c < channels; ++c) distance += V(Bits(gap(c, v)) & magnitude);
         distance *= color;
-        weights[v] = multiply_add(-distance, distance, broadcast(tap.space));
+        weights[v] = portable::exp2_of_gap(fused_multiply_add(-distance, distance, tap.space));
       });
-      raise_two_to<Work>(weights);
       each_vector([&](auto v) THOPS_INLINE_LAMBDA {
         totals[v] += weights[v];
         for (int64_t c = 0; c < channels; ++c)
-          sum(c, v) = multiply_add(weights[v], gap(c, v), sum(c, v));
+          sum(c, v) = fused_multiply_add(weights[v], gap(c, v), sum(c, v));
       });
     }
     each_vector([&](auto v) THOPS_INLINE_LAMBDA {
@@ -157,12 +103,13 @@ class BilateralWorker {
     const int64_t offset = band.output_row(problem_.stencil, row);
     const int64_t channels = problem_.channels;
     Tap<Work>* next = taps_.data();
-    for (int z = 0; z < along_z.window; ++z) {
+    for (int turn = 0; turn < along_z.window; ++turn) {
+      const int z = problem_.plane_in_turn(turn);
       for (int y = 0; y < along_y.window; ++y) {
         const Work space =
             problem_.space_exponent<Work>(kZ, z) + problem_.space_exponent<Work>(kY, y);
         for (int x = 0; x < along_x.window; ++x) {
-          if (z == along_z.before && y == along_y.before && x == along_x.before) continue;
+          if (problem_.is_centre(z, y, x)) continue;
           *next++ = {ring_.row(z * channels, y) + x, space + problem_.space_exponent<Work>(kX, x)};
         }
       }

@@ -49,24 +49,4 @@ THOPS_INLINE void store_saturated(Element* target, Vector<float> values) {
   store_low_bits(target, Vector<int32_t>(values + 0x1.8p23F));
 }
 
-// a * b + c with one rounding. Without the instruction that is slow, but has the same bits.
-template <class V>
-THOPS_INLINE V fused_multiply_add(V a, V b, V c) {
-  [[maybe_unused]] constexpr bool kIsFloat = sizeof(a[0]) == 4;
-#if defined(__AVX512F__)
-  if constexpr (kIsFloat) return _mm512_fmadd_ps(a, b, c);
-  if constexpr (!kIsFloat) return _mm512_fmadd_pd(a, b, c);
-#elif defined(__AVX2__)
-  if constexpr (kIsFloat) return _mm256_fmadd_ps(a, b, c);
-  if constexpr (!kIsFloat) return _mm256_fmadd_pd(a, b, c);
-#elif defined(__aarch64__)
-  if constexpr (kIsFloat) return vfmaq_f32(c, a, b);
-  if constexpr (!kIsFloat) return vfmaq_f64(c, a, b);
-#else
-  for (size_t lane = 0; lane < sizeof(V) / sizeof(a[0]); ++lane)
-    c[lane] = std::fma(a[lane], b[lane], c[lane]);
-  return c;
-#endif
-}
-
 }  // namespace thops::cpu::THOPS_ISA

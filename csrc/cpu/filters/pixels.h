@@ -26,9 +26,11 @@ void for_each_pixel(const Functor& functor, const PixelSet& set) {
                                         lesser(last, stencil.interior(kX).end)};
                      if (functor.has_interior() && width == stencil.axes[kX].size &&
                          stencil.is_interior(kZ, start.at[kZ]) &&
-                         stencil.is_interior(kY, start.at[kY]) &&
-                         run.end - run.begin >= kLanes<Lane>) {
+                         stencil.is_interior(kY, start.at[kY]) && run.end > run.begin) {
                        for (; x < run.begin; ++x) visit(start, x);
+                       // The way must not depend on the run, since it may round differently.
+                       for (; x < run.end && run.end - run.begin < kLanes<Lane>; ++x)
+                         functor.template interior<Lane>(set.in_row(start, stencil, x));
                        for (; x < run.end; x += kLanes<Lane>) {  // the last vector is moved back
                          functor.template interior<Vector<Lane>>(
                              set.in_row(start, stencil, lesser(x, run.end - kLanes<Lane>)));

@@ -1,5 +1,5 @@
 // One loop for each primitive and type. The compiler vectorises the functions of
-// core/fusion/arithmetic.h, and SLEEF has the transcendental ones.
+// core/fusion/arithmetic.h, except the approximate ones, which take whole vectors.
 #include "cpu/fusion/routines.h"
 
 #include <algorithm>
@@ -8,7 +8,6 @@
 #include "core/fusion/arithmetic.h"
 #include "cpu/primitives/narrow.h"
 #include "cpu/primitives/widen.h"
-#include "cpu/runtime/host.h"
 
 namespace thops::cpu::THOPS_ISA {
 namespace {
@@ -52,42 +51,19 @@ void apply(const Step& step, const Slot* slots, int groups) {
       });
 }
 
-// torch ships SLEEF inside its own library or beside it, so it is found by name. Null where it is
-// missing, or overflows before the true result does; libm then serves.
-template <class T>
-void* find_in_sleef(Op op) {
-  if (op == Op::Sinh || op == Op::Cosh || op == Op::Asinh || op == Op::Acosh) return nullptr;
-  const char* accuracy = op == Op::Erfc    ? "_u15"
-                         : op == Op::Hypot ? "_u05"
-                         : op == Op::Tanh  ? "_u35"
-                                           : "_u10";
-  const std::string name = "Sleef_" + std::string(fuse::info_of(op).name) +
-                           (sizeof(T) == 4 ? 'f' : 'd') + std::to_string(kLanes<T>) + accuracy;
-  return host().find_function(name.c_str());
-}
-
-template <class T, Op Operation>
-void* const& in_sleef() {
-  static void* const function = find_in_sleef<T>(Operation);
-  return function;
-}
-
-template <class T, Op Operation>
-void apply_sleef(const Step& step, const Slot* slots, int groups) {
-  using V = Vector<T>;
-  void* const function = in_sleef<T, Operation>();
-  for_each_group<T, T, T>(
-      step, slots, groups,
-      [&](T* target, const T* a, [[maybe_unused]] const T* b, const T*) THOPS_INLINE_LAMBDA {
+template <class T, int Arity, class Function>
+void apply_to_vectors(const Step& step, const Slot* slots, int groups) {
+  for_each_group<T, T, T>(step, slots, groups,
+                          [&](T* target, const T* a, [[maybe_unused]] const T* b, const T*)
+                              THOPS_INLINE_LAMBDA {
 #pragma GCC unroll 1
-        for (int i = 0; i < kGroup; i += kLanes<T>) {
-          if constexpr (fuse::info_of(Operation).arity == 1) {
-            store(target + i, reinterpret_cast<V (*)(V)>(function)(load(a + i)));
-          } else {
-            store(target + i, reinterpret_cast<V (*)(V, V)>(function)(load(a + i), load(b + i)));
-          }
-        }
-      });
+                                for (int i = 0; i < kGroup; i += kLanes<T>) {
+                                  if constexpr (Arity == 1)
+                                    store(target + i, Function()(load(a + i)));
+                                  if constexpr (Arity == 2)
+                                    store(target + i, Function()(load(a + i), load(b + i)));
+                                }
+                              });
 }
 
 template <class T, Op Operation, class Function>
@@ -96,10 +72,9 @@ Routine primitive(Function) {
   constexpr bool kIsFloat = arithmetic::kIsFloat<T>;
   if constexpr (kIsFloat ? kInfo.family == Family::Bitwise : kInfo.family >= Family::Rounding) {
     return nullptr;  // lowering makes none
+  } else if constexpr (kIsFloat && (kInfo.family == Family::Approximate || Operation == Op::Pow)) {
+    return apply_to_vectors<T, kInfo.arity, Function>;
   } else {
-    if constexpr (kIsFloat && (kInfo.family == Family::Library || Operation == Op::Pow)) {
-      if (in_sleef<T, Operation>() != nullptr) return apply_sleef<T, Operation>;
-    }
     return apply<std::conditional_t<Operation == Op::Where, int, T>, T, kInfo.arity, Function>;
   }
 }

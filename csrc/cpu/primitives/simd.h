@@ -11,7 +11,7 @@
 #endif
 
 #include "core/base/arithmetic.h"
-#include "core/base/portability.h"
+#include "core/base/math/lanes.h"
 #include "core/base/unroll.h"
 
 // Compiler vectors of the widest size that this file's instruction set has. Unlike at::vec they
@@ -111,23 +111,8 @@ THOPS_INLINE auto smallest_lane(V vector) {
   return vector[0];
 }
 
-// Whether any lane of a comparison's result is set.
-template <class V>
-THOPS_INLINE bool any_lane(V mask) {
-#if defined(__AVX512F__)
-  return _mm512_test_epi64_mask(__m512i(mask), __m512i(mask)) != 0;
-#elif defined(__AVX2__)
-  return _mm256_movemask_epi8(__m256i(mask)) != 0;
-#elif defined(__SSE2__)
-  return _mm_movemask_epi8(__m128i(mask)) != 0;
-#elif defined(__aarch64__)
-  // One pairwise step leaves the answer in 64 bits, sooner than a reduction across all lanes.
-  return uint64x2_t(vpmaxq_u32(uint32x4_t(mask), uint32x4_t(mask)))[0] != 0;
-#else
-  const auto halves = Vector<uint64_t>(mask);
-  return (halves[0] | halves[1]) != 0;
-#endif
-}
+using portable::any_lane;
+using portable::fused_multiply_add;
 
 inline constexpr int kCacheLineBytes = 64;
 

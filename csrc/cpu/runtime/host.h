@@ -14,7 +14,6 @@ struct Host {
   void (*run_in_parallel)(int64_t count, int64_t grain, RangeCall call, const void* body);
   void* (*allocate)(size_t bytes);  // aligned to 64 bytes
   void (*release)(void* memory);
-  void* (*find_function)(const char* name);  // of SLEEF, or null
 };
 
 const Host& host();

@@ -12,8 +12,12 @@ constexpr int kThreads = 256;
 template <int Channels>
 constexpr int kPixels = Channels == 1 ? 8 : 4;
 
+// Fewer blocks leave each thread the registers for more sums, or wider ones.
 template <class Work, int Channels>
-__global__ void __launch_bounds__(kThreads, sizeof(Work) == 8 ? 2 : 3)
+constexpr int kBlocksAtOnce = 3 - (sizeof(Work) == 8) - (Channels > 1);
+
+template <class Work, int Channels>
+__global__ void __launch_bounds__(kThreads, kBlocksAtOnce<Work, Channels>)
     weigh_tiles(const __grid_constant__ BilateralProblem problem,
                 const __grid_constant__ Tiling tiling) {
   constexpr int kRows = kPixels<Channels>;
@@ -29,13 +33,7 @@ __global__ void __launch_bounds__(kThreads, sizeof(Work) == 8 ? 2 : 3)
   const Work space_x = problem.space<Work>(kX);
   const Work space_y = problem.space<Work>(kY);
 
-  Work centres[Channels][kRows];
-  Work sums[Channels][kRows] = {};
-  Work totals[kRows] = {};
-  // The centre's plane comes first, as it has the colours to compare with.
-  for (int turn = 0; turn < along_z.window; ++turn) {
-    const int plane = along_z.before + turn - (turn > along_z.after() ? along_z.window : 0);
-    if (turn > 0) __syncthreads();
+  const auto load_plane = [&](int plane) THOPS_INLINE_LAMBDA {
 #pragma unroll 1
     for (int c = 0; c < Channels; ++c) {
       load_numbers<Work>(c * channel_cells, problem, tiling, origin,
@@ -43,12 +41,26 @@ __global__ void __launch_bounds__(kThreads, sizeof(Work) == 8 ? 2 : 3)
                          c * problem.channel_stride);
     }
     __syncthreads();
-    if (turn == 0) {
-      unroll<Channels * kRows>([&](auto i) {
-        centres[i / kRows][i % kRows] =
-            window[i / kRows * channel_cells + (i % kRows + along_y.before) * tiling.pitch +
-                   along_x.before];
-      });
+  };
+
+  // A flat image is loaded before the sums exist, which leaves the load their registers.
+  load_plane(along_z.before);
+  Work centres[Channels][kRows];
+  Work sums[Channels][kRows] = {};
+  Work totals[kRows];
+#pragma unroll
+  for (int p = 0; p < kRows; ++p) {
+    totals[p] = 1;
+#pragma unroll
+    for (int c = 0; c < Channels; ++c)
+      centres[c][p] =
+          window[c * channel_cells + (p + along_y.before) * tiling.pitch + along_x.before];
+  }
+  for (int turn = 0; turn < along_z.window; ++turn) {
+    const int plane = problem.plane_in_turn(turn);
+    if (turn > 0) [[unlikely]] {
+      __syncthreads();
+      load_plane(plane);
     }
     const Work space_z = problem.space_exponent<Work>(kZ, plane);
     for (int y = 0; y < along_y.window; ++y) {
@@ -57,7 +69,8 @@ __global__ void __launch_bounds__(kThreads, sizeof(Work) == 8 ? 2 : 3)
       Work offset = -along_x.before;
 #pragma unroll 1
       for (int x = 0; x < along_x.window; ++x, ++offset) {
-        const Work space = fma(space_x * offset, offset, space_zy);
+        if (problem.is_centre(plane, y, x)) continue;
+        const Work space = space_zy + space_x * offset * offset;
 #pragma unroll
         for (int p = 0; p < kRows; ++p) {
           Work gaps[Channels];
@@ -68,7 +81,7 @@ __global__ void __launch_bounds__(kThreads, sizeof(Work) == 8 ? 2 : 3)
             distance = c == 0 ? abs(gaps[c]) : distance + abs(gaps[c]);
           }
           distance *= color;
-          const Work weight = two_to_the(fma(-distance, distance, space));
+          const Work weight = portable::exp2_of_gap(fma(-distance, distance, space));
           totals[p] += weight;
 #pragma unroll
           for (int c = 0; c < Channels; ++c) sums[c][p] = fma(weight, gaps[c], sums[c][p]);

@@ -7,7 +7,7 @@ namespace thops::cuda {
 void fold(Context& context, const FoldProblem& problem) {
   if (is_sum(problem.kind)) return fold_sums(context, problem);
   if (problem.kind == FoldKind::LogSumExp) return fold_logsumexp(context, problem);
-  uses_peak(problem.kind) ? fold_extrema(context, problem) : fold_moments(context, problem);
+  is_extremum(problem.kind) ? fold_extrema(context, problem) : fold_moments(context, problem);
 }
 
 }  // namespace thops::cuda

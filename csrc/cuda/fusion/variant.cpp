@@ -57,7 +57,7 @@ int tiled_dim_of(const FusedProblem& problem, const FusedVariant& variant) {
 int cost_of(const fuse::Node& node) {
   if (node.op == Op::Input || node.op == Op::Constant) return 0;
   if (node.op > Op::Input) return 1;
-  const bool is_long = info_of(node.op).family == fuse::Family::Library ||
+  const bool is_long = info_of(node.op).family == fuse::Family::Approximate ||
                        (node.op >= Op::FloorDivide && node.op <= Op::Pow);
   return (is_long                                     ? 40
           : node.op == Op::Div || node.op == Op::Sqrt ? 12

@@ -19,10 +19,11 @@ using uint64_t = unsigned long;
 
 namespace std {
 
+using ::fabs;
+using ::fma;
 using ::isfinite;
 using ::isinf;
 using ::isnan;
-using ::log1p;
 using ::rint;
 using ::sqrt;
 
@@ -62,11 +63,13 @@ template <>
 struct numeric_limits<float> {
   static constexpr float max() { return 0x1.fffffep127F; }
   static constexpr float infinity() { return __builtin_bit_cast(float, 0x7f800000); }
+  static constexpr float quiet_NaN() { return __builtin_bit_cast(float, 0x7fc00000); }
 };
 template <>
 struct numeric_limits<double> {
   static constexpr double max() { return 0x1.fffffffffffffp1023; }
   static constexpr double infinity() { return __builtin_bit_cast(double, 0x7ff0000000000000); }
+  static constexpr double quiet_NaN() { return __builtin_bit_cast(double, 0x7ff8000000000000); }
 };
 
 }  // namespace std

@@ -24,7 +24,7 @@ THOPS_API at::Tensor std(const at::Tensor& self, at::OptionalIntArrayRef dim = s
                          const std::optional<at::Scalar>& correction = std::nullopt,
                          bool keepdim = false);
 
-// Devices agree within a few units in the last place. A slice of -inf has a zero gradient.
+// A slice of -inf has a zero gradient.
 THOPS_API at::Tensor logsumexp(const at::Tensor& self, at::IntArrayRef dim, bool keepdim = false);
 
 // The first extreme element, or the first NaN if there is one. The gradient goes there.

@@ -85,11 +85,12 @@ double largest_color_factor(at::ScalarType work) {
 
 BilateralFactors factors_on_host(const Bilateral& filter, at::ScalarType work) {
   BilateralFactors factors{
-      std::min(std::sqrt(kHalfLog2E) / filter.sigma_color, largest_color_factor(work)), {}};
+      std::min(1 / filter.sigma_color * std::sqrt(kHalfLog2E), largest_color_factor(work)), {}};
   const size_t dims = filter.window.size();
   for (size_t dim = 0; dim < dims; ++dim) {
-    const double sigma = filter.sigma_space[filter.sigma_space.size() == 1 ? 0 : dim];
-    factors.space[kAxes - dims + dim] = std::max(-kHalfLog2E / sigma / sigma, kLowestSpaceFactor);
+    const double inverse = 1 / filter.sigma_space[filter.sigma_space.size() == 1 ? 0 : dim];
+    factors.space[kAxes - dims + dim] =
+        std::max(inverse * inverse * -kHalfLog2E, kLowestSpaceFactor);
   }
   return factors;
 }

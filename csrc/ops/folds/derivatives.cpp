@@ -2,6 +2,7 @@
 
 #include <ATen/OpMathType.h>
 #include <ATen/TensorOperators.h>
+#include <ATen/ops/full_like.h>
 
 #include "ops/support/reduction.h"
 #include "thops/folds.h"
@@ -46,9 +47,14 @@ struct Centred {
   }
 };
 
+// On a GPU, torch would multiply by the reciprocal of a number.
+Tensor divided(const Tensor& amounts, const at::Scalar& divisor) {
+  return amounts / at::full_like(amounts, divisor);
+}
+
 Tensor per_degree_of_freedom(const FoldedDims& folded, const Tensor& amounts) {
-  return amounts.to(at::kDouble) /
-         at::Scalar((c10::SymFloat(folded.length) - folded.correction).max(0.0));
+  return divided(amounts.to(at::kDouble),
+                 (c10::SymFloat(folded.length) - folded.correction).max(0.0));
 }
 
 }  // namespace
@@ -75,7 +81,7 @@ Tensor weigh_sum(const FoldedDims&, const Tensor& amounts, const Tensors&, at::S
 Tensor weigh_mean(const FoldedDims& folded, const Tensor& amounts, const Tensors&,
                   at::ScalarType dtype) {
   const at::ScalarType wide = at::toOpMathType(at::promoteTypes(amounts.scalar_type(), dtype));
-  return (amounts.to(wide) / at::Scalar(folded.length)).to(dtype);
+  return divided(amounts.to(wide), folded.length).to(dtype);
 }
 
 Tensor weigh_variance(const FoldedDims& folded, const Tensor& amounts, const Tensors& saved,

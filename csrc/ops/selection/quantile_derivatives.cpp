@@ -8,6 +8,7 @@
 #include "ops/support/checks.h"
 #include "ops/support/derivatives.h"
 #include "ops/support/device.h"
+#include "thops/folds.h"
 
 namespace thops::ops {
 namespace {
@@ -106,9 +107,9 @@ void attach_quantiles(const QuantileParts& parts, const Tensor& self, const Tens
                                                               const Tensors& saved,
                                                               const std::vector<bool>& wanted) {
     const Bracket bracket(dim, saved);
-    return Tensors{
-        wanted[0] ? bracket.input_gradient(grad, sizes) : Tensor(),
-        wanted[1] ? (grad * bracket.rate_by_q()).unsqueeze(-1).flatten(1).sum(1) : Tensor()};
+    return Tensors{wanted[0] ? bracket.input_gradient(grad, sizes) : Tensor(),
+                   wanted[1] ? thops::sum((grad * bracket.rate_by_q()).unsqueeze(-1).flatten(1), 1)
+                             : Tensor()};
   };
   const auto tangent = [&](const Tensors& tangents, const Tensors& saved) {
     return Bracket(dim, saved).tangent(tangents[0], tangents[1]).to(dtype);

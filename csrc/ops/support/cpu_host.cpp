@@ -49,7 +49,6 @@ constexpr cpu::Host kTorch = {
     .run_in_parallel = run_in_parallel,
     .allocate = allocate_scratch,
     .release = [](void* memory) { c10::GetDefaultCPUAllocator()->raw_deallocate(memory); },
-    .find_function = [](const char* name) { return dlsym(RTLD_DEFAULT, name); },
 };
 
 // A forked child has none of OpenMP's threads, and would wait for them in its first parallel loop.

@@ -73,13 +73,13 @@ def test_several_dims_are_those_dims_flattened(reduction, dims, device):
     x = X.to(device, copy=True).requires_grad_()
     expected = reduction(x.permute(*kept, *ascending).flatten(len(kept)), -1)
     for given in (x, x.detach()):
-        reduction.assert_same(
+        assert_same(
             [part.detach() for part in reduction(given, dims)], [part.detach() for part in expected]
         )
     shape = [1 if dim in ascending else size for dim, size in enumerate(X.shape)]
     assert all(list(part.shape) == shape for part in reduction(x, dims, True))
     batched = torch.vmap(lambda each: reduction(each, dims))(x.detach()[None])
-    reduction.assert_same([part[0] for part in batched], [part.detach() for part in expected])
+    assert_same([part[0] for part in batched], [part.detach() for part in expected])
     if reduction.has_gradient:
         gradients = (torch.autograd.grad(r[0].sum(), x) for r in (reduction(x, dims), expected))
         torch.testing.assert_close(*gradients)

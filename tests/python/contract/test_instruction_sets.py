@@ -19,6 +19,7 @@ KERNEL_TESTS = [
     "filters/test_bilateral.py",
     "hashing/test_blake3.py",
     "fusion/test_fusion.py",
+    "fusion/test_approximate_functions.py",
 ]
 
 CHILD = """

@@ -150,6 +150,7 @@ def test_folds(random, by_each_strategy):
         (_, variance), *others = by_each_strategy("fold", thops.var, x, 1, correction=0)
         for strategy, actual in others:
             assert_same_numbers(actual, variance, strategy)
-        expected = x.double().logsumexp(1).to(x.dtype)
-        for _, actual in by_each_strategy("fold", thops.logsumexp, x, 1):
-            torch.testing.assert_close(actual, expected, equal_nan=True)
+        (_, logarithm), *others = by_each_strategy("fold", thops.logsumexp, x, 1)
+        for strategy, actual in others:
+            assert_same_numbers(actual, logarithm, strategy)
+        torch.testing.assert_close(logarithm, x.double().logsumexp(1).to(x.dtype), equal_nan=True)

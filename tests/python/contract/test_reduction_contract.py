@@ -20,7 +20,7 @@ def sample(shape, device, dtype=torch.float32):
 def test_keepdim_and_negative_dims(op, device):
     x = sample((3, 4, 5), device)
     for dim in range(3):
-        op.assert_same(op(x, dim - 3, keepdim=True), [part.unsqueeze(dim) for part in op(x, dim)])
+        assert_same(op(x, dim - 3, keepdim=True), [part.unsqueeze(dim) for part in op(x, dim)])
         assert all(part.is_contiguous() and part.device == x.device for part in op(x, dim))
 
 
@@ -28,7 +28,7 @@ def test_keepdim_and_negative_dims(op, device):
 def test_zero_dim_input_is_one_slice_of_one(op, device):
     x = torch.tensor(2.5, device=device)
     for dim, keepdim in [(0, False), (-1, True)]:
-        op.assert_same(op(x, dim, keepdim), op(x[None], 0))
+        assert_same(op(x, dim, keepdim), op(x[None], 0))
 
 
 @every
@@ -40,17 +40,17 @@ def test_no_slices(op, device):
 def test_expanded_and_negated_views(op, device):
     x = sample((1, 50), device).expand(40, 50)
     for dim in (0, 1):
-        op.assert_same(op(x, dim), op(x.contiguous(), dim))
+        assert_same(op(x, dim), op(x.contiguous(), dim))
     negated = torch.complex(x, x).conj().imag
     assert negated.is_neg()
-    op.assert_same(op(negated, 1), op(-x, 1))
+    assert_same(op(negated, 1), op(-x, 1))
 
 
 @each("rank", [9, 10])
 @every
 def test_many_dims_that_cannot_merge(op, device, rank):
     x = sample((2,) * rank, device).permute(*reversed(range(rank)))
-    op.assert_same(op(x, 4), op(x.contiguous(), 4))
+    assert_same(op(x, 4), op(x.contiguous(), 4))
 
 
 @every
@@ -100,18 +100,18 @@ def test_gradcheck_with_keepdim(op, device):
 @every
 def test_results_do_not_depend_on_requires_grad(op, device):
     x = make((5, 40), torch.float32, "few").to(device)
-    op.assert_same([part.detach() for part in op(x.clone().requires_grad_(), 1)], op(x, 1))
+    assert_same([part.detach() for part in op(x.clone().requires_grad_(), 1)], op(x, 1))
 
 
 @pytest.mark.filterwarnings("error:There is a performance drop")
 @every
 def test_vmap(op, device):
     x = sample((3, 4, 5), device)
-    op.assert_same(torch.vmap(lambda t: op(t, 0), in_dims=1)(x), op(x.transpose(0, 1), 1))
-    op.assert_same(torch.vmap(torch.vmap(lambda t: op(t, -1, True)))(x), op(x, 2, True))
-    op.assert_same(torch.vmap(lambda t: op(t, 0, True))(x[0, 0]), op(x[0, 0, :, None], 1))
+    assert_same(torch.vmap(lambda t: op(t, 0), in_dims=1)(x), op(x.transpose(0, 1), 1))
+    assert_same(torch.vmap(torch.vmap(lambda t: op(t, -1, True)))(x), op(x, 2, True))
+    assert_same(torch.vmap(lambda t: op(t, 0, True))(x[0, 0]), op(x[0, 0, :, None], 1))
     outer_only = torch.vmap(lambda t: torch.vmap(lambda u: op(t, 0)[0] * u)(x.new_ones(2)))
-    op.assert_same([outer_only(x[0])[:, 1]], [op(x[0], 1)[0] * 1.0])
+    assert_same([outer_only(x[0])[:, 1]], [op(x[0], 1)[0] * 1.0])
     with pytest.raises(IndexError, match="dim is -3"):
         torch.vmap(lambda t: op(t, -3))(x)
 
@@ -124,4 +124,4 @@ def test_offsets_past_two_to_the_31(op, device, dim):
         (2**23 + 1, 256) if dim == 1 else (256, 2**23 + 1), dtype=torch.half, device=device
     )
     last = x.select(1 - dim, -1).copy_(make((256,), torch.half, "few"))
-    op.assert_same([part[-1] for part in op(x, dim)], op(last.cpu(), 0))
+    assert_same([part[-1] for part in op(x, dim)], op(last.cpu(), 0))

@@ -1,12 +1,13 @@
 """What every operator promises beyond its values."""
 
 import contextlib
+import itertools
 import random
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from support import KINDS, assert_same, each, layouts, make, to_device
+from support import KINDS, assert_same, assert_same_numbers, each, layouts, make, to_device
 from support.operators import OPERATORS, as_tuple
 
 import thops
@@ -264,9 +265,7 @@ def random_case(op, seed):
         )
     while torch.Size(shape).numel() > (20_000 if op.name == "bilateral_filter" else 100_000):
         shape[shape.index(max(shape))] //= 2
-    # A bound in units of the result's last place does not cover sums of huge or infinite terms.
-    kinds = KINDS if op.is_exact else ["random", "few", "sorted", "constant", "half_zero"]
-    x = make(shape, generator.choice(op.dtypes), generator.choice(kinds), seed)
+    x = make(shape, generator.choice(op.dtypes), generator.choice(KINDS), seed)
     return generator.choice([x, x, *layouts(x)]), op.draw(generator, x)
 
 
@@ -276,6 +275,23 @@ def test_random_cases_match_on_the_gpu(op):
     for seed in range(-(-RANDOM_CASES // len(OPERATORS))):
         x, call = random_case(op, seed)
         op.assert_same(as_tuple(call(to_device(x, "cuda"))), as_tuple(call(x)), f"seed {seed}")
+
+
+@pytest.mark.gpu
+@differentiable
+def test_gradients_of_random_cases_match_on_the_gpu(op):
+    def gradient(call, x, seed):
+        leaf = x.detach().requires_grad_()
+        result = as_tuple(call(leaf))[0]
+        if not result.is_floating_point():  # such as a group's count
+            return (result,)
+        upstream = make(result.shape, result.dtype, seed=seed).to(x.device)
+        return torch.autograd.grad(result, leaf, upstream)
+
+    cases = ((seed, *random_case(op, seed)) for seed in itertools.count())
+    for seed, x, call in itertools.islice((c for c in cases if c[1].is_floating_point()), 15):
+        (actual,), (expected,) = gradient(call, to_device(x, "cuda"), seed), gradient(call, x, seed)
+        assert_same_numbers(actual, expected, f"seed {seed}")
 
 
 @every

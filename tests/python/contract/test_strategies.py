@@ -40,7 +40,7 @@ def test_a_forced_strategy_gives_the_same_bits(device):
             is_rival = strategy not in usual and entry_point(strategy) in map(entry_point, usual)
             if is_rival and is_light(case):
                 with watching(strategy):
-                    if not _selftest.matches(case, torch.device(device), digests[case.name]):
+                    if _selftest.digest_of(case, torch.device(device)) != digests[case.name]:
                         failures.append((strategy, case.name))
     assert failures == []
 

@@ -21,8 +21,6 @@ from support import (
 from support.programs import (
     EXACT_BINARY,
     EXACT_UNARY,
-    LIBRARY_BINARY,
-    LIBRARY_UNARY,
     SYMBOLS,
     eager,
     name_of,
@@ -195,34 +193,6 @@ def test_half_types_round_at_casts_and_outputs_only(dtype, device):
     assert_same(plain, (a.float() * b.float() / 3 + a.float()).to(dtype))
     assert_same(cast, ((a * b).float() / 3 + a.float()).to(dtype))
     assert not torch.equal(plain, cast)
-
-
-@each("dtype", [torch.float32, torch.float64])
-def test_library_functions_are_within_the_documented_bound(dtype, device):
-    scales = torch.logspace(-9, 9, 3000, base=2, dtype=dtype)
-    ends = torch.tensor([0, -0.0, 1, -1, INF, -INF, NAN, 89, -89, 1e30, -1e30, 3e38], dtype=dtype)
-    a, b = (
-        torch.cat([make((3000,), dtype, seed=seed) * scales, ends.roll(seed)]) for seed in (0, 1)
-    )
-    expressions = [f"{name}(a)" for name in LIBRARY_UNARY] + [
-        f"{name}(a, b)" for name in LIBRARY_BINARY
-    ]
-    program = "a, b -> " + ", ".join(expressions)
-    info = torch.finfo(dtype)
-    for name, result, exact in zip(
-        expressions,
-        run(program, a, b, device=device),
-        eager(program, a.double(), b.double()),
-        strict=True,
-    ):
-        torch.testing.assert_close(
-            result.cpu(),
-            exact.to(dtype),
-            rtol=5 * info.eps,
-            atol=info.tiny,
-            equal_nan=True,
-            msg=lambda m, name=name: name + m,
-        )
 
 
 def test_contraction_rounds_once_on_both_devices(device):

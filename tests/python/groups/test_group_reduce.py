@@ -64,12 +64,6 @@ def check(x, index, count, dim, device, names=ALL, groups=None):
         expected = torch.cat([bits(part) for part in parts], dim).view(parts[0].dtype)
         actual = thops.group_reduce(to_device(x, device), groups, reduce, dim, count=count).cpu()
         assert actual.is_contiguous()
-        if reduce == "logsumexp":
-            slack = 8 * torch.finfo(expected.dtype).eps
-            torch.testing.assert_close(
-                actual, expected, rtol=slack, atol=12 * slack, equal_nan=True, msg=note
-            )
-            continue
         assert_same_numbers(actual, expected, note)
         if reduce in PICKED:
             assert_same(*(bits(t).index_select(dim, filled) for t in (actual, expected)), note)

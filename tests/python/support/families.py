@@ -3,7 +3,6 @@
 import torch
 
 import thops
-from support import assert_same
 from thops import _catalog
 
 
@@ -16,12 +15,6 @@ class Reduction(_catalog.Reduction):
             return tuple(part if keepdim or x.dim() == 0 else part.squeeze(dim) for part in parts)
         result = function(x, *self.before_dim, dim=dim, keepdim=keepdim, **self.keywords)
         return (result,) if isinstance(result, torch.Tensor) else tuple(result)
-
-    def assert_same(self, actual, expected):
-        if self.is_exact:
-            assert_same(actual, expected)
-        else:
-            torch.testing.assert_close(tuple(actual), tuple(expected), check_device=False)
 
     @property
     def operator(self):

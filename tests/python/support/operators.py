@@ -24,7 +24,6 @@ class Operator:
     draw: Callable  # from a random.Random and an input to another call, with random arguments
     dtypes: list
     derivatives: int = 2  # the orders that are checked
-    is_exact: bool = True  # whether CPU and CUDA give the same bits
     computes: bool = True  # rather than copying elements, so that any NaN will do
 
     def __call__(self, x):
@@ -35,15 +34,7 @@ class Operator:
 
     def assert_same(self, actual, expected, note=""):
         for a, e in zip(actual, expected, strict=True):
-            if not self.is_exact:
-                slack = {} if e.is_floating_point() else {"atol": 1, "rtol": 0}
-                torch.testing.assert_close(
-                    a.cpu(), e.cpu(), equal_nan=True, **slack, msg=lambda m: f"{note} {m}"
-                )
-            else:
-                (assert_same_numbers if self.computes else assert_same)(
-                    a.detach(), e.detach(), note
-                )
+            (assert_same_numbers if self.computes else assert_same)(a.detach(), e.detach(), note)
 
 
 def as_tuple(result):
@@ -70,7 +61,6 @@ def of_reduction(row):
         draw,
         DTYPES if row.takes_integers else FLOATS,
         2 * row.has_gradient,
-        row.is_exact,
         computes=row.empty_error is None or "quantile" in row.name,
     )
 
@@ -96,7 +86,6 @@ def of_filter(row):
         draw,
         DTYPES if is_rank else [*FLOATS, torch.uint8] if is_bilateral else SUMMABLE,
         1 if is_bilateral else 2,
-        is_exact=not is_bilateral,
         computes=not is_rank,
     )
 
@@ -234,7 +223,6 @@ OPERATORS = [
         lambda x: (ops.group_softmax.default, (x, thirds(x), 2), {"count": 3}),
         draw_group_softmax,
         FLOATS,
-        is_exact=False,
     ),
     Operator(
         "index_add",

@@ -53,10 +53,7 @@ def check(call, x, mesh, placements, same=assert_same_numbers):
         results = as_tuple(call(sharded))
     for result, expected in zip(results, as_tuple(call(x.to(mesh.device_type))), strict=True):
         note = f"{call} {x.shape} {x.dtype} {placements}"
-        if getattr(call, "is_exact", True):
-            same(whole(result), expected, note)
-        else:  # the contract gives it a bound, and a shard may lie in memory unlike the whole
-            call.assert_same([whole(result)], [expected], note)
+        same(whole(result), expected, note)
     return traffic.sent
 
 

@@ -4,8 +4,8 @@
 #include <limits>
 #include <type_traits>
 
-#include "core/base/exponential.h"
 #include "core/base/float_formats.h"
+#include "core/base/math/logarithm.h"
 #include "core/primitives/fold/order.h"
 #include "core/primitives/ordered_key.h"
 
@@ -13,13 +13,13 @@
 // them on the CPU. An engine takes each leaf through these steps:
 //
 //   prepare(x, anchor)       each element, converted to Value; padding is kPadding instead
-//   term(x, peak, position)  each prepared element; `peak` is the largest of them if kUsesPeak
+//   term(x, peak, position)  each prepared element; `peak` is the largest of them if kPicksPeak
 //   add(a, b)                the terms, in the order of order.h
 //   state(sum, peak, start)  the leaf's State, which merge(earlier, later) combines with others
 //   conclude(state, length, anchor, put)   calls put with the slice's result
 //
-// A fold that uses the peak does not depend on the order, and may be cut into other leaves. If it
-// kPicksPeak, its only term is the position of the first peak, which an engine may find otherwise.
+// A fold that kPicksPeak runs only on the CPU, and may be cut into other leaves. Its only term is
+// the position of the first peak, which an engine may find otherwise.
 // If kMayOverflow and a leaf's sum is not finite, the engine adds that leaf again with its prepared
 // elements times kShrink, and takes its State from state_after_overflow(shrunk).
 namespace thops {
@@ -29,7 +29,6 @@ template <class ValueType, int TermCount = 1>
 struct RuleBase {
   using Value = ValueType;
   static constexpr int kTerms = TermCount;
-  static constexpr bool kUsesPeak = false;
   static constexpr bool kPicksPeak = false;
   static constexpr bool kUsesAnchor = false;
   static constexpr bool kCentersOnFirst = false;  // whether the anchor is just the first element
@@ -231,53 +230,38 @@ struct Moments : RuleBase<double, 2> {
   }
 };
 
-// The peak's own term of 1 is kept out of the sum, where it would round the small terms away.
+// A term is the peak of some elements, and their sum of e^(x - peak) less 1. The peak's own 1 would
+// round the small terms away. Adding two takes one exponential, so a slice takes no more than it
+// would with its peak known, and is read once.
 template <class Value>
 struct LogSumExp : RuleBase<Value, 2> {
-  struct State {
-    Value peak;
-    Value rest;  // the sum of e^(x - peak), less 1
-  };
-  static constexpr bool kUsesPeak = true;
+  using State = Terms<Value, 2>;
   static constexpr Value kPadding = -std::numeric_limits<Value>::infinity();
-  static constexpr int kCutoff = kLowestCutoff<Value>;
-
-  // Subtracting an infinite peak from itself would give NaN.
-  template <class V>
-  THOPS_INLINE static V finite(V peak) {
-    constexpr Value kLargest = std::numeric_limits<Value>::max();
-    return lesser(greater(peak, V{} - kLargest), V{} + kLargest);
-  }
 
   template <class V>
-  THOPS_INLINE static Terms<V, 2> term(V x, V peak, V) {
-    V gap = x - finite(peak);
-#ifndef __CUDA_ARCH__
-    // The CPU's exponential takes no +inf, which state() makes up for.
-    gap = lesser(gap, V{});
-#endif
-    const V is_peak = gap == 0 ? V{} + 1 : V{};
-    return {{exp_of_gap<Value, kCutoff>(gap) - is_peak, is_peak}};
+  THOPS_INLINE static Terms<V, 2> term(V x, V, V) {
+    return {{x, V{}}};
   }
 
-  THOPS_INLINE static State state(Terms<Value, 2> sums, Value peak, int64_t) {
-    Value rest = sums.part[0] + (sums.part[1] - 1);
-#ifndef __CUDA_ARCH__
-    rest += peak == -kPadding ? peak : 0;
-#endif
-    return {finite(peak), rest};
+  // The gap between equal infinities is NaN, and gives a weight of 0.
+  template <class V>
+  THOPS_INLINE static Terms<V, 2> add(Terms<V, 2> a, Terms<V, 2> b) {
+    const V weight = portable::exp_of_gap(-portable::magnitude(a.part[0] - b.part[0]));
+    const V of_higher = a.part[0] < b.part[0] ? b.part[1] : a.part[1];
+    const V of_lower = a.part[0] < b.part[0] ? a.part[1] : b.part[1];
+    return {{portable::larger_or_nan(a.part[0], b.part[0]),
+             portable::fma(of_lower, weight, of_higher) + weight}};
   }
 
-  THOPS_INLINE static State merge(State a, State b) {
-    const State high = a.peak < b.peak ? b : a;
-    const State low = a.peak < b.peak ? a : b;
-    return {high.peak,
-            high.rest + (1 + low.rest) * exp_of_gap<Value, kCutoff>(low.peak - high.peak)};
+  THOPS_INLINE static State state(State terms, Value, int64_t) { return terms; }
+  THOPS_INLINE static State merge(State a, State b) { return add(a, b); }
+  THOPS_INLINE static Value result(State total) {
+    return total.part[0] + portable::log1p(total.part[1]);
   }
 
   template <class Put>
   THOPS_INLINE void conclude(State total, int64_t, AnchorOf<Value>, Put put) const {
-    put(total.peak + log_of_one_plus(total.rest));
+    put(result(total));
   }
 };
 
@@ -288,7 +272,6 @@ struct Extremum : RuleBase<Value> {
     Value key;
     int64_t index;
   };
-  static constexpr bool kUsesPeak = true;
   static constexpr bool kPicksPeak = true;
   static constexpr Value kPadding = kMinKey<Value>;  // it can tie, but never comes first
 

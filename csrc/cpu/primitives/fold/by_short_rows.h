@@ -40,7 +40,7 @@ __attribute__((noinline)) void short_row_states(const Fold fold, SliceOffsets fi
     return {first.input + slice * along.input_stride, first.output + slice * along.output_stride};
   };
   alignas(64) Value totals[Fold::kTerms][kMaxColumns<Fold> + kWidth];
-  alignas(64) Value peaks[Fold::kUsesPeak ? kMaxColumns<Fold> : 1];
+  alignas(64) Value peaks[Fold::kPicksPeak ? kMaxColumns<Fold> : 1];
   for (int start = 0; start < count; start += kWidth) {
     Terms<Vector<Value>, Fold::kTerms> rows[kWidth];
     const int live = lesser(count - start, kWidth);
@@ -50,7 +50,7 @@ __attribute__((noinline)) void short_row_states(const Fold fold, SliceOffsets fi
           fold, fold.source.data + at(start + row).input, length, fold.anchor(at(start + row)),
           is_followed);
       rows[row] = sums;
-      if constexpr (Fold::kUsesPeak) peaks[start + row] = peak;
+      if constexpr (Fold::kPicksPeak) peaks[start + row] = peak;
     }
     for (int row = live; row < kWidth; ++row) rows[row] = rows[0];
     const auto sums = fold_lanes_of_each<Fold>(rows);
@@ -60,7 +60,7 @@ __attribute__((noinline)) void short_row_states(const Fold fold, SliceOffsets fi
   for (int slice = 0; slice < count; ++slice) {
     Terms<Value, Fold::kTerms> total;
     for (int i = 0; i < Fold::kTerms; ++i) total.part[i] = totals[i][slice];
-    states[slice] = Fold::state(total, Fold::kUsesPeak ? peaks[slice] : Value{}, 0);
+    states[slice] = Fold::state(total, Fold::kPicksPeak ? peaks[slice] : Value{}, 0);
     if constexpr (Fold::kMayOverflow) lost += total.part[0] * 0 != 0;
   }
   if constexpr (Fold::kMayOverflow) {

@@ -6,18 +6,16 @@
 
 namespace thops::cpu::THOPS_ISA {
 
-// Runs of a row long enough for the hardware prefetchers. A fold that reads its leaf twice takes
-// shorter ones, to find them in L2 the second time.
+// Runs of a row long enough for the hardware prefetchers.
 template <class Fold>
-inline constexpr int kMaxColumns = Fold::kPicksPeak ? 1024
-                                                    : lesser<int>((Fold::kUsesPeak ? 2048 : 8192) /
-                                                                      sizeof(typename Fold::Value),
-                                                                  2048);
+inline constexpr int kMaxColumns = Fold::kPicksPeak
+                                       ? 1024
+                                       : lesser<int>(8192 / sizeof(typename Fold::Value), 2048);
 
 // A fold that depends on the order of its additions must keep to leaves of kLeafLength.
 template <class Fold>
 inline constexpr bool kHasFixedLeaves =
-    !Fold::kUsesPeak && !std::is_integral_v<typename Fold::Value>;
+    !Fold::kPicksPeak && !std::is_integral_v<typename Fold::Value>;
 
 // Folds the same leaf of adjacent slices, the columns of a matrix, one in each vector lane.
 //
@@ -66,8 +64,6 @@ class ColumnLeaf {
     find_rows(start, count);
     if constexpr (Fold::kPicksPeak) {
       pick_peaks();
-    } else if constexpr (Fold::kUsesPeak) {
-      add_beside_peaks();
     } else {
       add_rows<false>();
     }
@@ -112,7 +108,7 @@ class ColumnLeaf {
   THOPS_INLINE State state_of(int column, int64_t start) const {
     Terms<Value, Fold::kTerms> total;
     for (int i = 0; i < Fold::kTerms; ++i) total.part[i] = totals_[i][column];
-    return Fold::state(total, Fold::kUsesPeak ? peaks_[column] : Value{}, start);
+    return Fold::state(total, Fold::kPicksPeak ? peaks_[column] : Value{}, start);
   }
 
   void find_rows(int64_t start, int count) {
@@ -179,18 +175,14 @@ class ColumnLeaf {
     }
   }
 
-  void start_peaks() {
-    for (int v = 0; v < vectors_; ++v) {
-      store(peaks_ + column_of(v), broadcast(Fold::kPadding));
-      set_totals(column_of(v), {});
-    }
-  }
-
   // The only term is the row of the first peak.
   void pick_peaks() {
     const Fold fold = fold_;
     const int64_t ahead = bytes_ahead();
-    start_peaks();
+    for (int v = 0; v < vectors_; ++v) {
+      store(peaks_ + column_of(v), broadcast(Fold::kPadding));
+      set_totals(column_of(v), {});
+    }
     const auto consider = [&](int column, int first, int end, auto key_at) THOPS_INLINE_LAMBDA {
       V peak = load(peaks_ + column);
       V place = load(totals_[0] + column);
@@ -213,43 +205,6 @@ class ColumnLeaf {
       consider(column_of(v), whole_rows_, whole_rows_ + 1,
                [&](int) THOPS_INLINE_LAMBDA { return load(partial_row_ + column_of(v)); });
     }
-  }
-
-  void add_beside_peaks() {
-    const Fold fold = fold_;
-    const int64_t ahead = bytes_ahead();
-    start_peaks();
-    if (has_partial_row_) std::copy_n(partial_row_, columns_, peaks_);
-    for_each_block([&](int column, int first, int end) THOPS_INLINE_LAMBDA {
-      V peak = load(peaks_ + column);
-      for (int row = first; row < end; ++row) {
-        prefetch(rows_[row] + column, ahead);
-        peak = greater(peak, prepared(fold, rows_[row], column));
-      }
-      store(peaks_ + column, peak);
-    });
-
-    // Memory would be idle during the terms, so they fetch the leaf or the tile that comes next.
-    const bool is_followed = is_dense_ || fold.plan().length > kLeafLength;
-    const int64_t next = is_followed ? whole_rows_ * row_bytes_ : columns_ * sizeof(Element);
-    Sums sums[kRoom / kWidth];
-    for (int v = 0; v < vectors_; ++v) {
-      const int column = column_of(v);
-      sums[v] = has_partial_row_
-                    ? Fold::term(load(partial_row_ + column), load(peaks_ + column), V{})
-                    : Sums{};
-    }
-    for_each_block([&](int column, int first, int end) THOPS_INLINE_LAMBDA {
-      const V peak = load(peaks_ + column);
-      Sums block{};
-      for (int row = first; row < end; ++row) {
-        prefetch(rows_[row] + column, next);
-        block = Fold::add(block, Fold::term(prepared(fold, rows_[row], column), peak, V{}));
-      }
-      Sums& total = sums[ceil_div(column, kWidth)];
-      total = Fold::add(total, block);
-    });
-    for (int v = 0; v < vectors_; ++v) set_totals(column_of(v), sums[v]);
   }
 
   // Folding in halves first joins rows that lie half a leaf apart. So each pass takes eight that

@@ -21,9 +21,8 @@ THOPS_INLINE T fold_lanes(T value, Combine combine) {
   }
 }
 
-// A sum beside a peak does not depend on the order, and its leaves are dear to merge.
 template <class Fold>
-inline constexpr int kRowLeafLength = kLeafLength*(Fold::kUsesPeak && !Fold::kPicksPeak ? 4 : 1);
+inline constexpr int kRowLeafLength = kLeafLength;
 
 // A rule may ask for a length of its own.
 template <class Fold>
@@ -92,7 +91,7 @@ class RowLeaf {
 
     V peak = padding;
     Sums sums;
-    if constexpr (Fold::kUsesPeak) {
+    if constexpr (Fold::kPicksPeak) {
       V kept[kMaxVectors];
       peak = tail;
       // Two at a time, as each maximum waits for the one before.
@@ -102,12 +101,8 @@ class RowLeaf {
       peak = fold_lanes<kWidth>(
           peak, [](V x, auto swap) THOPS_INLINE_LAMBDA { return greater(x, swap(x)); });
       sums = Fold::term(tail, peak, positions + Value(whole * kWidth));
-      for (int i = 0; i < whole; ++i, positions += kWidth) {
-        // Memory would be idle during a long sum, which therefore fetches the next leaf.
-        if (!Fold::kPicksPeak)
-          prefetch(elements + i * kWidth, count * sizeof(Element) + kPrefetchBytes);
+      for (int i = 0; i < whole; ++i, positions += kWidth)
         sums = Fold::add(sums, Fold::term(kept[i], peak, positions));
-      }
     } else if (whole >= 8 && std::has_single_bit(static_cast<unsigned>(count))) {
       sums = add_vectors(
           whole, [&](int i) THOPS_INLINE_LAMBDA { return Fold::term(prepared(i), V{}, V{}); });

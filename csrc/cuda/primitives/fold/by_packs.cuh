@@ -12,10 +12,6 @@
 // core/primitives/fold/order.h.
 namespace thops::cuda {
 
-// A rule with a peak could too, but its shares would not fit in registers beside the packs.
-template <class Fold>
-inline constexpr bool kTakesPacksInBatches = kIsOrderFree<Fold> && !Fold::kUsesPeak;
-
 template <class Fold>
 class PackTile {
   using Element = typename Fold::Element;
@@ -79,7 +75,7 @@ class PackTile {
               ? ((slab * shape_.tile_leaves.value() + leaf) * columns << shape_.log_period) + column
               : 0;
       const Share sum = join_last(shares, first);
-      State state = state_of<Fold>(sum, (first_leaf + leaf) * leaf_length());
+      State state = Fold::state(sum, {}, (first_leaf + leaf) * leaf_length());
       if constexpr (Fold::kMayOverflow) {
         if (is_real && !isfinite(sum.part[0])) {
           is_lost = shrunk == nullptr;
@@ -107,14 +103,13 @@ class PackTile {
   static constexpr int kFanIn = 1 << kLogFanIn;
 
   __device__ int leaf_length() const {
-    return kTakesPacksInBatches<Fold> ? shape_.leaf_length : kLeafLength;
+    return kIsOrderFree<Fold> ? shape_.leaf_length : kLeafLength;
   }
 
   template <int Count>
   __device__ __forceinline__ static Share join_in_halves(const Share* shares, uint32_t first,
                                                          uint32_t step) {
-    return add_in_halves<ShareJoiner<Fold>, Count>(
-        [&](int i) { return shares[spread(first + i * step)]; });
+    return add_in_halves<Fold, Count>([&](int i) { return shares[spread(first + i * step)]; });
   }
 
   __device__ __forceinline__ Share join_last(const Share* shares, uint32_t first) const {
@@ -168,7 +163,7 @@ class PackTile {
     if (index >= static_cast<int>(lanes.run_length)) return;
 
     const int count = lanes.whole_periods + (greater(index, 0) < lanes.longer_below);
-    if constexpr (kTakesPacksInBatches<Fold>) {
+    if constexpr (kIsOrderFree<Fold>) {
       fold_in_batches(first + index, start + index, count, lanes, shares);
     } else {
       fold_at_once<Shrinks>(first + index, start + index, count, lanes, shares);
@@ -194,8 +189,7 @@ class PackTile {
 #pragma unroll
         for (int i = 0; i < kPacksPerBatch; ++i)
           values[i] = fold_.prepare(convert<Value>(element_of<Element>(packs[i], lane)), {});
-        totals[lane] =
-            ShareJoiner<Fold>::add(totals[lane], share_of<Fold>(values, done, shape_.log_period));
+        totals[lane] = Fold::add(totals[lane], add_terms<Fold>(values, done, shape_.log_period));
       }
       lanes.whole_periods -= kPacksPerBatch;
     }
@@ -290,7 +284,7 @@ class PackTile {
             fold_.prepare(convert<Value>(element_of<Element>(packs[i], lane)), anchor);
         values[i] = IsFull || i < count ? shrunk_if<Fold, Shrinks>(prepared) : Fold::kPadding;
       }
-      const Share share = share_of<Fold>(values, 0, 0);
+      const Share share = add_terms<Fold>(values, 0, 0);
       if (is_inside) shares[spread(lanes.first_share + index)] = share;
     }
   }
@@ -323,7 +317,7 @@ std::optional<PackShape> shape_of_packs(const FoldRequest& request) {
   // Two blocks then fit, with their gaps, and leave L1 the room that their loads need.
   const int64_t bytes = lesser(dynamic_shared_limit(request.context) * 3 / 4, 64 << 10);
   const int64_t share_bytes = sizeof(typename PackTile<Fold>::Share) << Fold::kMayOverflow;
-  return shape_of_packs(request, kTakesPacksInBatches<Fold>, bytes / share_bytes);
+  return shape_of_packs(request, kIsOrderFree<Fold>, bytes / share_bytes);
 }
 
 template <class Fold>

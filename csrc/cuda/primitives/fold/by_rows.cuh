@@ -36,19 +36,13 @@ __device__ __forceinline__ Share<Fold> fold_batch(const Fold& fold,
       packs[i] = neutral_outside(fold, packs[i], i == 0 ? lead - place : 0, end - place - i * step);
   }
 
-  Value values[kPacksPerBatch][kLanes];
-  Value peak = Fold::kPadding;
-#pragma unroll
-  for (int i = 0; i < kPacksPerBatch; ++i) {
+  return add_in_halves<Fold, kPacksPerBatch>([&](int i) {
+    Value values[kLanes];
 #pragma unroll
     for (int lane = 0; lane < kLanes; ++lane)
-      values[i][lane] = fold.prepare(convert<Value>(element_of<Element>(packs[i], lane)), {});
-    peak = higher(peak, peak_of<Fold>(values[i]));
-  }
-  return share_from<Fold>(add_in_halves<Fold, kPacksPerBatch>([&](int i) {
-                            return add_terms<Fold>(values[i], peak, place + i * step, 0);
-                          }),
-                          peak);
+      values[lane] = fold.prepare(convert<Value>(element_of<Element>(packs[i], lane)), {});
+    return add_terms<Fold>(values, place + i * step, 0);
+  });
 }
 
 template <class Fold>
@@ -71,14 +65,14 @@ __global__ void __launch_bounds__(kRowThreads)
   const int step = team.size * kLanes;
 #pragma unroll 1
   for (int place = team.rank * kLanes; place < end; place += kPacksPerBatch * step) {
-    share = ShareJoiner<Fold>::add(
-        share, fold_batch(fold, first - lead, place, step, lead, end, shape.memory_end));
+    share =
+        Fold::add(share, fold_batch(fold, first - lead, place, step, lead, end, shape.memory_end));
   }
 #pragma unroll 1
   for (int distance = 1; distance < team.size; distance *= 2)
-    share = ShareJoiner<Fold>::add(share, shuffle_xor(share, distance));
+    share = Fold::add(share, shuffle_xor(share, distance));
   if (team.rank != 0 || number >= shape.teams) return;
-  const typename Fold::State state = state_of<Fold>(share, start - lead);
+  const typename Fold::State state = Fold::state(share, {}, start - lead);
   if (partials == nullptr) {
     fold.finish(state, at);
   } else {

@@ -77,23 +77,13 @@ struct Seating {
   void* memory;
 
   template <class T>
-  __device__ T pass(T value, int to, int from) const {
+  __device__ T to_seat(T value) const {
     if (!hands_over) return value;
     T* places = static_cast<T*>(memory);
     __syncthreads();
-    places[to + to / kWarpSize] = value;
+    places[seat + seat / kWarpSize] = value;
     __syncthreads();
-    return places[from + from / kWarpSize];
-  }
-
-  template <class T>
-  __device__ T to_seat(T value) const {
-    return pass(value, seat, threadIdx.x);
-  }
-
-  template <class T>
-  __device__ T from_seat(T value) const {
-    return pass(value, threadIdx.x, seat);
+    return places[threadIdx.x + threadIdx.x / kWarpSize];
   }
 };
 
@@ -138,11 +128,8 @@ __device__ __forceinline__ void fold_leaves_in_block(const Fold& fold, FoldShape
       load_share(fold, at, start + rank, shape.log_team, count, values);
     }
 
-    typename Fold::Value peak{};
-    if constexpr (Fold::kUsesPeak) peak = team.max(seating.to_seat(peak_of<Fold>(values)));
     const auto add_leaf = [&] {
-      auto sum = seating.to_seat(add_terms<Fold>(
-          values, Fold::kUsesPeak ? seating.from_seat(peak) : peak, rank, shape.log_team));
+      auto sum = seating.to_seat(add_terms<Fold>(values, rank, shape.log_team));
 #pragma unroll
       for (int distance = kWarpSize / 2; distance > 0; distance /= 2) {
         if (distance < team.size) sum = Fold::add(sum, shuffle_xor(sum, distance));
@@ -152,7 +139,7 @@ __device__ __forceinline__ void fold_leaves_in_block(const Fold& fold, FoldShape
     const auto sum = add_leaf();
 
     const int leaf = base + (team.number & group_mask);
-    State state = Fold::state(sum, peak, (first_leaf + leaf) * kLeafLength);
+    State state = Fold::state(sum, {}, (first_leaf + leaf) * kLeafLength);
     if constexpr (Fold::kMayOverflow) {
       const bool is_lost = !isfinite(sum.part[0]);
       if (hands_over ? __syncthreads_or(is_lost) : __any_sync(kAllLanes, is_lost)) {

@@ -29,7 +29,7 @@ __device__ __forceinline__ Share<Fold> fold_few(const Fold& fold,
 #pragma unroll
     for (int i = 0; i < Least; ++i)
       values[i] = shrunk_if<Fold, Shrinks>(fold.prepare(convert<Value>(first[i * step]), anchor));
-    return share_of<Fold>(values, start, log_period);
+    return add_terms<Fold>(values, start, log_period);
   }
 }
 
@@ -50,7 +50,7 @@ __device__ __forceinline__ Share<Fold> fold_slice(const Fold& fold, SliceOffsets
     if (log_period == 0) return share;
     int level = 0;
 #pragma unroll 1
-    for (; (turn >> level & 1) != 0; ++level) share = ShareJoiner<Fold>::add(waiting[level], share);
+    for (; (turn >> level & 1) != 0; ++level) share = Fold::add(waiting[level], share);
     if (level == log_period) return share;
     waiting[level] = share;
   }
@@ -140,7 +140,7 @@ __global__ void __launch_bounds__(kSlabThreads)
                               column * plan.batch[0].output_stride};
     const Share<Fold> sum =
         fold_slice<false>(fold, at, elements + offset, shape.position_pitch, shape.log_period);
-    typename Fold::State state = state_of<Fold>(sum, 0);
+    typename Fold::State state = Fold::state(sum, {}, 0);
     if constexpr (Fold::kMayOverflow) {
       if (!isfinite(sum.part[0]))
         state = Fold::state_after_overflow(

@@ -45,17 +45,13 @@ void run_fold(Context& context, const Fold& fold) {
   const std::optional<PackShape> packs = shape_of_packs<Fold>(request);
   const std::optional<SlabShape> slabs = shape_of_slabs(request);
   const std::optional<RowShape> rows = kIsOrderFree<Fold> ? shape_of_rows(request) : std::nullopt;
-  // Each share costs an exponential, which is too much in float64, or for a few elements.
-  const bool are_shares_dear = Fold::kUsesPeak && packs && !rows &&
-                               (sizeof(typename Fold::Value) == 8 || packs->periods <= 4);
   route({
-      Strategy{
-          .name = "cuda/fold/thread",
-          .fits = slabs.has_value(),
-          .pays = slabs && (rows ? length * request.width <= 32 || length < 8
-                                 : !packs || are_shares_dear ||
-                                       threads_beat_packs(*slabs, *packs, length, request.width)),
-          .run = [&] { fold_by_thread(context, fold, *slabs); }},
+      Strategy{.name = "cuda/fold/thread",
+               .fits = slabs.has_value(),
+               .pays = slabs &&
+                       (rows ? length * request.width <= 32 || length < 8
+                             : !packs || threads_beat_packs(*slabs, *packs, length, request.width)),
+               .run = [&] { fold_by_thread(context, fold, *slabs); }},
       Strategy{.name = "cuda/fold/rows",
                .fits = rows.has_value(),
                .pays = true,
@@ -65,7 +61,7 @@ void run_fold(Context& context, const Fold& fold) {
                    }},
       Strategy{.name = "cuda/fold/packs",
                .fits = packs.has_value(),
-               .pays = !are_shares_dear,
+               .pays = true,
                .run = [&] { fold_by_packs(context, fold, *packs); }},
       Strategy{.name = "cuda/fold/teams",
                .fits = true,

@@ -10,29 +10,14 @@
 // merging of leaves.
 namespace thops::cuda {
 
-// One instruction for floats. A NaN need not be the peak, as its term spoils the sum.
-template <class Value>
-__device__ __forceinline__ Value higher(Value a, Value b) {
-  if constexpr (std::is_same_v<Value, float>) return fmaxf(a, b);
-  return greater(a, b);
-}
-
-template <class Fold, int Count>
-__device__ __forceinline__ typename Fold::Value peak_of(
-    const typename Fold::Value (&values)[Count]) {
-  typename Fold::Value peak = values[0];
-#pragma unroll
-  for (int i = 1; i < Count; ++i) peak = higher(peak, values[i]);
-  return peak;
-}
-
 // Adds the terms of prepared values, the i-th from position first + (i << log_step) of its leaf.
 template <class Fold, int Count>
-__device__ __forceinline__ auto add_terms(const typename Fold::Value (&values)[Count],
-                                          typename Fold::Value peak, int first, int log_step) {
+__device__ __forceinline__ auto add_terms(const typename Fold::Value (&values)[Count], int first,
+                                          int log_step) {
   using Value = typename Fold::Value;
-  return Fold::place(add_in_halves<Fold, Count>(
-                         [&](int i) { return Fold::term(values[i], peak, Value(i << log_step)); }),
+  return Fold::place(add_in_halves<Fold, Count>([&](int i) {
+                       return Fold::term(values[i], Value{}, Value(i << log_step));
+                     }),
                      first);
 }
 
