@@ -81,15 +81,4 @@ ElementSink<Key> element_sink(const FoldProblem& problem) {
   return {static_cast<Key*>(problem.values), problem.indices, KeyCodec<Key>(problem.input.dtype)};
 }
 
-// Keys are compared at their own width, or at that of `Narrowest`, which must hold a leaf's length.
-template <class Narrowest = int32_t, class Body>
-void with_peak_fold(const FoldProblem& problem, Body body) {
-  const DType dtype = problem.input.dtype;
-  with_key_type(dtype, [&]<class Key>(Key) {
-    const ElementSink<Key> sink = element_sink<Key>(problem);
-    using Value = std::conditional_t<(sizeof(Key) < sizeof(Narrowest)), Narrowest, Key>;
-    body(fold_of<Key>(problem, Extremum<Key, Value>(dtype, problem.kind == FoldKind::Min), sink));
-  });
-}
-
 }  // namespace thops

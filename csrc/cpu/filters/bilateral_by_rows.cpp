@@ -29,11 +29,9 @@ struct RowJob {
 template <class Work, int Channels>
 void weigh_row(const RowJob<Work>& job, int count) {
   using V = Vector<Work>;
-  using Bits = Vector<std::conditional_t<sizeof(Work) == 4, uint32_t, uint64_t>>;
   const int64_t channels = Channels > 0 ? Channels : job.channels;
   const int64_t pitch = job.channel_pitch;
   const V color = broadcast(job.color);
-  const Bits magnitude = ~Bits(broadcast<Work>(-0.0));
   // A weight is a long chain of dependent steps, so several vectors take them together.
   constexpr int kVectors = Channels == 1 ? 4 : (Channels == 0 ? 1 : 2);
   const auto each_vector = [](auto body) THOPS_INLINE_LAMBDA { unroll<kVectors>(body); };
@@ -58,8 +56,8 @@ void weigh_row(const RowJob<Work>& job, int count) {
       };
       V weights[kVectors];
       each_vector([&](auto v) THOPS_INLINE_LAMBDA {
-        V distance = Channels == 1 ? gap(0, v) : V(Bits(gap(0, v)) & magnitude);
-        for (int64_t c = 1; c < channels; ++c) distance += V(Bits(gap(c, v)) & magnitude);
+        V distance = Channels == 1 ? gap(0, v) : portable::magnitude(gap(0, v));
+        for (int64_t c = 1; c < channels; ++c) distance += portable::magnitude(gap(c, v));
         distance *= color;
         weights[v] = portable::exp2_of_gap(fused_multiply_add(-distance, distance, tap.space));
       });

@@ -5,7 +5,13 @@
 namespace thops::cpu::THOPS_ISA {
 
 void fold_peaks(const FoldProblem& problem) {
-  with_peak_fold<int16_t>(problem, [&](const auto& fold) { run_fold(fold); });
+  const DType dtype = problem.input.dtype;
+  with_key_type(dtype, [&]<class Key>(Key) {
+    // Positions are counted in the type of the keys, so it must hold a leaf's length.
+    using Value = std::conditional_t<sizeof(Key) == 1, int16_t, Key>;
+    const Extremum<Key, Value> rule(dtype, problem.kind == FoldKind::Min);
+    run_fold(fold_of<Key>(problem, rule, element_sink<Key>(problem)));
+  });
 }
 
 }  // namespace thops::cpu::THOPS_ISA
