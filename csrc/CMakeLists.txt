@@ -62,14 +62,14 @@ if(THOPS_WITH_CUDA)
     core/base/arithmetic.h core/base/dtype.h core/base/float_formats.h
     core/base/portability.h core/fusion/arithmetic.h core/primitives/fold/order.h
     core/primitives/fold/rules.h core/primitives/fold/sinks.h core/primitives/fold/strided_source.h
-    core/primitives/ordered_key.h core/strides/slice_plan.h cuda/fusion/prelude.cuh
+    core/primitives/ordered_key.h core/strides/slice_plan.h core/fusion/reductions.h
     cuda/primitives/block.h cuda/primitives/fold/by_teams.cuh cuda/primitives/fold/shape.h
     cuda/primitives/fold/tree.cuh cuda/primitives/shared_arena.cuh cuda/primitives/team.cuh
     cuda/runtime/nvrtc_std.cuh core/filters/border.h core/filters/hazards.h
     core/filters/long_window.h core/filters/rounding.h core/filters/window_rank.h
     core/strides/index_map.h cuda/primitives/warp_transpose.cuh)
   file(GLOB whole_folders CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}"
-       core/base/math/* cuda/filters/generated/*)
+       core/base/math/* cuda/filters/generated/* cuda/fusion/generated/*)
   list(APPEND nvrtc_headers ${whole_folders})
   set(embedded "${CMAKE_CURRENT_BINARY_DIR}/generated/embedded_headers.cpp")
   set(embedder "${PROJECT_SOURCE_DIR}/cmake/EmbedHeaders.cmake")

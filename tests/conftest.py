@@ -65,7 +65,10 @@ def families_of(item):
         **dict.fromkeys(["cumsum", "cumprod", "cummax", "cummin"], "scans"),
         "histogram": "counting",
         "blake3": "hashing",
-        "fuse": "fusion",
+        **dict.fromkeys(["fuse", "fused reductions"], "fusion"),
+        **dict.fromkeys(
+            ["softmax", "log_softmax", "layer_norm", "rms_norm", "cross_entropy"], "layers"
+        ),
     }
     values = item.callspec.params.values() if hasattr(item, "callspec") else []
     names = (value if isinstance(value, str) else getattr(value, "name", None) for value in values)

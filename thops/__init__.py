@@ -18,7 +18,24 @@ from thops._ops.filters import (
     separable_filter,
     sobel,
 )
-from thops._ops.folds import amax, amin, argmax, argmin, logsumexp, max, mean, min, std, sum, var
+from thops._ops.folds import (
+    amax,
+    amin,
+    argmax,
+    argmin,
+    logsumexp,
+    max,
+    mean,
+    min,
+    nanmean,
+    nanstd,
+    nansum,
+    nanvar,
+    std,
+    sum,
+    var,
+    vector_norm,
+)
 from thops._ops.fusion import Fused, fuse
 from thops._ops.groups import (
     Groups,
@@ -30,6 +47,7 @@ from thops._ops.groups import (
     scatter_reduce,
 )
 from thops._ops.hashing import blake3
+from thops._ops.layers import cross_entropy, layer_norm, log_softmax, rms_norm, softmax
 from thops._ops.layout import permute, transpose
 from thops._ops.mode import ModeCounts, mode, mode_counts
 from thops._ops.scans import cummax, cummin, cumprod, cumsum
@@ -58,6 +76,7 @@ __all__ = [
     "box_filter",
     "cmake_prefix_path",
     "correlate",
+    "cross_entropy",
     "cummax",
     "cummin",
     "cumprod",
@@ -75,7 +94,9 @@ __all__ = [
     "is_accelerated",
     "kthvalue",
     "laplacian",
+    "layer_norm",
     "library_path",
+    "log_softmax",
     "logsumexp",
     "max",
     "max_filter",
@@ -86,18 +107,24 @@ __all__ = [
     "min_filter",
     "mode",
     "mode_counts",
+    "nanmean",
     "nanmedian",
     "nanquantile",
+    "nanstd",
+    "nansum",
+    "nanvar",
     "permute",
     "quantile",
     "rank_filter",
     "reload_tuning",
+    "rms_norm",
     "scatter_add",
     "scatter_reduce",
     "separable_filter",
     "show_config",
     "show_tuning",
     "sobel",
+    "softmax",
     "sort",
     "std",
     "sum",
@@ -106,6 +133,7 @@ __all__ = [
     "tune",
     "unique",
     "var",
+    "vector_norm",
 ]
 
 _register_with_dtensor()

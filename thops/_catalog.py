@@ -14,7 +14,7 @@ class Reduction:
     name: str
     family: str
     overload: str = "default"  # the one that takes a dim
-    before_dim: tuple[float, ...] = ()  # an example of its k, an int, or of its q, a float
+    before_dim: tuple[float, ...] = ()  # an example of its k, an int, or of its q or ord, a float
     keywords: Mapping[str, Any] = field(default_factory=dict)  # an example, too
     takes_integers: bool = True
     empty_error: type[Exception] | None = IndexError  # what empty slices raise
@@ -42,6 +42,22 @@ REDUCTIONS = [
     Reduction("amax", "folds"),
     Reduction("argmin", "folds", has_gradient=False),
     Reduction("argmax", "folds", has_gradient=False),
+    Reduction("nansum", "layers", empty_error=None),
+    Reduction("nanmean", "layers", takes_integers=False, empty_error=None),
+    Reduction(
+        "nanvar", "layers", keywords={"correction": 0}, takes_integers=False, empty_error=None
+    ),
+    Reduction(
+        "nanstd", "layers", keywords={"correction": 0.5}, takes_integers=False, empty_error=None
+    ),
+    Reduction(
+        "vector_norm",
+        "layers",
+        before_dim=(2.0,),
+        takes_integers=False,
+        empty_error=None,
+        in_numpy=False,
+    ),
 ]
 
 

@@ -15,7 +15,7 @@ SHARED = {
     "ops": {"support", "tuning", "accelerate"},
 }
 FAMILIES = {"mode", "selection", "folds", "layout", "filters", "hashing", "fusion"}
-FAMILIES |= {"sorting", "scans", "counting", "groups"}
+FAMILIES |= {"sorting", "scans", "counting", "groups", "layers"}
 MAY_INCLUDE = {
     "core": {"core"},
     "cpu": {"core", "cpu"},

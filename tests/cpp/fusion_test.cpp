@@ -35,6 +35,47 @@ TEST(Fusion, GivesAtensBitsOnTheGpu) {
   check_against_aten(at::kCUDA);
 }
 
+// Short rows, rows for a block, a cluster and several launches, and columns, with each kind of
+// access
+std::vector<at::Tensor> along_slices(at::Device device) {
+  std::vector<at::Tensor> all;
+  for (const auto& [rows, columns, dim] : {std::tuple(50'001, 21, 1),
+                                           {300, 4099, 1},
+                                           {19, 24'000, 1},
+                                           {2, 600'000, 1},
+                                           {33, 70, 0},
+                                           {1500, 800, 0},
+                                           {70'000, 15, 0}}) {
+    const at::Tensor input = make_input({{rows, columns}, 0}, at::kBFloat16, Data::Few);
+    const at::Tensor x = input.clone().to(device).requires_grad_();
+    const at::Tensor w = input.narrow(1 - dim, 0, 1).clone().to(device).requires_grad_();
+    const at::Tensor y =
+        fused("x, w -> softmax(x) * w + mean(x * 1e37)", {x, w}, {}, {.dim = {dim}})[0];
+    y.backward(x.detach());
+    all.insert(all.end(), {y.detach().nan_to_num().cpu(), x.grad().nan_to_num().cpu(),
+                           w.grad().nan_to_num().cpu()});
+  }
+  return all;
+}
+
+TEST(Fusion, ReducesAsTheFoldsDo) {
+  const at::Tensor x = make_input({{9, 1300}, 0}, at::kFloat, Data::Few);
+  for (const int64_t dim : {0, 1}) {
+    const auto results = fused("x -> sum(x), var(x)", {x}, {}, {.dim = {dim}, .keepdim = false});
+    EXPECT_TRUE(same_bits({results[0], results[1]}, {thops::sum(x, dim), thops::var(x, dim)}));
+  }
+  EXPECT_TRUE(thops::softmax(x).allclose(x.softmax(1)));
+  EXPECT_TRUE(thops::rms_norm(x, 1300).allclose(at::rms_norm(x, 1300)));
+}
+
+TEST(Fusion, ReducesAlikeOnTheGpu) {
+  if (const std::string obstacle = why_no_gpu(); !obstacle.empty()) GTEST_SKIP() << obstacle;
+  const std::vector<at::Tensor> expected = along_slices(at::kCPU);
+  const std::vector<at::Tensor> actual = along_slices(at::kCUDA);
+  for (size_t i = 0; i < expected.size(); ++i)
+    EXPECT_TRUE(same_bits({actual[i]}, {expected[i]})) << i;
+}
+
 TEST(Fusion, ExtremeOperandsHaveDefinedResults) {
   const at::Tensor a = at::tensor({INT64_MIN, INT64_MAX});
   const std::vector<at::Tensor> results = fused(

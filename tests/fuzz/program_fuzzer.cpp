@@ -4,8 +4,9 @@
 #include <cstdlib>
 
 #include "core/fusion/derivative.h"
-#include "core/fusion/kernel.h"
 #include "core/fusion/lowering.h"
+#include "core/fusion/shapes.h"
+#include "core/fusion/stages.h"
 
 namespace thops::fuse {
 namespace {
@@ -20,7 +21,7 @@ std::vector<Output> outputs_of(const Restated& program, const std::vector<Operan
   std::vector<Operand> inputs;
   inputs.reserve(program.parameters.size());
   for (const int position : program.parameters) inputs.push_back(operands.at(position));
-  return lower(parse(program.text), inputs, DType::Float64).outputs;
+  return lower(parse(program.text), inputs, {DType::Float64}).outputs;
 }
 
 void exercise(std::string_view text) {
@@ -34,15 +35,17 @@ void exercise(std::string_view text) {
     inputs.reserve(syntax.parameters.size());
     for (const std::string& name : syntax.parameters)
       inputs.push_back({static_cast<DType>(name[0] % kDTypeCount),
-                        name.size() == 2 ? Strength::ZeroDim : Strength::Dimensioned});
-    program = lower(syntax, inputs, DType::Float32);
+                        name.size() == 2 ? Strength::ZeroDim : Strength::Dimensioned,
+                        name.size() == 1 && !shape_sources(syntax).uses.empty()});
+    program = lower(syntax, inputs, {DType::Float32});
   } catch (const ProgramError& error) {
     require(std::ranges::all_of(std::string_view(error.what()),
                                 [](char c) { return c == '\n' || (c >= ' ' && c <= '~'); }));
     return;
   }
   const OperandSet all = OperandSet().set();
-  require(Kernel(program, all, /*contract=*/true).outputs.size() == program.outputs.size());
+  require(StagedKernel(program, all, {}, {}, /*contract=*/true).outputs.size() ==
+          program.outputs.size());
 
   const Restated again =
       restate(program.graph, program.outputs, static_cast<int>(program.inputs.size()));
@@ -54,8 +57,9 @@ void exercise(std::string_view text) {
   outputs_of(tangents(program, all, all).program, with_tangents);
   std::vector<Operand> with_gradients = program.inputs;
   for (const Output& output : program.outputs)
-    with_gradients.push_back({output.type, Strength::Dimensioned});
-  for (const Output& gradient : outputs_of(gradients(program, all, all).program, with_gradients))
+    with_gradients.push_back(
+        {output.type, Strength::Dimensioned, program.graph[output.node].varies});
+  for (const Output& gradient : outputs_of(gradients(program, {all, all}).program, with_gradients))
     require(is_floating(gradient.type));
 }
 

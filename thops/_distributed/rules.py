@@ -4,6 +4,8 @@ These go through torch.library rather than DTensor's own table of strategies: th
 collectives, and caches by a key that leaves out `int[]` arguments.
 """
 
+import functools
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -71,7 +73,6 @@ def _without_whole(labels: Labels) -> list[int | None]:
     return [label for label in labels if label is not None]
 
 
-@_handles(_ops._wide_std.default)
 def _reduce(call: Call) -> Any:
     labels = _labels(call.x, _reduced_dims(call.x, getattr(call, "dim", None)))
     keepdim = getattr(call, "keepdim", call.op is _ops.topk.default)
@@ -149,6 +150,8 @@ def _select_from_pieces(call: Call) -> Any:
     _ops.cummax.default,
     _ops.cummin.default,
     _ops._sum_to_owners.default,
+    _ops.softmax.default,
+    _ops.log_softmax.default,
 )
 def _along(call: Call) -> Any:
     labels = _labels(call.x, _reduced_dims(call.x, call.dim))
@@ -266,6 +269,9 @@ def _digests(call: Call) -> Tensor:
 @_handles(_ops.fused.default)
 def _fused(call: Call) -> Any:
     """Dims count from the last, as they broadcast."""
+    if _ops._has_slices(call.program):
+        arguments = (call.program, call.inputs, call.numbers, call.number_positions)
+        return _ops.fused.dim(*arguments, -1, contract=call.contract)
     names, results = _ops._describe_program(call.program)
     positions = call.number_positions or range(len(call.inputs), len(names))
     tensors = dict(
@@ -284,6 +290,30 @@ def _fused(call: Call) -> Any:
             [dim if any(dim in each for each in own) else None for dim in range(-rank, 0)]
         )
     return call.locally(list(inputs.values()), outputs)
+
+
+@_handles(_ops._fused_slices.default)
+def _fused_slices(call: Call) -> Any:
+    """Dims that are added up stay whole, or the bits would depend on the number of ranks."""
+    whole = functools.reduce(operator.or_, call.summed, call.dims)
+
+    def labels(shape: Sequence[int]) -> Labels:
+        dims = range(-len(shape), 0)
+        return [None if whole >> ~dim & 1 or shape[dim] != call.shape[dim] else dim for dim in dims]
+
+    def on_shards(program: str, inputs: Sequence[Tensor], *rest: Any) -> Any:
+        shape = list(call.shape)
+        for x, own in zip(inputs, inputs_labels, strict=True):
+            for dim in (label for label in own if label is not None):
+                shape[dim] = x.size(dim)
+        return call.op(program, inputs, *rest[:2], shape, *rest[3:])
+
+    on_shards.name = call.op.name  # type: ignore[attr-defined]
+    inputs_labels = [labels(x.shape) for x in call.inputs]
+    results = len(_ops._describe_program(call.program)[1])
+    return run_locally(
+        on_shards, call.args, {}, Rule(inputs_labels, [labels(call.shape)] * results)
+    )
 
 
 @_handles(_ops._fused_into.default)

@@ -94,6 +94,81 @@ def std(
 
 
 @public_operator
+def nansum(
+    input: Tensor,
+    dim: Dims | None = None,
+    keepdim: bool = False,
+    *,
+    dtype: torch.dtype | None = None,
+    out: Out = None,
+) -> Tensor:
+    """`sum`, with 0 in place of each NaN."""
+    return deliver(
+        "nansum", _ops.nansum.default(input, dim, keepdim, dtype=result_dtype(dtype, out)), out
+    )
+
+
+@public_operator
+def nanmean(
+    input: Tensor,
+    dim: Dims | None = None,
+    keepdim: bool = False,
+    *,
+    dtype: torch.dtype | None = None,
+    out: Out = None,
+) -> Tensor:
+    """The mean of the elements that are not NaN, or NaN if there are none."""
+    return deliver(
+        "nanmean", _ops.nanmean.default(input, dim, keepdim, dtype=result_dtype(dtype, out)), out
+    )
+
+
+@public_operator
+def nanvar(
+    input: Tensor,
+    dim: Dims | None = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+    out: Out = None,
+) -> Tensor:
+    """`var` of the elements that are not NaN. As there, `correction` is 1 by default."""
+    result = _spread("nanvar", _ops.nanvar.default, input, dim, unbiased, keepdim, correction)
+    return deliver("nanvar", result, out)
+
+
+@public_operator
+def nanstd(
+    input: Tensor,
+    dim: Dims | None = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+    out: Out = None,
+) -> Tensor:
+    """The square root of `nanvar`, finite even where that would overflow."""
+    result = _spread("nanstd", _ops.nanstd.default, input, dim, unbiased, keepdim, correction)
+    return deliver("nanstd", result, out)
+
+
+@public_operator
+def vector_norm(
+    input: Tensor,
+    ord: float = 2,
+    dim: Dims | None = None,
+    keepdim: bool = False,
+    *,
+    dtype: torch.dtype | None = None,
+    out: Out = None,
+) -> Tensor:
+    """As ``torch.linalg.vector_norm``, but finite even where the powers would overflow."""
+    result = _ops.vector_norm.default(input, ord, dim, keepdim, dtype=dtype)
+    return deliver("vector_norm", result, out)
+
+
+@public_operator
 def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False, *, out: Out = None) -> Tensor:
     """``log(sum(exp(input)))`` in one pass, without overflow. A slice of -inf has zero gradient."""
     return deliver("logsumexp", _ops.logsumexp.default(input, dim, keepdim), out)

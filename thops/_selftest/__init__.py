@@ -5,6 +5,7 @@ import hashlib
 import math
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import torch
@@ -13,6 +14,7 @@ from torch import Tensor
 from thops._selftest.cases import Case, all_cases
 
 DIGESTS_FILE = Path(__file__).with_name("digests.txt")
+_COMPILERS = 4
 _MOST_FAILURES_SHOWN = 20
 
 
@@ -37,14 +39,19 @@ def digest_of(case: Case, device: torch.device) -> str:
 
 def failures_on(device: torch.device) -> list[str]:
     digests = read_digests()
-    failures = []
-    for case in all_cases():
+
+    def failure_of(case: Case) -> str | None:
         try:
-            if digest_of(case, device) != digests[case.name]:
-                failures.append(f"{case.name} gave another result")
+            is_right = digest_of(case, device) == digests[case.name]
         except RuntimeError as error:
-            failures.append(f"{case.name} failed: {str(error).splitlines()[0]}")
-    return failures
+            return f"{case.name} failed: {str(error).splitlines()[0]}"
+        return None if is_right else f"{case.name} gave another result"
+
+    if device.type == "cpu":
+        return list(filter(None, map(failure_of, all_cases())))
+    # Most of a GPU's time goes to compiling kernels.
+    with ThreadPoolExecutor(_COMPILERS) as pool:
+        return list(filter(None, pool.map(failure_of, all_cases())))
 
 
 def _devices(wanted: Sequence[str] | None) -> list[torch.device]:

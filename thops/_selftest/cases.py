@@ -79,6 +79,25 @@ def _fuse(x: Tensor, program: str, contract: bool = False) -> Any:
     return thops.fuse(program, contract=contract)(x, x[:1], 3)
 
 
+def _fuse_along(x: Tensor, program: str, dim: int) -> Any:
+    return thops.fuse(program)(x, x.narrow(1 - dim, 0, 1), dim=dim)
+
+
+def _layer_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    return thops.layer_norm(x, x.shape[-1:], weight, bias)
+
+
+def _rms_norm(x: Tensor, weight: Tensor) -> Tensor:
+    return thops.rms_norm(x, x.shape[-1:], weight)
+
+
+def _cross_entropy(x: Tensor, weight: Tensor | None = None, **options: Any) -> Tensor:
+    target = make_input((x.size(0), *x.shape[2:]), torch.int64) % x.size(1)
+    return thops.cross_entropy(
+        x, target.to(x.device), None if weight is None else weight * weight, **options
+    )
+
+
 def _fingerprint(x: Tensor) -> Tensor:
     return torch.tensor(list(bytes.fromhex(thops.fingerprint({"all": x, "turned": [x.mT, 1.5]}))))
 
@@ -125,6 +144,10 @@ def _scatter_reduce(x: Tensor, count: int, reduce: Any) -> Any:
 
 _WRAPPED: dict[str, Callable[..., Any]] = {
     "fuse": _fuse,
+    "fused reductions": _fuse_along,
+    "layer_norm": _layer_norm,
+    "rms_norm": _rms_norm,
+    "cross_entropy": _cross_entropy,
     "fingerprint": _fingerprint,
     "topk of pieces": _topk_of_pieces,
     "weighted histogram": _weighted_histogram,
@@ -373,6 +396,29 @@ def _fusion() -> Iterator[Case]:
     yield _case("fuse", (70, 301), torch.float32, gelu, is_backward=True)
 
 
+def _slices() -> Iterator[Case]:
+    reductions = "x, w -> (x - amax(x)) * w / std(x), sum(x * w), mean(x), amin(x), logsumexp(x)"
+    for shape, dim in [((70, 301), 1), ((2100, 33), 0)]:
+        yield _case("fused reductions", shape, torch.float32, reductions, dim)
+        yield _case("fused reductions", shape, torch.float64, reductions, dim, kind="special")
+    for shape in [(60_000, 21), (300, 4099), (10, 128_256), (2, 600_001)]:
+        yield _case("softmax", shape, torch.bfloat16, 1)
+    yield _case("softmax", (1500, 800), torch.float32, 0)
+    for dtype in (torch.bfloat16, torch.float32):
+        weights = Weights((1000,))
+        for is_backward in (False, True):
+            for operator, arguments in [
+                ("softmax", ()),
+                ("log_softmax", ()),
+                ("layer_norm", (weights, weights)),
+                ("rms_norm", (weights,)),
+                ("cross_entropy", ()),
+            ]:
+                yield _case(operator, (70, 1000), dtype, *arguments, is_backward=is_backward)
+    smoothed: dict[str, Any] = {"label_smoothing": 0.1, "ignore_index": 3, "is_backward": True}
+    yield _case("cross_entropy", (4, 21, 50), torch.float32, Weights((21,)), **smoothed)
+
+
 def all_cases() -> list[Case]:
     groups = (
         _from_the_catalog,
@@ -385,5 +431,6 @@ def all_cases() -> list[Case]:
         _filters,
         _layout_and_hashing,
         _fusion,
+        _slices,
     )
     return [case for group in groups for case in group()]

@@ -27,21 +27,21 @@ def _words() -> Tensor:
 def make_input(shape: Sequence[int], dtype: torch.dtype, kind: Kind = "random") -> Tensor:
     words = _words()[: math.prod(shape)]
     if kind == "labels":
-        return (words % 21).to(dtype).view(*shape)
+        return (words % 21).to(dtype).view(tuple(shape))
     if kind == "few":
         words = _words()[words & 15]
     if dtype == torch.bool:
-        return (words > 0).view(*shape)
+        return (words > 0).view(tuple(shape))
     if not dtype.is_floating_point:
-        return words.to(_SIGNED[dtype.itemsize], copy=True).view(dtype).view(*shape)
+        return words.to(_SIGNED[dtype.itemsize], copy=True).view(dtype).view(tuple(shape))
     # Each step is exact, or a single rounding that IEEE 754 prescribes.
     numbers = (words >> 11).double() * 2.0**-50 / ((words & 7) + 1)
     if kind == "special":
         for code, value in enumerate([math.nan, math.inf, -math.inf, 0.0, -0.0]):
             numbers[(words >> 3) & 255 == code] = value
     if dtype == torch.float64:
-        return numbers.view(*shape)
+        return numbers.view(tuple(shape))
     result = numbers.float().to(dtype)
     # Converting a NaN gives other bits on other processors.
     result.view(_SIGNED[dtype.itemsize])[result.isnan()] = torch.iinfo(_SIGNED[dtype.itemsize]).max
-    return result.view(*shape)
+    return result.view(tuple(shape))

@@ -6,13 +6,15 @@ import math
 import numbers
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import torch
 
 from thops._tracing.record import Record, refuse
+from thops._tracing.slices import slice_rules
 
 _RESERVED = {"and", "or", "not", "true", "false", "inf", "nan"}
+_NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim"}
 
 
 class _DTypeOf:
@@ -78,7 +80,8 @@ class Traced:
             if not name.startswith("_") and hasattr(torch.Tensor, name):  # hasattr would hide it
                 self.record.questions[name] = f"asks for Tensor.{name}, which cannot be traced"
             raise AttributeError(
-                f"thops::fuse(): Tensor.{name} is not an elementwise operation that can be fused"
+                f"thops::fuse(): Tensor.{name} is not an elementwise operation or a reduction "
+                "that can be fused"
             )
         return functools.partial(_apply, name, self)
 
@@ -203,7 +206,9 @@ def _clamp(input: Any, min: Any = None, max: Any = None) -> Traced:
 
 def _extremum(name: str, input: Any, other: Any) -> Traced:
     if not isinstance(other, Traced):
-        refuse(f"{name} along a dim is not elementwise: use clamp to compare with a number")
+        refuse(
+            f"{name} along a dim cannot be fused: use a{name}, or clamp to compare with a number"
+        )
     return _call(name, input, other)
 
 
@@ -309,6 +314,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     ),
     "gelu": _gelu,
     "softplus": _softplus,
+    **slice_rules(_call, _cast),
 }
 _RULES |= {alias: _RULES[name] for alias, name in (pair.split("=") for pair in _ALIASES.split())}
 
@@ -320,7 +326,8 @@ _OPERATORS = {
 
 def _apply(name: str, /, *args: Any, **kwargs: Any) -> Traced:
     if name not in _RULES:
-        refuse(f"{name} is not an elementwise operation that can be fused")
+        refuse(f"{name} is not an elementwise operation or a reduction that can be fused")
+    kwargs = {_NUMPY_NAMES.get(key, key): value for key, value in kwargs.items()}
     try:
         inspect.signature(_RULES[name]).bind(*args, **kwargs)
     except TypeError as error:
@@ -359,9 +366,14 @@ def _define_operators() -> None:
 _define_operators()
 
 
-def inline(program: str, arguments: Sequence[object]) -> list[Traced]:
-    """Adds a valid program's statements to the trace of its arguments, under names of the trace."""
+def inline(program: str, arguments: Sequence[object], dim: object) -> list[Traced]:
+    """Adds a valid program's statements to the trace of its arguments, under names of the trace.
+
+    `dim` is None for an elementwise program.
+    """
     record = _record_of(arguments)
+    if dim is not None:
+        record.choose_dim(dim)
     head, _, body = re.sub(r"#.*", "", program).partition("->")
     values = (record.add(_text_of(argument, record)) for argument in arguments)
     names = dict(zip(re.findall(r"\w+", head), values, strict=True))
@@ -389,10 +401,14 @@ def inline(program: str, arguments: Sequence[object]) -> list[Traced]:
     return [Traced(record, _Memory(record.add(renamed(e)))) for e in expressions if e.strip()]
 
 
-def trace(
-    function: Callable[..., Any], parameters: Mapping[str, inspect.Parameter]
-) -> tuple[str, bool]:
-    """The function's program, and whether it returns a tuple."""
+class Trace(NamedTuple):
+    program: str
+    returns_tuple: bool
+    dim: tuple[int, ...] | None  # that its reductions have fixed
+    dim_position: int | None  # of the parameter that they take it from instead
+
+
+def trace(function: Callable[..., Any], parameters: Mapping[str, inspect.Parameter]) -> Trace:
     record = Record(function)
     names, positional, keywords = [], [], {}
     for position, (name, parameter) in enumerate(parameters.items()):
@@ -409,4 +425,7 @@ def trace(
     is_tuple = isinstance(returned, (tuple, list))
     results = [_text_of(value, record) for value in (returned if is_tuple else [returned])]
     record.check_answered()
-    return "\n".join([f"{', '.join(names)} ->", *record.statements, ", ".join(results)]), is_tuple
+    program = "\n".join([f"{', '.join(names)} ->", *record.statements, ", ".join(results)])
+    if isinstance(record.dim, str):
+        return Trace(program, is_tuple, None, names.index(record.dim))
+    return Trace(program, is_tuple, record.dim, None)

@@ -6,10 +6,11 @@ operator. So each test is noted, and forgiven if the instruction that made it re
 
 import dis
 import inspect
+import operator
 from collections.abc import Iterator
 from itertools import islice, pairwise
 from types import CodeType, FrameType
-from typing import NoReturn
+from typing import Any, NoReturn
 
 _LIBRARIES = {"abc", "inspect", "numpy", "torch"}
 TYPE_TEST = "tests the type of an argument, but is traced once for tensors and numbers"
@@ -45,6 +46,8 @@ def _calls_type(code: CodeType) -> bool:
 class Record:
     def __init__(self, function: object) -> None:
         self.statements: list[str] = []
+        # What its reductions go along: dims, of which none means all, or a parameter's name
+        self.dim: tuple[int, ...] | str | None = None
         # What the function asked, by something that stands for the question
         self.questions: dict[object, str] = {}
         self._codes = {function.__code__} if inspect.isfunction(function) else set()
@@ -58,6 +61,22 @@ class Record:
         name = f"_{len(self.statements)}"
         self.statements.append(f"{name} = {expression};")
         return name
+
+    def choose_dim(self, dim: Any) -> None:
+        chosen: tuple[int, ...] | str
+        if hasattr(type(dim), "read"):
+            if not dim.memory.is_argument:
+                refuse("the function computes a dim, but must take it as an argument or fix it")
+            chosen = dim.read()
+        else:
+            dims = dim if isinstance(dim, (tuple, list)) else () if dim is None else (dim,)
+            chosen = tuple(sorted(map(operator.index, dims)))
+        if self.dim not in (None, chosen):
+            refuse(
+                f"the function reduces along {self.dim or 'all dims'} and along "
+                f"{chosen or 'all dims'}, but may use only one choice of dims"
+            )
+        self.dim = chosen
 
     def note_type_test(self) -> None:
         """Called by the stand-in, whose frame and this one are not the tester's."""

@@ -28,7 +28,8 @@
   entry(bilateral_gradient, BilateralGradientProblem) \
   entry(blake3, Blake3Problem)                        \
   entry(blake3_list, Blake3ListProblem)               \
-  entry(fused, FusedProblem)
+  entry(fused, FusedProblem)                          \
+  entry(fused_slices, FusedSlicesProblem)
 // clang-format on
 
 // The problems are only declared, so that a change to one does not rebuild the other families.

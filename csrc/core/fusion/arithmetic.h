@@ -254,6 +254,7 @@ using portable::exp;
 using portable::exp2;
 using portable::expm1;
 using portable::hypot;
+using portable::lifted_exp;
 using portable::log;
 using portable::log10;
 using portable::log1p;

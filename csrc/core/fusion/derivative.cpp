@@ -16,6 +16,7 @@ struct Expr {
   Expr operator()(Op op, Expr other) const { return {graph, graph->apply(op, id, other.id)}; }
   Expr choose(Expr a, Expr b) const { return {graph, graph->apply(Op::Where, id, a.id, b.id)}; }
   Expr to(DType type) const { return {graph, graph->convert(id, type)}; }
+  Expr reduced(Op op) const { return {graph, graph->reduce(op, id)}; }
 
   Expr operator-() const { return (*this)(Op::Neg); }
   Expr operator+(Expr other) const { return (*this)(Op::Add, other); }
@@ -52,9 +53,12 @@ Flow chain(Graph& graph, NodeId id, int operand, NodeId derivative) {
   const auto bell = [&] { return (-(a * a))(Exp) * (2 * std::numbers::inv_sqrtpi); };
   // clang-format off
   switch (node.op) {
-    case Add: case Narrow: return {d.id};
+    case Add: case Narrow: case Spread: case Vanish: return {d.id};
     case Sub: return {(is_first ? d : -d).id};
-    case Mul: return {(d * other).id};
+    case Mul:
+      // A square in a slice saves a rounding. An elementwise program keeps the steps of eager torch.
+      if (node.varies && a.id == b.id) return is_first ? Flow{((d + d) * a).id} : Flow{};
+      return {(d * other).id};
     case Fma: return {(operand == 2 ? d : d * other).id};
     case Div: return {(is_first ? d / b : -d * (y / b)).id};
     case Neg: return {(-d).id};
@@ -74,7 +78,7 @@ Flow chain(Graph& graph, NodeId id, int operand, NodeId derivative) {
       return {(d * (b * a(Pow, b - one))).id, b(NotEqual, zero).id};
     case Sqrt: return {(d / (y * 2)).id};
     case Hypot: return {(d * (own / y)).id};
-    case Exp: return {(d * y).id};
+    case Exp: case LiftedExp: return {(d * y).id};
     case Exp2: return {(d * y * std::numbers::ln2).id};
     case Expm1: return {(d * (y + one)).id};
     case Log: return {(d / a).id};
@@ -97,6 +101,17 @@ Flow chain(Graph& graph, NodeId id, int operand, NodeId derivative) {
     case Erf: return {(d * bell()).id};
     case Erfc: return {(-d * bell()).id};
     case Sigmoid: return {(d * (one - y) * y).id};
+    case Total: return {d.to(graph[a.id].type).id};
+    case Mean: return {(d / Expr{&graph, graph.length()}.to(node.type)).id};
+    case Take: return {d.id, Expr{&graph, graph.position()}(Equal, b).id};
+    case Peak: {
+      const Expr ties = a(Equal, y)(Or, a(NotEqual, a));
+      return {(d / ties.to(node.type).reduced(Total).to(node.type)).id, ties.id};
+    }
+    case Excess: {
+      const Expr peak = a.reduced(Peak)(Detach);
+      return {(d * (a - peak(Equal, y.constant(-HUGE_VAL)).choose(zero, peak))(Exp)).id};
+    }
     default: return {};  // steps, whose slope is 0
   }
   // clang-format on
@@ -107,14 +122,26 @@ NodeId masked(Graph& graph, Flow flow) {
   return graph.apply(Op::Where, flow.mask, flow.value, graph.constant_like(flow.value, 0));
 }
 
-// Adds to `total` what `flow` gives on its way between node `id` and one operand, in either
-// direction. It ends in `type`.
-void pass_on(Graph& graph, NodeId id, int operand, Flow flow, DType type, Flow& total) {
+// What `flow` gives on its way between node `id` and one operand, in either direction. It ends in
+// `type`.
+Flow passed_on(Graph& graph, NodeId id, int operand, Flow flow, DType type) {
   Flow part = graph[id].op == Op::Convert ? Flow{graph.convert(flow.value, type)}
                                           : chain(graph, id, operand, flow.value);
-  if (part.value == kNoNode) return;
-  if (flow.mask != kNoNode)
+  if (part.value != kNoNode && flow.mask != kNoNode)
     part.mask = part.mask == kNoNode ? flow.mask : graph.apply(Op::And, flow.mask, part.mask);
+  return part;
+}
+
+// The sum over each slice. It counts where any of its terms does.
+Flow added_along(Graph& graph, Flow flow, DType type) {
+  if (flow.value == kNoNode) return flow;
+  if (flow.mask != kNoNode && graph[flow.mask].varies)
+    flow = {masked(graph, flow), graph.reduce(Op::Peak, flow.mask)};
+  return {graph.convert(graph.reduce(Op::Total, flow.value), type), flow.mask};
+}
+
+void add_to(Graph& graph, Flow& total, Flow part) {
+  if (part.value == kNoNode) return;
   if (total.value == kNoNode) {
     total = part;
   } else if (total.mask == part.mask) {
@@ -149,34 +176,50 @@ std::vector<OperandSet> differentiable_inputs(const TypedProgram& program) {
   return of_outputs;
 }
 
-Derivative gradients(const TypedProgram& program, const OperandSet& of_outputs,
-                     const OperandSet& to_inputs) {
+std::vector<NodeId> statistics_of(const TypedProgram& program) {
+  std::vector<NodeId> statistics;
+  for (NodeId id = 0; id < program.graph.size(); ++id) {
+    if (is_reduction(program.graph[id].op)) statistics.push_back(id);
+  }
+  return statistics;
+}
+
+Derivative gradients(const TypedProgram& program, const GradientRequest& request) {
   Graph graph = program.graph;
   const std::vector<OperandSet> reached = inputs_reached(program);
-  const auto is_wanted = [&](NodeId id) { return (reached[id] & to_inputs).any(); };
+  const auto is_wanted = [&](NodeId id) { return (reached[id] & request.to_inputs).any(); };
   std::vector<Flow> flows(graph.size());
+  // What a slice's value gets at each position. One reduction adds up all of it.
+  std::vector<Flow> spread_flows(graph.size());
   for (size_t i = 0; i < program.outputs.size(); ++i) {
-    if (!of_outputs[i]) continue;
-    const NodeId seed =
-        graph.input(static_cast<int>(program.inputs.size() + i), program.outputs[i].type);
-    NodeId& total = flows[program.outputs[i].node].value;
-    total = total == kNoNode ? seed : graph.apply(Op::Add, total, seed);
+    if (!request.of_outputs[i]) continue;
+    const auto [node, type] = program.outputs[i];
+    add_to(graph, flows[node],
+           {graph.input(static_cast<int>(program.inputs.size() + i), type, graph[node].varies)});
   }
   std::vector<Output> outputs;
   std::vector<int> results;
   for (NodeId id = program.graph.size() - 1; id >= 0; --id) {
     const Node node = graph[id];
+    add_to(graph, flows[id], added_along(graph, spread_flows[id], node.type));
     if (flows[id].value == kNoNode || !is_wanted(id)) continue;
     if (node.op == Op::Input) {
-      outputs.push_back({masked(graph, flows[id]), node.stored});
+      NodeId gradient = masked(graph, flows[id]);
+      if (request.totalled[node.payload])
+        gradient = added_along(graph, {graph.narrow(gradient, node.stored)}, node.type).value;
+      outputs.push_back({node.varies ? graph.spread(gradient) : gradient, node.stored});
       results.push_back(static_cast<int>(node.payload));
     }
     for (int i = 0; i < std::ssize(node.used_operands()); ++i) {
       const NodeId operand = node.operands[i];
-      if (is_wanted(operand)) pass_on(graph, id, i, flows[id], graph[operand].type, flows[operand]);
+      if (!is_wanted(operand)) continue;
+      add_to(graph, (node.varies && !graph[operand].varies ? spread_flows : flows)[operand],
+             passed_on(graph, id, i, flows[id], graph[operand].type));
     }
   }
-  return {restate(graph, outputs), results};
+  const auto first_statistic = static_cast<int>(program.inputs.size() + program.outputs.size());
+  const auto given = request.takes_statistics != 0 ? statistics_of(program) : std::vector<NodeId>();
+  return {restate(graph, outputs, 0, given, first_statistic), results};
 }
 
 Derivative tangents(const TypedProgram& program, const OperandSet& of_outputs,
@@ -188,11 +231,14 @@ Derivative tangents(const TypedProgram& program, const OperandSet& of_outputs,
     const Node node = graph[id];
     if ((reached[id] & from_inputs).none()) continue;
     if (node.op == Op::Input)
-      flows[id].value =
-          graph.input(static_cast<int>(std::ssize(program.inputs) + node.payload), node.stored);
+      flows[id].value = graph.input(static_cast<int>(std::ssize(program.inputs) + node.payload),
+                                    node.stored, node.varies);
     for (int i = 0; i < std::ssize(node.used_operands()); ++i) {
       const Flow flow = flows[node.operands[i]];
-      if (flow.value != kNoNode) pass_on(graph, id, i, flow, node.type, flows[id]);
+      if (flow.value == kNoNode) continue;
+      const Flow part = passed_on(graph, id, i, flow, node.type);
+      const bool gathers = is_reduction(node.op) || node.op == Op::Take;
+      add_to(graph, flows[id], gathers ? added_along(graph, part, node.type) : part);
     }
   }
   std::vector<Output> outputs;
@@ -200,7 +246,8 @@ Derivative tangents(const TypedProgram& program, const OperandSet& of_outputs,
   for (int i = 0; i < std::ssize(program.outputs); ++i) {
     const auto [node, type] = program.outputs[i];
     if (!of_outputs[i] || flows[node].value == kNoNode) continue;
-    outputs.push_back({masked(graph, flows[node]), type});
+    const NodeId tangent = masked(graph, flows[node]);
+    outputs.push_back({graph[node].varies ? graph.spread(tangent) : tangent, type});
     results.push_back(i);
   }
   return {restate(graph, outputs), results};

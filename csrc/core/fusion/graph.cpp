@@ -1,5 +1,6 @@
 #include "core/fusion/graph.h"
 
+#include <algorithm>
 #include <bit>
 
 #include "core/fusion/arithmetic.h"
@@ -20,15 +21,35 @@ size_t Graph::Hash::operator()(const Node& node) const {
   return hash;
 }
 
-NodeId Graph::add(const Node& node) {
+int cost_of(const Node& node) {
+  if (node.op == Op::Input || node.op == Op::Constant) return 0;
+  if (node.op > Op::Input) return 1;
+  const bool is_long = info_of(node.op).family == Family::Approximate ||
+                       (node.op >= Op::FloorDivide && node.op <= Op::Pow);
+  return (is_long                                     ? 40
+          : node.op == Op::Div || node.op == Op::Sqrt ? 12
+                                                      : 1) *
+         width_of(node.type) / 4;
+}
+
+NodeId Graph::add(Node node) {
+  if (node.op >= Op::Spread) {
+    node.varies = node.op == Op::Spread || node.op == Op::Position;
+  } else if (node.op != Op::Input) {
+    node.varies =
+        std::ranges::any_of(node.used_operands(), [&](NodeId id) { return nodes_[id].varies; });
+  }
   const auto [at, is_new] = ids_.try_emplace(node, size());
   if (is_new) nodes_.push_back(node);
   return at->second;
 }
 
-NodeId Graph::input(int position, DType stored) {
-  return add(
-      {.op = Op::Input, .type = working_type(stored), .stored = stored, .payload = position});
+NodeId Graph::input(int position, DType stored, bool varies) {
+  return add({.op = Op::Input,
+              .type = working_type(stored),
+              .stored = stored,
+              .payload = position,
+              .varies = varies});
 }
 
 NodeId Graph::integer(DType type, int64_t value) {
@@ -95,11 +116,30 @@ NodeId Graph::apply(Op op, NodeId a, NodeId b, NodeId c) {
   return add({.op = op, .type = type, .operands = {a, b, c}});
 }
 
-std::vector<bool> Graph::needed_by(std::span<const Output> outputs) const {
+NodeId Graph::spread(NodeId id) {
+  if (nodes_[id].varies) return id;
+  return add({.op = Op::Spread, .type = nodes_[id].type, .operands = {id, kNoNode, kNoNode}});
+}
+
+NodeId Graph::take(NodeId id, NodeId index) {
+  const NodeId values = spread(id);
+  return add({.op = Op::Take, .type = nodes_[id].type, .operands = {values, index, kNoNode}});
+}
+
+NodeId Graph::reduce(Op op, NodeId id) {
+  const DType type = nodes_[id].type;
+  return add({.op = op,
+              .type = op == Op::Total && is_floating(type) ? DType::Float64 : type,
+              .operands = {spread(id), kNoNode, kNoNode}});
+}
+
+std::vector<bool> Graph::needed_by(std::span<const Output> outputs,
+                                   std::span<const NodeId> given) const {
   std::vector<bool> needed(nodes_.size());
   for (const Output& output : outputs) needed[output.node] = true;
   for (NodeId id = size() - 1; id >= 0; --id) {
-    if (!needed[id]) continue;
+    if (!needed[id] || std::ranges::count(given, id) != 0) continue;
+    if (!given.empty() && nodes_[id].op == Op::Vanish) continue;
     for (const NodeId operand : nodes_[id].used_operands()) needed[operand] = true;
   }
   return needed;

@@ -23,6 +23,7 @@ struct Node {
   std::array<NodeId, 3> operands = {kNoNode, kNoNode, kNoNode};
   int64_t payload =
       0;  // an Input's position, an integer Constant, or a float one as a double's bits
+  bool varies = false;  // along a slice
 
   bool operator==(const Node&) const = default;
 
@@ -46,8 +47,8 @@ class Graph {
   Node operator[](NodeId id) const { return nodes_[id]; }  // a copy, as adding one moves them
   NodeId size() const { return static_cast<NodeId>(nodes_.size()); }
 
-  NodeId add(const Node& node);
-  NodeId input(int position, DType stored);
+  NodeId add(Node node);
+  NodeId input(int position, DType stored, bool varies = false);
   NodeId integer(DType type, int64_t value);
   NodeId constant(DType type, double value);
   NodeId constant_like(NodeId other, double value) { return constant(nodes_[other].type, value); }
@@ -55,10 +56,18 @@ class Graph {
   NodeId narrow(NodeId id, DType through);
   NodeId apply(Op op, NodeId a, NodeId b = kNoNode, NodeId c = kNoNode);
 
+  NodeId spread(NodeId id);
+  NodeId position() { return add({.op = Op::Position, .type = DType::Int64}); }
+  NodeId length() { return add({.op = Op::Length, .type = DType::Int64}); }
+  NodeId take(NodeId id, NodeId index);
+  NodeId reduce(Op op, NodeId id);
+
   std::optional<double> constant_value(NodeId id) const;
 
-  // Which nodes the outputs need.
-  std::vector<bool> needed_by(std::span<const Output> outputs) const;
+  // Which nodes the outputs need. The operands of `given` nodes do not count, and since no
+  // derivative is taken through those, neither do the operands of Vanish then.
+  std::vector<bool> needed_by(std::span<const Output> outputs,
+                              std::span<const NodeId> given = {}) const;
 
  private:
   struct Hash {
@@ -70,6 +79,9 @@ class Graph {
   std::vector<Node> nodes_;
   std::unordered_map<Node, NodeId, Hash> ids_;
 };
+
+// Roughly, the instructions that a node takes.
+int cost_of(const Node& node);
 
 // A number that eager torch refuses unless it fits an integer type. Its value may come with a call.
 struct RangeCheck {

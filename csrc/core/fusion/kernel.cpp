@@ -1,6 +1,8 @@
 #include "core/fusion/kernel.h"
 
+#include <algorithm>
 #include <bit>
+#include <map>
 #include <utility>
 
 namespace thops::fuse {
@@ -18,9 +20,33 @@ NodeId contracted(Graph& graph, const Node& sum) {
   return graph.add(sum);
 }
 
+// Computes the value from the inputs' elements at that index, so that it takes no pass of its own.
+NodeId taken(Graph& graph, NodeId values, NodeId index) {
+  std::map<NodeId, NodeId> at_index;
+  for (std::vector<NodeId> pending = {values}; !pending.empty();) {
+    const NodeId id = pending.back();
+    pending.pop_back();
+    if (!at_index.emplace(id, id).second || !graph[id].varies) continue;
+    const Node node = graph[id];
+    for (const NodeId operand : node.used_operands()) pending.push_back(operand);
+  }
+  for (auto& [id, value] : at_index) {
+    Node node = graph[id];
+    if (!node.varies) continue;
+    for (NodeId& operand : node.operands)
+      operand = operand == kNoNode ? kNoNode : at_index.at(operand);
+    value = node.op == Op::Input      ? graph.take(id, index)
+            : node.op == Op::Position ? index
+                                      : graph.add(node);
+  }
+  return at_index.at(values);
+}
+
 NodeId in_primitives(Graph& graph, const Node& node, bool contract) {
   const auto [a, b, unused] = node.operands;
-  if (node.op == Op::Detach) return a;
+  if (node.op == Op::Detach || node.op == Op::Spread) return a;
+  if (node.op == Op::Vanish) return graph.constant(node.type, 0);
+  if (node.op == Op::Take) return taken(graph, a, b);
   if (node.op == Op::ClampMin) return graph.apply(Op::Maximum, a, b);
   if (node.op == Op::ClampMax) return graph.apply(Op::Minimum, a, b);
   const bool is_float_sum = (node.op == Op::Add || node.op == Op::Sub) && is_floating(node.type);
@@ -59,7 +85,14 @@ Kernel::Kernel(const TypedProgram& program, const OperandSet& chosen, bool contr
     nodes.push_back(node);
     return static_cast<NodeId>(nodes.size() - 1);
   });
-  schedule = schedule_of(*this);
+  const auto is_of_slices = [](const Node& node) { return node.varies || node.op > Op::Spread; };
+  if (std::ranges::none_of(nodes, is_of_slices)) schedule = schedule_of(*this);
+}
+
+int64_t cost_of(const Kernel& kernel) {
+  int64_t cost = 1;
+  for (const Node& node : kernel.nodes) cost += cost_of(node);
+  return cost;
 }
 
 int64_t bytes_of(const Node& constant) {

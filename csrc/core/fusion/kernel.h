@@ -40,14 +40,23 @@ struct Kernel {
   // gives both devices the same bits.
   Kernel(const TypedProgram& program, const OperandSet& chosen, bool contract);
 
+  Kernel() = default;
+
   std::vector<Input> inputs;  // an Input node's payload counts these
   std::vector<Node> nodes;
   std::vector<Output> outputs;
-  Schedule schedule;
+  Schedule schedule;     // empty if it works on slices, which stages.h then plans
   Memo<void*> compiled;  // for the CUDA kernels of its variants
 };
 
+// Of all its nodes, and at least 1.
+int64_t cost_of(const Kernel& kernel);
+
 Schedule schedule_of(const Kernel& kernel);
+
+// The step of an elementwise node, where each node has the slot of its own id. An Input's converts
+// from that slot.
+Schedule::Step step_of(std::span<const Node> nodes, NodeId id);
 
 // A Constant as its type lies in memory, in the low bytes.
 int64_t bytes_of(const Node& constant);

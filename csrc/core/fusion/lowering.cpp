@@ -3,175 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/fusion/values.h"
+
 namespace thops::fuse {
-
-// `type` is what eager torch would report. The node has the working type of that.
-struct Value {
-  NodeId node;
-  DType type;
-  Strength strength;
-};
-
-namespace {
-
-using Values = std::span<const Value>;
-
-struct BadTypes {
-  std::string cause;
-};
-
-Strength strongest(Values values) {
-  return std::ranges::max(values, {}, &Value::strength).strength;
-}
-
-DType promoted(DType a, DType b) {
-  if (const std::optional<DType> common = promote(a, b)) return *common;
-  throw BadTypes{"has operands of " + std::string(name_of(a)) + " and " + std::string(name_of(b)) +
-                 ", but no type holds both: cast one"};
-}
-
-// Whether an operation's result is one of its operands, bit by bit, and so never leaves their type.
-bool stays_in_range(Op op) {
-  return op == Op::Minimum || op == Op::Maximum || op == Op::ClampMin || op == Op::ClampMax ||
-         op == Op::Detach || op == Op::And || op == Op::Or || op == Op::Xor;
-}
-
-}  // namespace
-
-class Lowering {
- public:
-  Lowering(TypedProgram& program, DType default_float)
-      : graph_(program.graph), range_checks_(program.range_checks), default_float_(default_float) {}
-
-  Value lower(const Term& term, const Value* arguments) {
-    term_ = &term;
-    return term.function->lower(*this, *term.function, arguments);
-  }
-
-  // Arithmetic and comparisons wrap a number, as eager torch does. These are where it raises.
-  void check_range(Value value, DType type, Strength of_result) {
-    if (value.strength == Strength::Number && of_result != Strength::Number && !is_floating(type) &&
-        type != DType::Bool)
-      range_checks_.push_back({value.node, type, term_->function->name, term_->offset});
-  }
-
-  Value number(int64_t value) {
-    return {graph_.integer(DType::Int64, value), DType::Int64, Strength::Number};
-  }
-  Value real(double value) {
-    return {graph_.constant(DType::Float64, value), DType::Float64, Strength::Number};
-  }
-
-  // Floats are not rounded to 16 bits here.
-  NodeId as(Value value, DType type) {
-    if (value.type == type) return value.node;
-    if (type == DType::Bool)
-      return graph_.apply(Op::NotEqual, value.node, graph_.constant_like(value.node, 0));
-    const NodeId converted = graph_.convert(value.node, working_type(type));
-    return is_floating(type) || promote(value.type, type) == type ? converted
-                                                                  : graph_.narrow(converted, type);
-  }
-
-  Value cast(Value value, DType type) {
-    const NodeId node = as(value, type);
-    return {is_floating(type) ? graph_.narrow(node, type) : node, type,
-            std::max(value.strength, Strength::ZeroDim)};
-  }
-
-  // Among themselves, numbers compute as Python's do.
-  DType float_type(Strength strength) const {
-    return strength == Strength::Number ? DType::Float64 : default_float_;
-  }
-
-  // torch.result_type
-  DType common_type(Values values, Strength of_result) const {
-    std::optional<DType> result;
-    for (const Strength strength : {Strength::Number, Strength::ZeroDim, Strength::Dimensioned}) {
-      std::optional<DType> own;
-      for (const Value& value : values) {
-        if (value.strength != strength) continue;
-        const bool is_python_float = strength == Strength::Number && is_floating(value.type);
-        own = promoted(own.value_or(DType::Bool),
-                       is_python_float ? float_type(of_result) : value.type);
-      }
-      if (!own) continue;
-      const bool weaker_counts =
-          result && !is_floating(*own) && (*own == DType::Bool || is_floating(*result));
-      result = weaker_counts ? promoted(*own, *result) : *own;
-    }
-    return result.value_or(DType::Bool);
-  }
-
-  Value apply(Op op, Values values) {
-    const Strength strength = strongest(values);
-    const Family family = info_of(op).family;
-    const DType type = operand_type(op, values, strength);
-    if (family == Family::Rounding && !is_floating(type)) return values[0];
-    if (type == DType::Bool && (op == Op::Add || op == Op::Mul))
-      op = op == Op::Add ? Op::Or : Op::And;
-    if (type == DType::Bool && family != Family::Comparison && !stays_in_range(op))
-      throw BadTypes{"takes no bool tensors: use ~, &, | or ^, or cast them"};
-
-    if (op == Op::Pow || op == Op::ClampMin || op == Op::ClampMax || op == Op::Minimum ||
-        op == Op::Maximum)
-      check_range(values[1], type, strength);
-    if (op == Op::Minimum || op == Op::Maximum) check_range(values[0], type, strength);
-
-    NodeId nodes[3] = {kNoNode, kNoNode, kNoNode};
-    for (size_t i = 0; i < values.size(); ++i) nodes[i] = as(values[i], type);
-    const NodeId node = graph_.apply(op, nodes[0], nodes[1], nodes[2]);
-    if (family == Family::Comparison) return {node, DType::Bool, strength};
-    return {is_floating(type) || stays_in_range(op) ? node : graph_.narrow(node, type), type,
-            strength};
-  }
-
-  Value apply(Op op, Value a) { return apply(op, Values(&a, 1)); }
-  Value apply(Op op, Value a, Value b) { return apply(op, std::array{a, b}); }
-
-  Value where(Value condition, Value a, Value b) {
-    if (condition.type != DType::Bool)
-      throw BadTypes{"has a condition of " + std::string(name_of(condition.type)) +
-                     ", but needs a bool"};
-    const Strength strength = strongest(std::array{condition, a, b});
-    const DType type = common_type(std::array{a, b}, strength);
-    check_range(a, type, strength);
-    check_range(b, type, strength);
-    const NodeId first = as(a, type);
-    return {graph_.apply(Op::Where, condition.node, first, as(b, type)), type, strength};
-  }
-
-  Value truth(Value value) { return {as(value, DType::Bool), DType::Bool, value.strength}; }
-
-  Value invert(Value value) {
-    const Value ones = value.type == DType::Bool ? truth(number(1)) : number(-1);
-    return apply(Op::Xor, value, ones);
-  }
-
-  Value reciprocal(Value value) { return apply(Op::Div, number(1), value); }
-
- private:
-  DType operand_type(Op op, Values values, Strength strength) const {
-    const DType type = common_type(values, strength);
-    const Family family = info_of(op).family;
-    if (family == Family::Bitwise && is_floating(type))
-      throw BadTypes{"has an operand of " + std::string(name_of(type)) +
-                     ", but takes integers and bools"};
-    if (is_floating(type)) return type;
-    if (family == Family::Floating || family == Family::Approximate) return float_type(strength);
-    if (strength != Strength::Number || family == Family::Comparison || stays_in_range(op))
-      return type;
-    // Python's 2 ** -1 is 0.5, and the type cannot wait for the value.
-    const bool may_be_fraction =
-        op == Op::Pow && graph_.constant_value(values[1].node).value_or(-1) < 0;
-    return may_be_fraction ? DType::Float64 : DType::Int64;
-  }
-
-  Graph& graph_;
-  std::vector<RangeCheck>& range_checks_;
-  DType default_float_;
-  const Term* term_ = nullptr;  // that is being lowered
-};
-
 namespace {
 
 using L = Lowering;
@@ -359,7 +193,7 @@ std::vector<Function> list_functions() {
       {"isnan", 1, [](L& l, F, A a) { return l.apply(Op::NotEqual, a[0], a[0]); }},
       {"isinf", 1, compare_with_infinity, of(Op::Equal)},
       {"isfinite", 1, compare_with_infinity, of(Op::Less)},
-      {"type_as", 2, [](L& l, F, A a) { return l.cast(a[0], a[1].type); }},
+      {"type_as", 2, [](L& l, F, A a) { return l.cast(a[0], a[1].type); }, 0, Shaping::First},
       {"full_like", 2, full_like},
       {"lerp", 3, lerp},
       {"nan_to_num", 1, nan_to_num},
@@ -374,6 +208,7 @@ std::vector<Function> list_functions() {
       {"require_tensor", 1, require_tensor},
       {"require_other_dtype", 2, require_other_dtype},
   };
+  std::ranges::copy(functions_of_slices(), std::back_inserter(functions));
   for (int op = 0; op < std::ssize(kOps); ++op)
     functions.push_back({kOps[op].name, kOps[op].arity, primitive, op});
   for (int type = 0; type < kDTypeCount; ++type)
@@ -390,52 +225,54 @@ const Function* find_function(std::string_view name) {
   return found != functions.end() && found->name == name ? &*found : nullptr;
 }
 
-ShapeSources shape_sources(const Syntax& syntax) {
-  ShapeSources found;
-  std::vector<OperandSet> of_terms;
-  for (const Term& term : syntax.terms) {
-    OperandSet sources;
-    if (term.parameter >= 0) sources.set(term.parameter);
-    const int shaping = term.function == nullptr           ? 0
-                        : term.function->name == "type_as" ? 1
-                                                           : term.function->arity;
-    for (int i = 0; i < shaping; ++i) sources |= of_terms[term.arguments[i]];
-    of_terms.push_back(sources);
-    if (shaping > 0 && term.function->name == "assign" && sources != of_terms[term.arguments[0]])
-      found.assignments.push_back({of_terms[term.arguments[0]], sources, term.offset});
-  }
-  for (const int result : syntax.results) found.results.push_back(of_terms[result]);
-  return found;
-}
-
-TypedProgram lower(const Syntax& syntax, std::span<const Operand> inputs, DType default_float) {
-  TypedProgram program{{inputs.begin(), inputs.end()}, {}, {}, {}};
-  Graph& graph = program.graph;
-  Lowering lowering(program, default_float);
+std::vector<Value> Lowering::lower(const Syntax& syntax, Values parameters) {
+  const bool is_users = term_ == nullptr;
   std::vector<Value> values;
   for (const Term& term : syntax.terms) {
     if (term.parameter >= 0) {
-      const auto [type, strength] = inputs[term.parameter];
-      values.push_back({graph.input(term.parameter, type), type, strength});
+      values.push_back(parameters[term.parameter]);
     } else if (term.function == nullptr) {
       const DType type = term.literal_type;
-      const NodeId node = is_floating(type) ? graph.constant(type, term.real)
-                                            : graph.integer(working_type(type), term.integer);
+      const NodeId node = is_floating(type) ? graph_.constant(type, term.real)
+                                            : graph_.integer(working_type(type), term.integer);
       values.push_back({node, type, Strength::Number});
     } else {
+      const Function& function = *term.function;
       const Value arguments[] = {values[term.arguments[0]], values[term.arguments[1]],
                                  values[term.arguments[2]]};
+      if (is_users) term_ = &term;
       try {
-        values.push_back(lowering.lower(term, arguments));
+        values.push_back(function.lower(*this, function, arguments));
       } catch (const BadTypes& error) {
+        if (!is_users) throw;
         throw ProgramError(syntax.text, term.offset,
-                           std::string(term.function->name) + ' ' + error.cause);
+                           std::string(function.name) + ' ' + error.cause);
       }
+      values.back().spans =
+          function.shaping == Shaping::Whole ||
+          (function.shaping != Shaping::Reduced &&
+           std::ranges::any_of(Values(arguments, function.shaping_arguments()), &Value::spans));
     }
   }
-  for (const int result : syntax.results) {
-    const DType type = lowering.common_type({&values[result], 1}, Strength::ZeroDim);
-    program.outputs.push_back({lowering.as(values[result], type), type});
+  std::vector<Value> results;
+  results.reserve(syntax.results.size());
+  for (const int result : syntax.results) results.push_back(values[result]);
+  return results;
+}
+
+TypedProgram lower(const Syntax& syntax, std::span<const Operand> inputs, const Setting& setting) {
+  TypedProgram program{{inputs.begin(), inputs.end()}, {}, {}, {}};
+  Graph& graph = program.graph;
+  std::vector<Value> parameters;
+  for (const auto [type, strength, spans] : inputs) {
+    const auto position = static_cast<int>(parameters.size());
+    parameters.push_back({graph.input(position, type, spans), type, strength, spans});
+  }
+  Lowering lowering(program, setting);
+  for (const Value& result : lowering.lower(syntax, parameters)) {
+    const DType type = lowering.common_type({&result, 1}, Strength::ZeroDim);
+    const NodeId node = lowering.as(result, type);
+    program.outputs.push_back({result.spans ? graph.spread(node) : node, type});
   }
   return program;
 }

@@ -9,32 +9,39 @@ namespace thops::fuse {
 class Lowering;
 struct Value;
 
+// How the shape of a function's result follows from those of its arguments. Those from Along on
+// need slices.
+enum class Shaping : uint8_t {
+  Broadcast,
+  First,
+  Along,    // that of its argument
+  Reduced,  // with size 1 in the dims of the slices
+  Squeezed,
+  Unsqueezed,
+  Whole,  // that of all the program's arguments together
+};
+
 struct Function {
   std::string_view name;
   int arity;
   Value (*lower)(Lowering&, const Function&, const Value* arguments);
   int variant = 0;  // the Op or DType, where `lower` serves several
+  Shaping shaping = Shaping::Broadcast;
+  bool takes_correction = false;  // as its second argument, which is 1 if left out
+
+  int shaping_arguments() const { return shaping == Shaping::First ? 1 : arity; }
 };
 
 // Null if there is none. Operators are functions too, named as in torch.
 const Function* find_function(std::string_view name);
 
-// The parameters whose shapes each of these values broadcasts.
-struct ShapeSources {
-  // An in-place operator, whose result must have the shape of its target.
-  struct Assignment {
-    OperandSet target;
-    OperandSet result;
-    size_t offset;  // in the text
-  };
-
-  std::vector<OperandSet> results;
-  std::vector<Assignment> assignments;
+// What types depend on, besides the operands.
+struct Setting {
+  DType default_float;
+  bool reduces_all_dims = false;  // so that a squeezed reduction has none
 };
 
-ShapeSources shape_sources(const Syntax& syntax);
-
 // There is one input for each parameter. Throws ProgramError.
-TypedProgram lower(const Syntax& syntax, std::span<const Operand> inputs, DType default_float);
+TypedProgram lower(const Syntax& syntax, std::span<const Operand> inputs, const Setting& setting);
 
 }  // namespace thops::fuse

@@ -60,13 +60,16 @@
   X(Erf, erf, 1, Approximate)               \
   X(Erfc, erfc, 1, Approximate)             \
   X(Sigmoid, sigmoid, 1, Approximate)       \
+  X(LiftedExp, lifted_exp, 1, Approximate)  \
   X(Hypot, hypot, 2, Approximate)
 
 // These exist for the sake of their derivatives, and are rewritten before a kernel sees them.
+// Vanish is for a value that only rounding keeps from 0: it is 0, with its operand's derivative.
 #define THOPS_FUSE_SHORTHANDS(X)            \
   X(ClampMin, clamp_min, 2, Numeric)        \
   X(ClampMax, clamp_max, 2, Numeric)        \
-  X(Detach, detach, 1, Numeric)
+  X(Detach, detach, 1, Numeric)             \
+  X(Vanish, vanish, 1, Floating)
 // clang-format on
 
 namespace thops::fuse {
@@ -89,7 +92,23 @@ enum class Op : uint8_t {
   Constant,
   Convert,  // between working types
   Narrow,   // to a narrower type and back: wraps an integer, or rounds a float
+
+  // These know that elements lie in slices.
+  Spread,  // a slice's value at each of its positions
+  Position,
+  Length,
+  Take,  // the value at one position
+
+  // The reductions, whose rules are in reductions.h
+  Total,  // Float64 for floats, so that it is rounded only once
+  Mean,
+  Peak,
+  Excess,  // the sum of e^(x - peak), less 1
 };
+
+constexpr bool is_reduction(Op op) {
+  return op >= Op::Total;
+}
 
 struct OpInfo {
   std::string_view name;

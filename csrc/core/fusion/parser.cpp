@@ -164,7 +164,10 @@ class Parser {
 
   int call(string_view function, string_view token, std::array<int, 3> arguments) {
     if (++operators_ > kMaxOperators) fail_limit(kMaxOperators, "operators");
-    return add({.function = find_function(function), .arguments = arguments}, token);
+    const Function* found = find_function(function);
+    if (found->shaping == Shaping::Reduced && ++reductions_ > kMaxReductions)
+      fail_limit(kMaxReductions, "reductions");
+    return add({.function = found, .arguments = arguments}, token);
   }
 
   void parameter() {
@@ -249,6 +252,8 @@ class Parser {
       if (++count <= function->arity) arguments[count - 1] = argument;
     }
     expect(")", "an operator, ',' or ')'");
+    if (function->takes_correction && count == 1)
+      arguments[count++] = add({.literal_type = DType::Int64, .integer = 1}, name);
     if (count != function->arity) {
       fail(name, quoted(name) + " takes " + std::to_string(function->arity) +
                      (function->arity == 1 ? " argument" : " arguments") + ", but got " +
@@ -285,6 +290,7 @@ class Parser {
   Syntax syntax_;
   std::unordered_map<string_view, int> names_;
   int operators_ = 0;
+  int reductions_ = 0;
   int depth_ = 0;
 };
 

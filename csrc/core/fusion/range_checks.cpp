@@ -45,6 +45,8 @@ int64_t apply(Op op, const std::array<int64_t, 3>& words) {
       return apply<T>(Op::Maximum, words);
     case Op::ClampMax:
       return apply<T>(Op::Minimum, words);
+    case Op::Vanish:
+      return 0;
     default:
       return words[0];
   }

@@ -13,6 +13,8 @@ struct Restated {
 };
 
 // Its parameters are the inputs that the outputs need, and the first `kept_inputs` in any case.
-Restated restate(const Graph& graph, std::span<const Output> outputs, int kept_inputs = 0);
+// The `given` nodes are not computed, but become inputs at the positions from `first_given` on.
+Restated restate(const Graph& graph, std::span<const Output> outputs, int kept_inputs = 0,
+                 std::span<const NodeId> given = {}, int first_given = 0);
 
 }  // namespace thops::fuse

@@ -55,20 +55,12 @@ class Scheduler {
 
   void compute(NodeId id) {
     const Node& node = kernel_.nodes[id];
-    Schedule::Step step{node.op, node.type, node.op == Op::Narrow ? node.stored : node.type,
-                        0,       {},        0};
-    if (node.op == Op::Constant) step.constant = bytes_of(node);
+    Schedule::Step step = step_of(kernel_.nodes, id);
     if (node.op == Op::Input) {
-      step.operands.fill(slot_of_[id] = static_cast<int>(node.payload));
+      slot_of_[id] = static_cast<int>(node.payload);
       if (node.stored == node.type) return;
-      step.op = Op::Convert;
-      step.operand_type = node.stored;
     }
-    for (size_t i = 0; i < step.operands.size() && node.operands[0] != kNoNode; ++i) {
-      const NodeId operand = node.used_operands()[std::min(i, node.used_operands().size() - 1)];
-      step.operands[i] = slot_of_[operand];
-      step.operand_type = kernel_.nodes[operand].type;
-    }
+    for (int& operand : step.operands) operand = slot_of_[operand];
     const bool is_uniform =
         node.op == Op::Constant || std::ranges::all_of(step.operands, [&](int slot) {
           return schedule_.slots[slot].is_uniform;
@@ -112,6 +104,18 @@ class Scheduler {
 };
 
 }  // namespace
+
+Schedule::Step step_of(std::span<const Node> nodes, NodeId id) {
+  const Node& node = nodes[id];
+  if (node.op == Op::Input) return {Op::Convert, node.stored, node.type, id, {id, id, id}, 0};
+  if (node.op == Op::Constant)
+    return {node.op, node.type, node.type, id, {id, id, id}, bytes_of(node)};
+  const NodeId last = node.used_operands().back();
+  Schedule::Step step{node.op, nodes[last].type, node.op == Op::Narrow ? node.stored : node.type,
+                      id,      node.operands,    0};
+  std::ranges::replace(step.operands, kNoNode, last);
+  return step;
+}
 
 Schedule schedule_of(const Kernel& kernel) {
   return Scheduler(kernel).run();

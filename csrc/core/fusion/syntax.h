@@ -13,6 +13,7 @@ namespace thops::fuse {
 inline constexpr size_t kMaxProgramBytes = 4 << 20;
 inline constexpr int kMaxOperators = 1 << 16;
 inline constexpr int kMaxNesting = 200;
+inline constexpr int kMaxReductions = 256;
 
 struct Function;
 

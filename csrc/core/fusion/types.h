@@ -46,6 +46,7 @@ enum class Strength : uint8_t { Number, ZeroDim, Dimensioned };
 struct Operand {
   DType type;  // of a number: Bool, Int64 or Float64
   Strength strength;
+  bool spans = false;  // whether it has the length of the slices that a call reduces, and not 1
 };
 
 }  // namespace thops::fuse

@@ -23,14 +23,14 @@ enum class Bool : uint8_t {};
 // Calls body(target, a, b, c) with pointers to each group.
 template <class Result, class First, class Rest, class Body>
 THOPS_INLINE void for_each_group(const Step& step, const Slot* slots, int groups, Body body) {
-  auto* target = reinterpret_cast<Result*>(slots[step.target].data);
+  Slot target = slots[step.target];
   Slot a = slots[step.operands[0]];
   Slot b = slots[step.operands[1]];
   Slot c = slots[step.operands[2]];
-  for (; groups > 0;
-       --groups, target += kGroup, a.data += a.advance, b.data += b.advance, c.data += c.advance) {
-    body(target, reinterpret_cast<const First*>(a.data), reinterpret_cast<const Rest*>(b.data),
-         reinterpret_cast<const Rest*>(c.data));
+  for (; groups > 0; --groups, target.data += target.advance, a.data += a.advance,
+                     b.data += b.advance, c.data += c.advance) {
+    body(reinterpret_cast<Result*>(target.data), reinterpret_cast<const First*>(a.data),
+         reinterpret_cast<const Rest*>(b.data), reinterpret_cast<const Rest*>(c.data));
   }
 }
 

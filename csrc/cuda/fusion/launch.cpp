@@ -10,8 +10,6 @@
 namespace thops::cuda {
 namespace {
 
-constexpr int kMaxArgumentWords = 32764 / 8;
-
 int64_t count_blocks(const FusedProblem& problem, const FusedVariant& variant) {
   if (variant.tiled_dim == 0)
     return ceil_div(problem.count, kFusedThreads * variant.pack * variant.packs);

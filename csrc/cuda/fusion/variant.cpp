@@ -6,13 +6,10 @@
 namespace thops::cuda {
 namespace {
 
-using fuse::Op;
-
 constexpr int kPackBytes = 16;
 // Past these, unrolling costs the compiler seconds, or the thread its registers.
 constexpr int64_t kMaxUnrolledCost = 2048;
 constexpr int kMaxBytesInRegisters = 192;
-constexpr int64_t kMaxInlinedCost = 4096;
 
 // With room for the indices of the last block's idle threads
 bool fits_int(const FusedProblem& problem) {
@@ -54,21 +51,9 @@ int tiled_dim_of(const FusedProblem& problem, const FusedVariant& variant) {
 
 }  // namespace
 
-int cost_of(const fuse::Node& node) {
-  if (node.op == Op::Input || node.op == Op::Constant) return 0;
-  if (node.op > Op::Input) return 1;
-  const bool is_long = info_of(node.op).family == fuse::Family::Approximate ||
-                       (node.op >= Op::FloorDivide && node.op <= Op::Pow);
-  return (is_long                                     ? 40
-          : node.op == Op::Div || node.op == Op::Sqrt ? 12
-                                                      : 1) *
-         width_of(node.type) / 4;
-}
-
 FusedVariant choose_variant(const FusedProblem& problem, int architecture) {
   const fuse::Kernel& kernel = problem.kernel;
-  int64_t cost = 1;
-  for (const fuse::Node& node : kernel.nodes) cost += cost_of(node);
+  const int64_t cost = cost_of(kernel);
   int widest = 1;
   int bytes = 0;
   const auto count_operand = [&](DType type) {
@@ -95,7 +80,6 @@ FusedVariant choose_variant(const FusedProblem& problem, int architecture) {
   variant.pack = pack;
   variant.packs = std::min(elements / pack, 4);
   variant.tiled_dim = tiled_dim_of(problem, variant);
-  variant.calls_functions = cost > kMaxInlinedCost;
   for (size_t i = 0; i < problem.inputs.size(); ++i)
     variant.access[i] = access_of(problem, i, pack);
   return variant;

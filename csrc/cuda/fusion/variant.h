@@ -26,10 +26,9 @@ struct FusedVariant {
   uint8_t architecture;  // 90 for sm_90
   uint8_t has_wide_index;
   uint8_t rank;
-  uint8_t pack;             // elements
-  uint8_t packs;            // a thread
-  uint8_t calls_functions;  // rather than inlining the long ones
-  uint8_t tiled_dim;        // along which an input is contiguous, if not the innermost; else 0
+  uint8_t pack;       // elements
+  uint8_t packs;      // a thread
+  uint8_t tiled_dim;  // along which an input is contiguous, if not the innermost; else 0
   Access access[fuse::kMaxOperands];
 
   // Blocks count through the tiles of each dim, or threads through its elements.
@@ -61,9 +60,6 @@ struct FusedWords {
   int stride(int index, int dim) const { return input(inputs) + index * rank + dim; }
   int total() const { return stride(inputs, 0); }
 };
-
-// Roughly, the instructions that a node takes.
-int cost_of(const fuse::Node& node);
 
 // The CUDA source of a kernel named `thops_fused`. No text of the user's goes into it.
 std::string generate_source(const fuse::Kernel& kernel, const FusedVariant& variant);

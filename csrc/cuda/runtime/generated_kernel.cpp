@@ -46,29 +46,40 @@ void make_context_current() {
   check(cudaSetDevice(device));
 }
 
+void set_attribute(CUkernel kernel, CUfunction_attribute attribute, int value) {
+  driver().check(
+      driver().set_attribute(attribute, value, kernel, GeneratedKernel::current_device()));
+}
+
 }  // namespace
 
 GeneratedKernel::GeneratedKernel(const std::string& source, const char* name, int architecture) {
   // Kernels are never unloaded, since a CUDA graph may hold one. This keeps a program that was
   // forgotten and comes back from loading its own again.
-  static const Memo<CUkernel> loaded(SIZE_MAX);
-  handle_ = *loaded.get(std::to_string(architecture) + name + source, [&] {
+  static const Memo<CUlibrary> loaded(SIZE_MAX);
+  CUlibrary library = *loaded.get(std::to_string(architecture) + source, [&] {
     make_context_current();
-    CUlibrary library = nullptr;
-    CUkernel kernel = nullptr;
-    driver().check(driver().load(&library, compile(source, architecture).image.c_str(), nullptr,
+    CUlibrary made = nullptr;
+    driver().check(driver().load(&made, compile(source, architecture).image.c_str(), nullptr,
                                  nullptr, 0, nullptr, nullptr, 0));
-    driver().check(driver().find_kernel(&kernel, library, name));
-    return kernel;
+    return made;
   });
+  driver().check(driver().find_kernel(&handle_, library, name));
 }
 
-void GeneratedKernel::allow_shared_memory(int bytes) const {
+int GeneratedKernel::current_device() {
   make_context_current();
   CUdevice device = 0;
   driver().check(driver().current_device(&device));
-  driver().check(driver().set_attribute(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes,
-                                        handle_, device));
+  return device;
+}
+
+void GeneratedKernel::allow_shared_memory(int bytes) const {
+  set_attribute(handle_, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes);
+}
+
+void GeneratedKernel::allow_large_clusters() const {
+  set_attribute(handle_, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1);
 }
 
 void GeneratedKernel::launch(CUstream_st* stream, int blocks, int threads, int shared_bytes,

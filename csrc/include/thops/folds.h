@@ -24,6 +24,25 @@ THOPS_API at::Tensor std(const at::Tensor& self, at::OptionalIntArrayRef dim = s
                          const std::optional<at::Scalar>& correction = std::nullopt,
                          bool keepdim = false);
 
+// These skip NaN. Where there is none, they have the bits of the four above.
+THOPS_API at::Tensor nansum(const at::Tensor& self, at::OptionalIntArrayRef dim = std::nullopt,
+                            bool keepdim = false,
+                            std::optional<at::ScalarType> dtype = std::nullopt);
+THOPS_API at::Tensor nanmean(const at::Tensor& self, at::OptionalIntArrayRef dim = std::nullopt,
+                             bool keepdim = false,
+                             std::optional<at::ScalarType> dtype = std::nullopt);
+THOPS_API at::Tensor nanvar(const at::Tensor& self, at::OptionalIntArrayRef dim = std::nullopt,
+                            const std::optional<at::Scalar>& correction = std::nullopt,
+                            bool keepdim = false);
+THOPS_API at::Tensor nanstd(const at::Tensor& self, at::OptionalIntArrayRef dim = std::nullopt,
+                            const std::optional<at::Scalar>& correction = std::nullopt,
+                            bool keepdim = false);
+
+// As linalg_vector_norm. It is finite wherever the norm is, even if the powers would not be.
+THOPS_API at::Tensor vector_norm(const at::Tensor& self, const at::Scalar& ord = 2,
+                                 at::OptionalIntArrayRef dim = std::nullopt, bool keepdim = false,
+                                 std::optional<at::ScalarType> dtype = std::nullopt);
+
 // A slice of -inf has a zero gradient.
 THOPS_API at::Tensor logsumexp(const at::Tensor& self, at::IntArrayRef dim, bool keepdim = false);
 

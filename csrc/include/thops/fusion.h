@@ -13,9 +13,12 @@ struct FusedOptions {
   bool contract = false;  // lets a * b + c round once
   // Which parameters the numbers are, in ascending order. By default they are the last.
   at::IntArrayRef number_positions = {};
+  // What the program's reductions run through. An empty list means all dims.
+  at::DimVector dim = {-1};
+  bool keepdim = true;  // whether a reduction that is returned has those, with size 1
 };
 
-// Runs an elementwise program in one pass over memory, as in
+// Runs a program in one pass over memory, as in
 //   fused("x, scale -> t = x * scale; where(t > 0, t, 0)", {x}, {2.5})[0]
 // Programs are remembered by their text. Other values of `numbers` do not compile it again.
 THOPS_API std::vector<at::Tensor> fused(std::string_view program, at::TensorList inputs,

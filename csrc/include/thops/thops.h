@@ -8,6 +8,7 @@
 #include "thops/fusion.h"
 #include "thops/groups.h"
 #include "thops/hashing.h"
+#include "thops/layers.h"
 #include "thops/layout.h"
 #include "thops/order_statistics.h"
 #include "thops/scans.h"

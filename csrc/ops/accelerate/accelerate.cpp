@@ -65,6 +65,7 @@ torch::Library* register_routes() {
   route_sorts_and_counts(*aten);
   route_totals(*aten);
   route_groups(*aten);
+  route_layers(*aten);
   return aten;
 }
 
@@ -90,6 +91,21 @@ int64_t length_if_ours(const Tensor& self, std::optional<int64_t> dim, bool take
     return 0;
   const int64_t length = dim ? self.size(*dim) : self.numel();
   return length <= kMaxOrderedSliceLength ? length : 0;
+}
+
+int64_t fold_length_if_ours(const Tensor& self, at::OptionalIntArrayRef dims) {
+  if (!routes_sums() || !self.is_floating_point()) return 0;
+  if (!dims || dims->empty()) return length_if_ours(self, std::nullopt);
+  int64_t length = 1;
+  uint64_t seen = 0;
+  for (const int64_t dim : *dims) {
+    length *= length_if_ours(self, dim);
+    if (length == 0) return 0;
+    const uint64_t bit = uint64_t{1} << (dim < 0 ? dim + self.dim() : dim);
+    if ((seen & bit) != 0) return 0;
+    seen |= bit;
+  }
+  return length;
 }
 
 bool is_flagged_nondeterministic(const Tensor& self) {

@@ -109,6 +109,20 @@ bool histogram_gains(const Tensor& self) {
   return self.numel() >= 1 << 11;
 }
 
+bool layer_gains(Layer layer, const at::Tensor& self, int64_t length, bool is_along_rows) {
+  const int64_t elements = self.numel();
+  if (self.is_cuda()) {
+    // Below this a call is all launch, unless ATen leaves a long slice to one block.
+    return layer != Layer::VectorNorm && (elements >= 1 << 22 || length >= 1 << 16);
+  }
+  if (elements < 1 << 17 || self.scalar_type() == at::kDouble) return false;
+  if (layer == Layer::VectorNorm) return !is_along_rows;
+  const bool has_long_rows = is_along_rows && length >= 128;
+  if (layer == Layer::Softmax) return has_long_rows || !is_along_rows;
+  return has_long_rows &&
+         (layer == Layer::LogSoftmax || layer == Layer::RmsNorm || layer == Layer::CrossEntropy);
+}
+
 bool groups_gain(const Tensor& source, int64_t rows, int64_t groups, Rival rival) {
   return (source.is_cpu() ? groups_gain_on_cpu : groups_gain_on_cuda)(source.numel() / rows, rows,
                                                                       groups, rival);

@@ -13,6 +13,18 @@ bool unique_gains(const at::Tensor& self, std::optional<int64_t> dim);
 bool bincount_gains(const at::Tensor& self);
 bool histogram_gains(const at::Tensor& self);
 
+enum class Layer : uint8_t {
+  Softmax,
+  LogSoftmax,
+  SoftmaxGradient,
+  LayerNorm,
+  RmsNorm,
+  CrossEntropy,
+  VectorNorm
+};
+
+bool layer_gains(Layer layer, const at::Tensor& self, int64_t length, bool is_along_rows);
+
 // ATen's kernels that add by an index.
 enum class Rival : uint8_t {
   IndexAdd,

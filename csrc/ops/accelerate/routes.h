@@ -15,6 +15,9 @@ c10::DispatchKeySet below(c10::DispatchKeySet keys);
 // The length of the slices if the call is ours, else 0. No `dim` is all of them.
 int64_t length_if_ours(const at::Tensor& self, std::optional<int64_t> dim, bool takes_bool = false);
 
+// The same through several dims of floats, if `sums` is on.
+int64_t fold_length_if_ours(const at::Tensor& self, at::OptionalIntArrayRef dims);
+
 // ATen then raises an error or warns.
 bool is_flagged_nondeterministic(const at::Tensor& self);
 
@@ -27,5 +30,6 @@ void route_order_statistics(torch::Library& aten);
 void route_sorts_and_counts(torch::Library& aten);
 void route_totals(torch::Library& aten);
 void route_groups(torch::Library& aten);
+void route_layers(torch::Library& aten);
 
 }  // namespace thops::ops

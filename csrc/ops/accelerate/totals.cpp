@@ -43,22 +43,6 @@ std::tuple<Tensor, Tensor> route_running_extremum(DispatchKeySet keys, const Ten
   return Aten::redispatch(below(keys), self, dim);
 }
 
-// As length_if_ours, through several dims of floats.
-int64_t fold_length_if_ours(const Tensor& self, at::OptionalIntArrayRef dims) {
-  if (!routes_sums() || !self.is_floating_point()) return 0;
-  if (!dims || dims->empty()) return length_if_ours(self, std::nullopt);
-  int64_t length = 1;
-  uint64_t seen = 0;
-  for (const int64_t dim : *dims) {
-    length *= length_if_ours(self, dim);
-    if (length == 0) return 0;
-    const uint64_t bit = uint64_t{1} << (dim < 0 ? dim + self.dim() : dim);
-    if ((seen & bit) != 0) return 0;
-    seen |= bit;
-  }
-  return length;
-}
-
 template <class Aten, Tensor (*Ours)(const Tensor&, at::OptionalIntArrayRef, bool, WantedDType)>
 Tensor route_sum(DispatchKeySet keys, const Tensor& self, at::OptionalIntArrayRef dims,
                  bool keepdim, WantedDType dtype) {

@@ -4,57 +4,38 @@
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/full_like.h>
 
+#include "ops/folds/steps.h"
+#include "ops/fusion/slices.h"
 #include "ops/support/reduction.h"
 #include "thops/folds.h"
-#include "thops/fusion.h"
 
 namespace thops::ops {
 namespace {
 
 using at::Tensor;
 
-// A fused program keeps its steps in registers, however wide they are, and has derivatives itself.
-Tensor evaluate(const char* parameters, const char* expression, at::TensorList inputs,
-                at::ScalarType dtype) {
-  const auto cast = c10::getDtypeNames(dtype).first;
-  return fused(c10::str(parameters, " -> ", cast, '(', expression, ')'), inputs)[0];
+// `steps` define `weighed` from x, amounts and `more`. A fused program reads x once, keeps its
+// steps in registers however wide they are, and has derivatives itself.
+Tensor weigh_by_program(const FoldedDims& folded, const std::string& steps, const Tensor& x,
+                        const Tensor& amounts, const FusedArgument& more, at::ScalarType dtype) {
+  const DimSet dims = SliceDims::of("fold", folded.dims, x.dim()).from_last;
+  return call_slices("x, amounts, more -> " + steps + name_in_programs(dtype) + "(weighed)",
+                     {{x}, {amounts}, more}, {x.sym_sizes(), dims})[0];
 }
 
-// The elements of the slices less their mean, times `unit`, are `elements - mean`.
-struct Centred {
-  Tensor elements;
-  Tensor mean;
-  Tensor unit;  // undefined for 1
-
-  Centred(const FoldedDims& folded, const Tensors& saved) : elements(saved[0]) {
-    const at::ScalarType dtype = elements.scalar_type();
-    // A wider mean has the digits that the subtraction needs.
-    mean = thops::mean(elements, folded.dims, /*keepdim=*/true,
-                       at::isReducedFloatingType(dtype) ? at::kFloat : at::kDouble);
-    if (dtype != at::kDouble) return;
-    // Nothing is wider than float64, so its mean is corrected in a second pass.
-    unit = evaluate("result",
-                    "where(result > 2.0 ** 900, float64(2.0 ** -200),"
-                    " where(0 < result and result < 2.0 ** -900, float64(2.0 ** 200), 1))",
-                    folded.unfold(saved[1].detach()), dtype);
-    elements = evaluate("x, mean, unit", "x * unit - mean * unit", {elements, mean, unit}, dtype);
-    mean = thops::mean(elements, folded.dims, /*keepdim=*/true);
-  }
-
-  Tensor times(const Tensor& factors, at::ScalarType dtype) const {
-    return evaluate("x, mean, factor", "(float64(x) - mean) * factor", {elements, mean, factors},
-                    dtype);
-  }
-};
+// They define d, which is `scale` times the distance from a center, and `centred` from the mean.
+std::string steps_to_center(const Tensor& x) {
+  const std::string distances = x.scalar_type() == at::kDouble
+                                    ? std::string("largest = amax(abs(x));") + kStepsToScale +
+                                          "d = x * scale - detach(mean(x)) * scale;"
+                                    : "scale = 1; d = float64(x) - float64(detach(take(x, 0)));";
+  return distances + "count = float64(length(x)); offset = sum(d); centred = d - offset / count;" +
+         "freedom = clamp_min(count - more, 0); each = float64(amounts) / freedom;";
+}
 
 // On a GPU, torch would multiply by the reciprocal of a number.
 Tensor divided(const Tensor& amounts, const at::Scalar& divisor) {
   return amounts / at::full_like(amounts, divisor);
-}
-
-Tensor per_degree_of_freedom(const FoldedDims& folded, const Tensor& amounts) {
-  return divided(amounts.to(at::kDouble),
-                 (c10::SymFloat(folded.length) - folded.correction).max(0.0));
 }
 
 }  // namespace
@@ -86,39 +67,39 @@ Tensor weigh_mean(const FoldedDims& folded, const Tensor& amounts, const Tensors
 
 Tensor weigh_variance(const FoldedDims& folded, const Tensor& amounts, const Tensors& saved,
                       at::ScalarType dtype) {
-  const Centred centred(folded, saved);
-  const Tensor factors = 2 * per_degree_of_freedom(folded, amounts);
-  return centred.times(centred.unit.defined() ? factors / centred.unit : factors, dtype);
+  const char* last = saved[0].scalar_type() == at::kDouble ? " * reciprocal(scale);" : ";";
+  return weigh_by_program(folded,
+                          steps_to_center(saved[0]) + "weighed = centred * (2 * each)" + last,
+                          saved[0], amounts, {{}, folded.correction}, dtype);
 }
 
+// As in torch, a constant slice has a zero gradient.
 Tensor weigh_deviation(const FoldedDims& folded, const Tensor& amounts, const Tensors& saved,
                        at::ScalarType dtype) {
-  const Centred centred(folded, saved);
-  const Tensor deviation = wide_std(centred.elements, folded.dims, folded.correction, true);
-  // As in torch, a constant slice has a zero gradient.
-  return centred.times(
-      per_degree_of_freedom(folded, amounts) / deviation.masked_fill(deviation == 0, INFINITY),
-      dtype);
+  return weigh_by_program(
+      folded,
+      steps_to_center(saved[0]) + "variance = (sum(d * d) - offset * (offset / count)) / freedom;" +
+          "weighed = centred * (each / where(variance <= 0, inf, sqrt(variance)));",
+      saved[0], amounts, {{}, folded.correction}, dtype);
 }
 
 // The softmax comes from the input alone: the result has lost the digits that it would need.
 Tensor weigh_logsumexp(const FoldedDims& folded, const Tensor& amounts, const Tensors& saved,
                        at::ScalarType dtype) {
-  if (TORCH_GUARD_OR_FALSE(folded.length.sym_eq(0))) return saved[0] * amounts;
-  const at::ScalarType wide = at::toOpMathType(dtype);
-  const Tensor peak = amax(saved[0].detach(), folded.dims, /*keepdim=*/true).to(wide);
-  const Tensor terms =
-      evaluate("x, peak", "exp(x - where(peak == -inf, 0, peak))", {saved[0], peak}, wide);
-  return evaluate("terms, total, peak, amounts", "terms * (amounts / where(isinf(peak), 1, total))",
-                  {terms, thops::sum(terms, folded.dims, /*keepdim=*/true), peak, amounts}, dtype);
+  const std::string wide = name_in_programs(at::toOpMathType(dtype));
+  return weigh_by_program(folded,
+                          "x = " + wide + "(x); peak = detach(amax(x));" +
+                              "terms = exp(x - where(peak == -inf, 0, peak));" +
+                              "weighed = terms * (amounts / where(isinf(peak), 1, sum(terms)));",
+                          saved[0], amounts, {}, dtype);
 }
 
 Tensor weigh_extremum(const FoldedDims& folded, const Tensor& amounts, const Tensors& saved,
                       at::ScalarType dtype) {
-  const Tensor ties = evaluate("x, extremum", "x == extremum or isnan(x)",
-                               {saved[0], folded.unfold(saved[1])}, at::kBool);
-  return evaluate("ties, count, amounts", "where(ties, amounts / count, 0)",
-                  {ties, thops::sum(ties, folded.dims, /*keepdim=*/true), amounts}, dtype);
+  return weigh_by_program(folded,
+                          "ties = x == more or isnan(x); count = total(float32(ties));"
+                          "weighed = where(ties, amounts / count, 0);",
+                          saved[0], amounts, {folded.unfold(saved[1])}, dtype);
 }
 
 void attach_fold_derivatives(const Tensor& result, const char* name, const Tensor& input,
@@ -137,7 +118,7 @@ void attach_fold_derivatives(const Tensor& result, const char* name, const Tenso
   attach_derivatives(result, {name,
                               {input},
                               needs_values ? Tensors{input} : Tensors{},
-                              needs_values,
+                              weigh == weigh_extremum,
                               backward,
                               tangent,
                               {at::IntArrayRef(folded.dims), folded.keepdim, folded.correction}});

@@ -23,7 +23,8 @@ struct FoldedDims {
 };
 
 // Multiplies `amounts` by the partial derivatives. It rounds once, to `dtype`, so that neither the
-// range nor the precision of a half type limits a step before. `saved` is the input and the result.
+// range nor the precision of a half type limits a step before. `saved` is the input, and for an
+// extremum also the result.
 using Weigh = at::Tensor(const FoldedDims& folded, const at::Tensor& amounts, const Tensors& saved,
                          at::ScalarType dtype);
 
@@ -37,9 +38,5 @@ Weigh weigh_extremum;  // shares the amount between the elements that tie
 
 void attach_fold_derivatives(const at::Tensor& result, const char* name, const at::Tensor& input,
                              const FoldedDims& folded, Weigh* weigh);
-
-// std with a float64 result, which neither overflows nor vanishes for a narrower input.
-at::Tensor wide_std(const at::Tensor& input, at::OptionalIntArrayRef dim,
-                    const std::optional<at::Scalar>& correction, bool keepdim);
 
 }  // namespace thops::ops

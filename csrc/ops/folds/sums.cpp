@@ -58,7 +58,7 @@ Tensor sum_compute(const Tensor& self, OptionalDims dim, bool keepdim, OptionalD
   return result.scalar_type() == dtype ? result : result.to(dtype);
 }
 
-template <FoldKind Kind, bool IsWide>
+template <FoldKind Kind>
 Tensor var_compute(const Tensor& self, OptionalDims dim, const Correction& correction,
                    bool keepdim) {
   Reduction reduction(name_of(Kind), self, dim, keepdim);
@@ -73,7 +73,7 @@ Tensor var_compute(const Tensor& self, OptionalDims dim, const Correction& corre
     run_fold(reduction, self.device(), FoldKind::Spread,
              [&](FoldProblem& problem) { problem.anchors = anchors; });
   }
-  return fold_numbers(reduction, self.device(), Kind, IsWide ? at::kDouble : self.scalar_type(),
+  return fold_numbers(reduction, self.device(), Kind, self.scalar_type(),
                       correction.value_or(1).toDouble(), anchors);
 }
 
@@ -89,13 +89,10 @@ constexpr Operator<sum_compute<FoldKind::Sum>> kSum(
     "sum(Tensor self, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor");
 constexpr Operator<sum_compute<FoldKind::Mean>> kMean(
     "mean(Tensor self, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor");
-constexpr Operator<var_compute<FoldKind::Variance, false>> kVar(
+constexpr Operator<var_compute<FoldKind::Variance>> kVar(
     "var(Tensor self, int[1]? dim=None, *, Scalar? correction=None, bool keepdim=False) -> Tensor");
-constexpr Operator<var_compute<FoldKind::Deviation, false>> kStd(
+constexpr Operator<var_compute<FoldKind::Deviation>> kStd(
     "std(Tensor self, int[1]? dim=None, *, Scalar? correction=None, bool keepdim=False) -> Tensor");
-constexpr Operator<var_compute<FoldKind::Deviation, /*IsWide=*/true>> kWideStd(
-    "_wide_std(Tensor self, int[1]? dim=None, *, "
-    "Scalar? correction=None, bool keepdim=False) -> Tensor");
 constexpr Operator<logsumexp_compute> kLogSumExp(
     "logsumexp(Tensor self, int[1] dim, bool keepdim=False) -> Tensor");
 
@@ -131,16 +128,11 @@ Tensor logsumexp_autograd(const Tensor& self, at::IntArrayRef dim, bool keepdim)
 
 }  // namespace
 
-Tensor wide_std(const Tensor& input, OptionalDims dim, const Correction& correction, bool keepdim) {
-  return kWideStd(input, dim, correction, keepdim);
-}
-
 TORCH_LIBRARY_FRAGMENT(thops, library) {
   define_reduction<kSum>(library, sum_autograd<kSum, FoldKind::Sum>);
   define_reduction<kMean>(library, sum_autograd<kMean, FoldKind::Mean>);
   define_reduction<kVar>(library, var_autograd<kVar, FoldKind::Variance>);
   define_reduction<kStd>(library, var_autograd<kStd, FoldKind::Deviation>);
-  define_reduction<kWideStd>(library, var_autograd<kWideStd, FoldKind::Deviation>);
   define_reduction<kLogSumExp>(library, logsumexp_autograd);
 }
 

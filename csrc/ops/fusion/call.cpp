@@ -34,10 +34,11 @@ DType type_of(at::ScalarType dtype) {
   return real_dtype("fused", dtype, "an input has dtype");
 }
 
-fuse::Operand operand_of(const FusedArgument& argument) {
+fuse::Operand operand_of(const FusedArgument& argument, SliceDims dims) {
   if (argument.tensor.defined())
     return {type_of(argument.tensor.scalar_type()),
-            argument.tensor.dim() == 0 ? Strength::ZeroDim : Strength::Dimensioned};
+            argument.tensor.dim() == 0 ? Strength::ZeroDim : Strength::Dimensioned,
+            dims.are_spanned_by(argument.tensor.sym_sizes())};
   const at::ScalarType dtype = argument.number.type();
   TORCH_CHECK_NOT_IMPLEMENTED(dtype == at::kBool || dtype == at::kLong || dtype == at::kDouble,
                               "thops::fused(): a number is of type ", dtype,
@@ -45,30 +46,7 @@ fuse::Operand operand_of(const FusedArgument& argument) {
   return {type_of(dtype), Strength::Number};
 }
 
-// Appends to `shape`'s front as needed. Returns false if the two do not broadcast.
-bool broadcast(c10::SymDimVector& shape, c10::SymIntArrayRef sizes) {
-  if (sizes.size() > shape.size())
-    shape.insert(shape.begin(), sizes.size() - shape.size(), c10::SymInt(1));
-  c10::SymInt* own = shape.end() - sizes.size();
-  for (const c10::SymInt& size : sizes) {
-    if (TORCH_GUARD_OR_FALSE(own->sym_eq(1))) {
-      *own = size;
-    } else if (!TORCH_GUARD_OR_FALSE(size.sym_eq(1)) &&
-               !own->sym_eq(size).expect_true(__FILE__, __LINE__)) {
-      return false;
-    }
-    ++own;
-  }
-  return true;
-}
-
-// Symbolic shapes that only happen to be equal stay apart, which costs a pass but adds no guard.
-bool are_known_equal(c10::SymIntArrayRef a, c10::SymIntArrayRef b) {
-  return std::ranges::equal(
-      a, b, [](const auto& x, const auto& y) { return TORCH_STATICALLY_KNOWN_TRUE(x.sym_eq(y)); });
-}
-
-void match_arguments(FusedCall& call, at::TensorList inputs, at::ArrayRef<at::Scalar> numbers,
+void match_arguments(MatchedCall& call, at::TensorList inputs, at::ArrayRef<at::Scalar> numbers,
                      at::IntArrayRef positions) {
   const std::vector<std::string>& names = call.parsed->syntax.parameters;
   TORCH_CHECK_TYPE(inputs.size() + numbers.size() == names.size(),
@@ -92,6 +70,9 @@ void match_arguments(FusedCall& call, at::TensorList inputs, at::ArrayRef<at::Sc
     }
     const Tensor& tensor = inputs[i - taken];
     TORCH_CHECK_VALUE(tensor.defined(), "thops::fused(): ", names[i], " is an undefined tensor");
+    TORCH_CHECK_NOT_IMPLEMENTED(tensor.layout() == at::kStrided && !tensor.is_nested(),
+                                "thops::fused(): ", names[i],
+                                " is sparse or nested, but must be a plain tensor");
     call.arguments.push_back({tensor});
     if (!call.on_device.defined() || (call.on_device.is_cpu() && !tensor.is_cpu()))
       call.on_device = tensor;
@@ -105,35 +86,7 @@ void match_arguments(FusedCall& call, at::TensorList inputs, at::ArrayRef<at::Sc
   }
 }
 
-c10::SymDimVector shape_from(const FusedCall& call, const OperandSet& sources) {
-  c10::SymDimVector shape;
-  for (size_t i = 0; i < call.arguments.size(); ++i) {
-    const Tensor& tensor = call.arguments[i].tensor;
-    if (!sources[i] || !tensor.defined()) continue;
-    const c10::SymDimVector before = shape;
-    TORCH_CHECK(broadcast(shape, tensor.sym_sizes()),
-                "thops::fused(): ", call.parsed->syntax.parameters[i], " has shape ",
-                tensor.sym_sizes(), ", but must broadcast with ", c10::SymIntArrayRef(before));
-  }
-  return shape;
-}
-
-void check_assignments(const FusedCall& call) {
-  for (const auto& [target, result, offset] : call.parsed->shape_sources.assignments) {
-    bool is_tensor = false;
-    for (size_t i = 0; i < call.arguments.size(); ++i)
-      is_tensor |= target[i] && call.arguments[i].tensor.defined();
-    const c10::SymDimVector before = shape_from(call, target);
-    const c10::SymDimVector after = shape_from(call, result);
-    if (!is_tensor || before == after) continue;
-    throw fuse::ProgramError(
-        call.parsed->syntax.text, offset,
-        c10::str("an in-place operator cannot store a result of shape ", c10::SymIntArrayRef(after),
-                 " in a tensor of shape ", c10::SymIntArrayRef(before)));
-  }
-}
-
-void check_numbers(const FusedCall& call) {
+void check_numbers(const MatchedCall& call) {
   if (call.program->typed.range_checks.empty()) return;
   c10::SmallVector<int64_t, 8> words;
   for (const FusedArgument& argument : call.arguments) {
@@ -142,19 +95,6 @@ void check_numbers(const FusedCall& call) {
     words.push_back(argument.word());
   }
   fuse::check_ranges(call.parsed->syntax, call.program->typed, words);
-}
-
-void group_outputs(FusedCall& call) {
-  const std::vector<OperandSet>& all_sources = call.parsed->shape_sources.results;
-  for (size_t output = 0; output < all_sources.size(); ++output) {
-    c10::SymDimVector shape = shape_from(call, all_sources[output]);
-    auto* group = std::ranges::find_if(
-        call.groups, [&](const OutputGroup& other) { return are_known_equal(other.shape, shape); });
-    if (group == call.groups.end())
-      group = &call.groups.emplace_back(OutputGroup{{}, {}, std::move(shape)});
-    group->outputs.set(output);
-    group->sources |= all_sources[output];
-  }
 }
 
 }  // namespace
@@ -181,11 +121,40 @@ std::shared_ptr<const fuse::Kernel> SpecialisedProgram::kernel(const OperandSet&
   });
 }
 
+std::shared_ptr<const fuse::StagedKernel> SpecialisedProgram::staged_kernel(
+    const OperandSet& outputs, const OperandSet& widened, const OperandSet& accumulated,
+    bool contract) const {
+  const OperandSet key[] = {outputs, widened, accumulated};
+  return staged_kernels_[contract].get(bytes_as_key(&key), [&] {
+    fuse::StagedKernel kernel(typed, outputs, widened, accumulated, contract);
+    remembered_bytes += (1 + 2 * kernel.rounds.size()) * kernel.nodes.size() *
+                        (sizeof(fuse::Node) + sizeof(fuse::Schedule::Step));
+    return kernel;
+  });
+}
+
 std::shared_ptr<const fuse::Derivative> SpecialisedProgram::gradients(
-    const OperandSet& outputs, const OperandSet& inputs) const {
-  const OperandSet key[] = {outputs, inputs};
-  return gradients_.get(bytes_as_key(&key),
-                        [&] { return counted(fuse::gradients(typed, outputs, inputs)); });
+    const fuse::GradientRequest& request) const {
+  return gradients_.get(bytes_as_key(&request),
+                        [&] { return counted(fuse::gradients(typed, request)); });
+}
+
+std::shared_ptr<const fuse::Restated> SpecialisedProgram::with_statistics(
+    const fuse::Derivative& derivative) const {
+  const std::vector<int>& positions = derivative.program.parameters;
+  return with_statistics_.get(bytes_as_key(positions.data(), positions.size()), [&] {
+    const std::vector<fuse::NodeId> statistics = fuse::statistics_of(typed);
+    const size_t first = typed.inputs.size() + typed.outputs.size();
+    std::vector<fuse::Output> outputs = typed.outputs;
+    for (const size_t position : positions) {
+      if (position < first) continue;
+      const fuse::NodeId node = statistics[position - first];
+      outputs.push_back({node, typed.graph[node].type});
+    }
+    auto program = fuse::restate(typed.graph, outputs, static_cast<int>(typed.inputs.size()));
+    remembered_bytes += program.text.capacity();
+    return program;
+  });
 }
 
 std::shared_ptr<const fuse::Derivative> SpecialisedProgram::tangents(
@@ -225,25 +194,30 @@ std::shared_ptr<const ParsedProgram> parsed_program(std::string_view text) {
   });
 }
 
-FusedCall::FusedCall(std::string_view text, at::TensorList inputs, Numbers numbers,
-                     at::IntArrayRef number_positions)
-    : parsed(parsed_program(text)) {
+void report(const fuse::ProgramError& error) {
+  C10_THROW_ERROR(Error, c10::str("thops::fused(): ", error.what()));
+}
+
+MatchedCall::MatchedCall(std::string_view text, at::TensorList inputs, Numbers numbers,
+                         at::IntArrayRef number_positions, SliceDims dims)
+    : parsed(parsed_program(text)), dims(dims) {
+  TORCH_CHECK_TYPE(!inputs.empty(), "thops::fused(): got no tensor, but needs at least one");
   match_arguments(*this, inputs, numbers.value_or(at::ArrayRef<at::Scalar>()), number_positions);
   c10::SmallVector<fuse::Operand, 16> operands;
-  for (const FusedArgument& argument : arguments) operands.push_back(operand_of(argument));
-  const DType default_float = type_of(c10::get_default_dtype_as_scalartype());
-  operands.push_back({default_float, Strength::Number});  // for the key alone
+  for (const FusedArgument& argument : arguments) operands.push_back(operand_of(argument, dims));
+  const fuse::Setting setting{type_of(c10::get_default_dtype_as_scalartype()),
+                              std::popcount(dims.from_last) == dims.rank};
+  // This one is for the key alone.
+  operands.push_back({setting.default_float, Strength::Number, setting.reduces_all_dims});
   try {
     program = parsed->specialised.get(bytes_as_key(operands.data(), operands.size()), [&] {
       return SpecialisedProgram(
-          fuse::lower(parsed->syntax, {operands.data(), arguments.size()}, default_float));
+          fuse::lower(parsed->syntax, {operands.data(), arguments.size()}, setting));
     });
     check_numbers(*this);
-    check_assignments(*this);
   } catch (const fuse::ProgramError& error) {
-    C10_THROW_ERROR(Error, c10::str("thops::fused(): ", error.what()));
+    report(error);
   }
-  group_outputs(*this);
 }
 
 std::string text_for_tracing(std::string_view text, at::TensorList inputs, Numbers numbers,
@@ -255,11 +229,7 @@ std::string text_for_tracing(std::string_view text, at::TensorList inputs, Numbe
   return fuse::on_one_line(text);
 }
 
-std::vector<Tensor> call_fused(std::string_view text, at::ArrayRef<FusedArgument> arguments,
-                               bool contract) {
-  std::vector<Tensor> inputs;
-  std::vector<at::Scalar> numbers;
-  std::vector<int64_t> positions;
+SortedArguments::SortedArguments(at::ArrayRef<FusedArgument> arguments) {
   for (size_t i = 0; i < arguments.size(); ++i) {
     if (arguments[i].tensor.defined()) {
       inputs.push_back(arguments[i].tensor);
@@ -268,7 +238,13 @@ std::vector<Tensor> call_fused(std::string_view text, at::ArrayRef<FusedArgument
       positions.push_back(static_cast<int64_t>(i));
     }
   }
-  return dispatch_fused(text, inputs, at::ArrayRef(numbers), positions, contract);
+}
+
+std::vector<Tensor> call_fused(std::string_view text, at::ArrayRef<FusedArgument> arguments,
+                               bool contract) {
+  const SortedArguments sorted(arguments);
+  return dispatch_fused(text, sorted.inputs, at::ArrayRef<at::Scalar>(sorted.numbers),
+                        sorted.positions, contract);
 }
 
 }  // namespace thops::ops

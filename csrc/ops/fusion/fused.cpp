@@ -1,5 +1,4 @@
 #include <ATen/native/Resize.h>
-#include <ATen/ops/empty_strided.h>
 #include <c10/util/accumulate.h>
 
 #include <algorithm>
@@ -7,7 +6,7 @@
 #include <numeric>
 
 #include "core/strides/merge_dims.h"
-#include "ops/fusion/call.h"
+#include "ops/fusion/slices.h"
 #include "ops/support/autograd.h"
 #include "ops/support/checks.h"
 #include "ops/support/device.h"
@@ -29,49 +28,6 @@ namespace {
 
 using Launch = c10::function_ref<void(FusedProblem&)>;
 
-// As in eager torch, outputs lie like the first input of their shape, so that channels stay last.
-// Null if that means contiguous.
-const Tensor* layout_model(const FusedCall& call, const OutputGroup& group) {
-  const auto is_permuted = [](const FusedArgument& argument) {
-    return argument.tensor.defined() && argument.tensor.dim() > 1 &&
-           !argument.tensor.is_contiguous_or_false();
-  };
-  if (std::ranges::none_of(call.arguments, is_permuted)) return nullptr;
-  for (size_t i = 0; i < call.arguments.size(); ++i) {
-    const Tensor& tensor = call.arguments[i].tensor;
-    if (group.sources[i] && tensor.defined() &&
-        tensor.sym_sizes() == c10::SymIntArrayRef(group.shape) &&
-        tensor.is_non_overlapping_and_dense()) {
-      return is_permuted(call.arguments[i]) ? &tensor : nullptr;
-    }
-  }
-  return nullptr;
-}
-
-Tensor new_output(const FusedCall& call, const OutputGroup& group, const Tensor* model,
-                  at::ScalarType dtype) {
-  if (model == nullptr) return empty_on_device_of(call.on_device, group.shape, dtype);
-  if (model->is_meta())
-    return at::empty_strided_symint(group.shape, model->sym_strides(),
-                                    model->options().dtype(dtype));
-  Tensor output = empty_on_device_of(*model, group.shape, dtype);
-  output.unsafeGetTensorImpl()->set_sizes_and_strides(model->sizes(), model->strides());
-  return output;
-}
-
-int64_t broadcast_stride(const Tensor& tensor, int64_t dims_after) {
-  const int64_t dim = tensor.defined() ? tensor.dim() - 1 - dims_after : -1;
-  return dim < 0 || tensor.sizes()[dim] == 1 ? 0 : tensor.strides()[dim];
-}
-
-// A dim of the outputs, with the stride of each input along it.
-struct OutputDim {
-  int64_t size;
-  std::span<const int64_t> strides;
-
-  friend auto strides_of(const OutputDim& dim) { return dim.strides; }
-};
-
 void run_program(const FusedCall& call, const fuse::Kernel& kernel, const Tensor& first_output,
                  std::span<std::byte* const> outputs, Launch launch) {
   const at::IntArrayRef shape = first_output.sizes();
@@ -85,8 +41,8 @@ void run_program(const FusedCall& call, const fuse::Kernel& kernel, const Tensor
     return call.arguments[kernel.inputs[i].parameter];
   };
   c10::SmallVector<int64_t, 32> strides_by_dim(count * rank);
-  c10::SmallVector<OutputDim, 8> room(rank);
-  DimMerger<OutputDim> merger(room);
+  c10::SmallVector<SharedDim, 8> room(rank);
+  DimMerger<SharedDim> merger(room);
   for (const int64_t dim : order) {
     const std::span own(strides_by_dim.data() + dim * count, count);
     for (size_t i = 0; i < count; ++i)
@@ -98,7 +54,7 @@ void run_program(const FusedCall& call, const fuse::Kernel& kernel, const Tensor
   const int64_t pitch = std::max<int64_t>(rank, 1);
   c10::SmallVector<int64_t, 32> strides(count * pitch, 0);
   at::DimVector sizes;
-  for (const OutputDim& dim : merger.dims()) {
+  for (const SharedDim& dim : merger.dims()) {
     for (size_t i = 0; i < count; ++i) strides[i * pitch + sizes.size()] = dim.strides[i];
     sizes.push_back(dim.size);
   }
@@ -125,14 +81,12 @@ std::vector<Tensor> evaluate(const FusedCall& call, bool contract, Launch launch
   const std::vector<fuse::Output>& types = call.program->typed.outputs;
   std::vector<Tensor> results(types.size());
   for (const OutputGroup& group : call.groups) {
-    const Tensor* model = layout_model(call, group);
     const Tensor* last = nullptr;
     c10::SmallVector<std::byte*, 4> outputs;
     for (size_t i = 0; i < types.size(); ++i) {
       if (!group.outputs[i]) continue;
-      last =
-          &(results[i] = out.empty() ? new_output(call, group, model, scalar_type_of(types[i].type))
-                                     : out[i]);
+      last = &(results[i] = out.empty() ? call.new_output(group.shape, group.sources, types[i].type)
+                                        : out[i]);
       if (!last->is_meta()) outputs.push_back(static_cast<std::byte*>(last->mutable_data_ptr()));
     }
     if (!outputs.empty() && last->numel() > 0)
@@ -145,28 +99,36 @@ template <bool ForcesWideIndex>
 std::vector<Tensor> fused_compute(std::string_view text, at::TensorList inputs, Numbers numbers,
                                   at::IntArrayRef number_positions, bool contract) {
   const FusedCall call(text, inputs, numbers, number_positions);
+  if (call.parsed->has_slices())
+    return fused_along_last(text, inputs, numbers, number_positions, contract);
   return evaluate(call, contract, [&](FusedProblem& problem) {
     problem.forces_wide_index = ForcesWideIndex;
     run_kernel(call.on_device.device(), problem);
   });
 }
 
-// Calls visit(target, the shape that it must have) for each of `out`, after checking all but that.
-template <class Visit>
-void for_each_target(const FusedCall& call, at::TensorList inputs, at::TensorList out,
-                     Visit visit) {
-  const std::vector<fuse::Output>& types = call.program->typed.outputs;
-  TORCH_CHECK_TYPE(out.size() == types.size(), "thops::fused(): out has ", out.size(),
-                   " tensors, but the program has ", types.size(), " results");
+void check_targets(at::TensorList inputs, at::TensorList out, at::ArrayRef<at::ScalarType> dtypes,
+                   at::Device device) {
+  TORCH_CHECK_TYPE(out.size() == dtypes.size(), "thops::fused(): out has ", out.size(),
+                   " tensors, but the program has ", dtypes.size(), " results");
   TORCH_CHECK(
       std::ranges::none_of(inputs, wants_derivative) && std::ranges::none_of(out, wants_derivative),
       "thops::fused(): out= does not support automatic differentiation");
   for (size_t i = 0; i < out.size(); ++i) {
-    const at::ScalarType dtype = scalar_type_of(types[i].type);
-    TORCH_CHECK(out[i].scalar_type() == dtype && out[i].device() == call.on_device.device(),
+    TORCH_CHECK(out[i].scalar_type() == dtypes[i] && out[i].device() == device,
                 "thops::fused(): out has dtype ", out[i].scalar_type(), " on ", out[i].device(),
-                ", but must have dtype ", dtype, " on ", call.on_device.device());
+                ", but must have dtype ", dtypes[i], " on ", device);
   }
+}
+
+// Calls visit(target, the shape that it must have) for each of `out`, after checking all but that.
+template <class Visit>
+void for_each_target(const FusedCall& call, at::TensorList inputs, at::TensorList out,
+                     Visit visit) {
+  c10::SmallVector<at::ScalarType, 4> dtypes;
+  for (const fuse::Output& output : call.program->typed.outputs)
+    dtypes.push_back(scalar_type_of(output.type));
+  check_targets(inputs, out, dtypes, call.on_device.device());
   for (const OutputGroup& group : call.groups) {
     for (size_t i = 0; i < out.size(); ++i) {
       if (group.outputs[i]) visit(out[i], c10::SymIntArrayRef(group.shape));
@@ -201,6 +163,7 @@ bool can_write_directly(at::TensorList inputs, at::TensorList out) {
 void fused_into(std::string_view text, at::TensorList inputs, at::TensorList out, Numbers numbers,
                 at::IntArrayRef number_positions, bool contract) {
   const FusedCall call(text, inputs, numbers, number_positions);
+  TORCH_CHECK(!call.parsed->has_slices(), "thops::_fused_into(): takes only elementwise programs");
   for_each_target(call, inputs, out, [](const Tensor& target, c10::SymIntArrayRef shape) {
     TORCH_CHECK(target.sym_sizes() == shape, "thops::fused(): out has shape ", target.sym_sizes(),
                 ", but must have shape ", shape);
@@ -232,19 +195,42 @@ constexpr Operator<fused_into> kFusedInto(
     "_fused_into(str program, Tensor[] inputs, Tensor(a!)[] out, Scalar[]? numbers, "
     "int[] number_positions, bool contract) -> ()");
 
+void check_resizable(at::TensorList inputs, const Tensor& target, c10::SymIntArrayRef shape) {
+  const auto is_in_target = [&](const Tensor& input) { return target.is_alias_of(input); };
+  TORCH_CHECK(target.sym_sizes() == shape || std::ranges::none_of(inputs, is_in_target),
+              "thops::fused(): out has shape ", target.sym_sizes(), ", but must have shape ", shape,
+              ": it shares the storage of an input, and cannot be resized");
+}
+
+void resize_target(const Tensor& target, c10::SymIntArrayRef shape) {
+  if (target.sym_sizes() != shape) at::native::resize_output_symint(target, shape);
+}
+
+// A later round may read what an earlier one would have overwritten, so the results are copied.
+void fused_along_with_out(std::string_view text, at::TensorList inputs, Numbers numbers,
+                          at::IntArrayRef number_positions, at::IntArrayRef dim, bool keepdim,
+                          bool contract, at::TensorList out) {
+  const std::vector<Tensor> results =
+      fused_along(text, inputs, numbers, number_positions, dim, keepdim, contract);
+  c10::SmallVector<at::ScalarType, 4> dtypes;
+  for (const Tensor& result : results) dtypes.push_back(result.scalar_type());
+  check_targets(inputs, out, dtypes, results[0].device());
+  for (size_t i = 0; i < out.size(); ++i) check_resizable(inputs, out[i], results[i].sym_sizes());
+  for (size_t i = 0; i < out.size(); ++i) {
+    resize_target(out[i], results[i].sym_sizes());
+    out[i].copy_(results[i]);
+  }
+}
+
 void fused_with_out(std::string_view text, at::TensorList inputs, Numbers numbers,
                     at::IntArrayRef number_positions, bool contract, at::TensorList out) {
-  TORCH_CHECK_TYPE(!inputs.empty(), "thops::fused(): got no tensor, but needs at least one");
+  if (parsed_program(text)->has_slices())
+    return fused_along_with_out(text, inputs, numbers, number_positions, -1, true, contract, out);
   const FusedCall call(text, inputs, numbers, number_positions);
   for_each_target(call, inputs, out, [&](const Tensor& target, c10::SymIntArrayRef shape) {
-    const auto is_in_target = [&](const Tensor& input) { return target.is_alias_of(input); };
-    TORCH_CHECK(target.sym_sizes() == shape || std::ranges::none_of(inputs, is_in_target),
-                "thops::fused(): out has shape ", target.sym_sizes(), ", but must have shape ",
-                shape, ": it shares the storage of an input, and cannot be resized");
+    check_resizable(inputs, target, shape);
   });
-  for_each_target(call, inputs, out, [](const Tensor& target, c10::SymIntArrayRef shape) {
-    if (target.sym_sizes() != shape) at::native::resize_output_symint(target, shape);
-  });
+  for_each_target(call, inputs, out, resize_target);
   const std::string line = text_for_tracing(text, inputs, numbers, number_positions);
   kFusedInto(line.empty() ? text : line, inputs, out, numbers, number_positions, contract);
 }
@@ -254,10 +240,10 @@ std::tuple<std::vector<std::string>, std::vector<std::vector<int64_t>>> describe
     std::string_view text) {
   const auto parsed = parsed_program(text);
   std::vector<std::vector<int64_t>> results;
-  for (const fuse::OperandSet& sources : parsed->shape_sources.results) {
+  for (const fuse::Sources& sources : parsed->shape_sources.results) {
     results.emplace_back();
     for (int64_t i = 0; i < fuse::kMaxOperands; ++i) {
-      if (sources[i]) results.back().push_back(i);
+      if (sources.all()[i]) results.back().push_back(i);
     }
   }
   return {parsed->syntax.parameters, results};
@@ -267,15 +253,24 @@ std::tuple<std::vector<std::string>, std::vector<std::vector<int64_t>>> describe
 // can test that. Returns their sources, and how many came from the disk.
 std::tuple<std::vector<std::string>, int64_t> compile_for_gpu(
     [[maybe_unused]] std::string_view text, [[maybe_unused]] at::TensorList inputs,
-    [[maybe_unused]] int64_t architecture) {
+    [[maybe_unused]] int64_t architecture, [[maybe_unused]] at::IntArrayRef dim,
+    [[maybe_unused]] at::IntArrayRef summed) {
 #ifdef THOPS_WITH_CUDA
   std::vector<std::string> sources;
   int64_t from_disk = 0;
-  TORCH_CHECK_TYPE(!inputs.empty(), "thops::fused(): got no tensor, but needs at least one");
-  evaluate(FusedCall(text, inputs, {}, {}), false, [&](FusedProblem& problem) {
+  const auto compile = [&](const auto& problem) {
     sources.push_back(cuda::fused_source(problem, static_cast<int>(architecture)));
     from_disk += cuda::compile(sources.back(), static_cast<int>(architecture)).was_on_disk;
-  });
+  };
+  const FusedCall call(text, inputs, {}, {});
+  if (call.parsed->has_slices()) {
+    const c10::SymDimVector shape = call.shape_from(fuse::OperandSet().set());
+    const SliceDims dims = SliceDims::of("fused", dim, std::ssize(shape));
+    evaluate_slices({text, inputs, {}, {}, {shape, dims.from_last, summed, /*contract=*/true}},
+                    compile);
+  } else {
+    evaluate(call, false, compile);
+  }
   return {sources, from_disk};
 #else
   TORCH_CHECK_NOT_IMPLEMENTED(false, "thops was built without CUDA");
@@ -300,21 +295,38 @@ TORCH_LIBRARY_FRAGMENT(thops, library) {
                    "fused.out(str program, Tensor[] inputs, Scalar[]? numbers=None, "
                    "int[] number_positions=[], *, bool contract=False, Tensor(a!)[] out) -> ()",
                    fused_with_out);
+  define_composite(library,
+                   "fused.dim_out(str program, Tensor[] inputs, Scalar[]? numbers, "
+                   "int[] number_positions, int[1] dim, bool keepdim=True, *, "
+                   "bool contract=False, Tensor(a!)[] out) -> ()",
+                   fused_along_with_out);
+  library.def("_has_slices(str program) -> bool",
+              [](std::string_view text) { return parsed_program(text)->has_slices(); });
   library.def("_describe_program(str program) -> (str[] parameters, int[][] results)",
               describe_program);
-  library.def("_compile_for_gpu(str program, Tensor[] inputs, int architecture) -> (str[], int)",
-              compile_for_gpu);
+  library.def(
+      "_compile_for_gpu(str program, Tensor[] inputs, int architecture, "
+      "int[1] dim=-1, int[] summed=[]) -> (str[], int)",
+      compile_for_gpu);
 }
 
 }  // namespace ops
 
 std::vector<Tensor> fused(std::string_view program, at::TensorList inputs,
                           at::ArrayRef<at::Scalar> numbers, const FusedOptions& options) {
+  if (ops::parsed_program(program)->has_slices()) {
+    return ops::fused_along(program, inputs, numbers, options.number_positions, options.dim,
+                            options.keepdim, options.contract);
+  }
   return ops::dispatch_fused(program, inputs, numbers, options.number_positions, options.contract);
 }
 
 void fused_out(at::TensorList out, std::string_view program, at::TensorList inputs,
                at::ArrayRef<at::Scalar> numbers, const FusedOptions& options) {
+  if (ops::parsed_program(program)->has_slices()) {
+    return ops::fused_along_with_out(program, inputs, numbers, options.number_positions,
+                                     options.dim, options.keepdim, options.contract, out);
+  }
   ops::fused_with_out(program, inputs, numbers, options.number_positions, options.contract, out);
 }
 

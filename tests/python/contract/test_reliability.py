@@ -9,6 +9,7 @@ import pytest
 import torch
 from support import KINDS, assert_same, assert_same_numbers, each, layouts, make, to_device
 from support.operators import OPERATORS, as_tuple
+from support.strategies import strategies_of
 
 import thops
 
@@ -41,7 +42,7 @@ def test_the_table_has_every_operator():
         "unique",
         "bincount",
     }  # these have no batch dims, and their own tests of the contract
-    assert {op.name for op in OPERATORS} == {
+    assert {op.name for op in OPERATORS} - {"fused reductions"} == {
         name for name in thops.__all__ if name.islower()
     } - others
 
@@ -272,7 +273,9 @@ def random_case(op, seed):
 @pytest.mark.gpu
 @every
 def test_random_cases_match_on_the_gpu(op):
-    for seed in range(-(-RANDOM_CASES // len(OPERATORS))):
+    # Nearly every case of a program with slices needs a kernel of its own.
+    has_slices = "fused_slices" in " ".join(strategies_of(op, sample((2, 5, 6), "cpu")))
+    for seed in range(20 if has_slices else -(-RANDOM_CASES // len(OPERATORS))):
         x, call = random_case(op, seed)
         op.assert_same(as_tuple(call(to_device(x, "cuda"))), as_tuple(call(x)), f"seed {seed}")
 

@@ -267,8 +267,8 @@ def test_a_variance_is_divided_exactly(device, correction):
     shifted = (x - x[:, :1]).double().numpy()
     sums = shifted.sum(1)
     variance = ((shifted**2).sum(1) - sums * (sums / 7)) / (7 - correction)
-    wide = torch.ops.thops._wide_std(x.to(device), [1], correction=correction)
-    assert_same(wide, torch.from_numpy(np.sqrt(variance)))
+    actual = thops.var(x.to(device), 1, correction=correction)
+    assert_same(actual, torch.from_numpy(variance).float())
 
 
 def test_corrections(device):

@@ -239,7 +239,7 @@ def test_what_cannot_be_traced(case):
         (lambda a: math.exp(a), "use torch, not math"),
         (lambda a: a + X, "pass tensors as arguments"),
         (lambda a: torch.mul(X, a), "not one of its arguments"),
-        (lambda a: a.sum(), "Tensor.sum is not an elementwise"),
+        (lambda a: a.prod(), "Tensor.prod is not an elementwise"),
         (lambda a: torch.cumsum(a, 0), "cumsum is not an elementwise"),
         (lambda a: torch.max(a, 1), "along a dim"),
         (lambda a: torch.round(a, decimals=2), "round cannot be fused with these arguments"),

@@ -279,3 +279,53 @@ def test_a_bad_out_is_left_untouched():
         assert not good.any()
     with pytest.raises(TypeError, match="out has 1 tensors"):
         twice(X, out=good)
+
+
+REDUCING = {
+    "rms": lambda x, w: x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-6) * w,
+    "standardise": lambda x, w: (x - x.mean(1, True)) / torch.std(x, 1, False, True),
+    "a dropped first dim": lambda x, w: x - x.mean(0) + torch.var(x, dim=0, correction=0),
+    "all dims": lambda x, w: ((x * w).sum() / x.amax(), x / x.norm()),
+    "several dims": lambda x, w: x.logsumexp((1, 2)) - x.amin(dim=[2, 1]) * 2,
+    "softmax": lambda x, w: F.softmax(x, -1) + (x * w).log_softmax(-1),
+    "unsqueeze": lambda x, w: x / torch.linalg.vector_norm(x, dim=-1).unsqueeze(-1),
+    "dtype": lambda x, w: (x > 0).sum(axis=-1, keepdims=True, dtype=torch.int16),
+    "a half type beside a 0-dim sum": lambda x, w: x.half() * x.float().sum(),
+}
+
+
+@pytest.mark.parametrize("name", REDUCING)
+def test_reductions_in_torchs_spelling(name, device):
+    generator = torch.Generator().manual_seed(0)
+    x = torch.randn(4, 4, 4, dtype=torch.float64, generator=generator).to(device)
+    function = REDUCING[name]
+    torch.testing.assert_close(fuse(function)(x, x[0, 0]), function(x, x[0, 0]))
+
+
+def test_a_dim_may_be_a_parameter():
+    def centre(x, dim=-1):
+        return x - x.mean(dim, keepdim=True), x.amax(dim)
+
+    x, fused = torch.arange(24.0).view(2, 3, 4), fuse(centre)
+    for options in ({}, {"dim": 0}, {"dim": (0, 2)}):
+        torch.testing.assert_close(fused(x, **options), centre(x, **options))
+    graph = torch.fx.symbolic_trace(lambda t: fused(t, 1))
+    torch.testing.assert_close(graph(x), centre(x, 1))
+    nested = fuse(lambda t: fused(t * 2, 1)[0] + fuse("x -> sum(x)")(t, dim=1))
+    torch.testing.assert_close(nested(x), centre(x * 2, 1)[0] + x.sum(1, keepdim=True))
+
+
+def test_reductions_that_would_differ_from_eager_torch_are_refused():
+    square = torch.ones(3, 3)
+    with pytest.raises(TypeError, match=r"along \(0,\) and along \(1,\)"):
+        fuse(lambda x: x.sum(0) + x.sum(1))
+    with pytest.raises(TypeError, match="use amax"):
+        fuse(lambda x: x.max(1))
+    with pytest.raises(RuntimeError, match="Use keepdim=True"):
+        fuse(lambda x: x - x.sum(1))(square)
+    with pytest.raises(RuntimeError, match="which this operand has lost"):
+        fuse(lambda x: x.sum(-1).sum(-1))(square)
+    with pytest.raises(IndexError, match="dim 0 is one of"):
+        fuse(lambda x, w: x * w.sum(0))(square, square[0])
+    with pytest.raises(TypeError, match=r"and \['dim'\]"):
+        fuse(lambda x: x.sum(-1))(square, dim=0)

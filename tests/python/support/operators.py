@@ -185,6 +185,55 @@ def draw_fusion(random, x):
     return lambda t: BLEND(t, k, t.narrow(dim, 0, 1))
 
 
+STANDARDISE = thops.fuse("x, w -> (x - mean(x)) * rsqrt(var(x) + 1) * w, logsumexp(x)")
+
+
+def draw_fused_reductions(random, x):
+    dim, shared = random.randrange(x.dim()), random.randrange(x.dim())
+    return lambda t: STANDARDISE(t, t.narrow(shared, 0, 1), dim=dim)
+
+
+def ramp(x, shape):
+    """Made on the CPU, so that both devices get the same bits."""
+    return torch.linspace(-1, 2, torch.Size(shape).numel()).view(shape).to(x.device, x.dtype)
+
+
+def softmax_operator(name):
+    function = getattr(thops, name)
+
+    def draw(random, x):
+        return partial(function, dim=random.randrange(x.dim()))
+
+    return Operator(name, function, lambda x: (getattr(ops, name).default, (x, [1])), draw, FLOATS)
+
+
+def norm_operator(name):
+    function = getattr(thops, name)
+
+    def draw(random, x):
+        shape = x.shape[random.randrange(x.dim()) :]
+        return lambda t: function(t, shape, ramp(t, shape))
+
+    return Operator(
+        name,
+        lambda x: function(x, x.shape[-1:], thirds(x).to(x.dtype)),
+        lambda x: (getattr(ops, name).default, (x, x.shape[1:], ramp(x, x.shape[1:]))),
+        draw,
+        FLOATS,
+    )
+
+
+def losses(x, **options):
+    """Along the last dim, for any batch."""
+    target = torch.zeros_like(thops.argmax(x, -1))
+    return thops.cross_entropy(x.movedim(-1, 1), target, reduction="none", **options)
+
+
+def draw_cross_entropy(random, x):
+    smoothing = random.choice([0, 0.1])
+    return lambda t: losses(t[None], label_smoothing=smoothing)
+
+
 ops = torch.ops.thops
 OPERATORS = [
     *map(of_reduction, REDUCTIONS),
@@ -275,5 +324,21 @@ OPERATORS = [
         lambda x: (ops.fused.default, (BLEND.program, [x, x[0].detach()], [0.5], [1])),
         draw_fusion,
         DTYPES,
+    ),
+    Operator(
+        "fused reductions",
+        lambda x: STANDARDISE(x, x),
+        lambda x: (ops.fused.dim, (STANDARDISE.program, [x, x[:1].detach()], None, [], [1])),
+        draw_fused_reductions,
+        FLOATS,
+    ),
+    *map(softmax_operator, ["softmax", "log_softmax"]),
+    *map(norm_operator, ["layer_norm", "rms_norm"]),
+    Operator(
+        "cross_entropy",
+        losses,
+        lambda x: (ops.cross_entropy.default, (x, x.argmax(1))),
+        draw_cross_entropy,
+        FLOATS,
     ),
 ]

@@ -17,17 +17,28 @@ _PLAIN = {int, float, bool, str, bytes, type(None), torch.dtype, torch.memory_fo
 _NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim", "x": "input", "a": "input"}
 # The parameters that take tensors as they are, and the others that may hold several numbers
 _TAKE_TENSORS = {"input", "out", "weight", "weights", "q", "sigma", "sigma_color", "sigma_space"}
-_TAKE_TENSORS |= {"groups", "index", "source", "src"}
-_TAKE_LISTS = {"bins", "range", "dim", "dims", "size", "q", "sigma", "sigma_space"}
+_TAKE_TENSORS |= {"groups", "index", "source", "src", "bias", "target"}
+_TAKE_LISTS = {
+    "bins",
+    "range",
+    "dim",
+    "dims",
+    "size",
+    "q",
+    "sigma",
+    "sigma_space",
+    "normalized_shape",
+}
 
 
 class ArgumentTypeError(TypeError, RuntimeError):
     """Programs may catch it as either: torch's functions raise one, and torch.ops the other."""
 
 
-def _is_plain_list(value: Any) -> bool:
-    if type(value) not in (tuple, list):
-        return False
+def _is_plain(name: str, value: Any) -> bool:
+    """Whether a list or a tensor needs no conversion."""
+    if type(value) not in (tuple, list, torch.Size):
+        return isinstance(value, Tensor) and name in _TAKE_TENSORS
     for each in value:  # noqa: SIM110 (a generator would take as long as a small operator)
         if type(each) not in _PLAIN:
             return False
@@ -87,9 +98,9 @@ def _converted(op: str, name: str, value: Any, input: Tensor) -> Any:
         return _as_numbers(op, name, value)
     if name in ("input", "out") or isinstance(value, Tensor):
         return value
-    if name == "weight" or op == "bincount":
+    if name in ("weight", "bias") or op == "bincount":
         return _as_weight(value, input)
-    if name in ("groups", "index", "source", "src"):
+    if name in ("groups", "index", "source", "src", "target"):
         return torch.tensor(value, device=input.device) if _is_numpy(value) else value
     if name == "weights":
         return [_as_weight(each, input) for each in value] if hasattr(value, "__iter__") else value
@@ -151,6 +162,7 @@ def public_operator(function: Callable[_P, _R]) -> Callable[_P, _R]:
     """The function then sees plain values, and is one node for ``torch.fx``."""
     op = function.__name__
     names = tuple(inspect.signature(function).parameters)
+    later_names = names[1:]
     takes_several = "magnitude" in names
 
     def renamed(kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -164,10 +176,10 @@ def public_operator(function: Callable[_P, _R]) -> Callable[_P, _R]:
 
     def call(*args: Any, **kwargs: Any) -> Any:
         is_plain = len(args) > 0 and type(args[0]) is Tensor
-        for value in args[1:]:
-            is_plain = is_plain and (type(value) in _PLAIN or _is_plain_list(value))
+        for name, value in zip(later_names, args[1:]):  # noqa: B905
+            is_plain = is_plain and (type(value) in _PLAIN or _is_plain(name, value))
         for name, value in kwargs.items():
-            is_plain = is_plain and (type(value) in _PLAIN or _is_plain_list(value))
+            is_plain = is_plain and (type(value) in _PLAIN or _is_plain(name, value))
             is_plain = is_plain and name not in _NUMPY_NAMES
         if not is_plain:
             if (proxy := find_proxy((*args, *kwargs.values()))) is not None:

@@ -68,6 +68,16 @@ THOPS_INLINE V exp_of_gap(V x) {
   return exp_of_rest(reduced) * two_to_the<V>(reduced.biased);
 }
 
+// 2^64 e^-|x|, and 0 for NaN. The factor cancels in a softmax, whose subnormal results it keeps at
+// the cost of exp_of_gap.
+template <class V>
+THOPS_INLINE V lifted_exp(V x) {
+  const V lowest = splat<V>(by_width<V>(-132.4F, -753.4));
+  const V gap = -magnitude(x);
+  const Reduced<V> reduced = reduce_by_ln2<kExponentBias<V> + 64>(gap > lowest ? gap : lowest);
+  return exp_of_rest(reduced) * two_to_the<V>(reduced.biased);
+}
+
 template <int Bias, class V>
 THOPS_INLINE V exp2_of_fraction(V x, WordsOf<V>& biased) {
   const V rounded = x + (kRounder<V> + Bias);

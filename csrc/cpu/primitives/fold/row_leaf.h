@@ -114,11 +114,8 @@ class RowLeaf {
     return {sums, peak[0]};
   }
 
- private:
-  template <bool Shrinks>
-  THOPS_INLINE static Leaf<Value> add_leaf(const Fold& fold, const Element* elements, int count,
-                                           AnchorOf<Value> anchor) {
-    const auto [lanes, peak] = add_lanes<Shrinks>(fold, elements, count, anchor);
+  // The additions between lanes.
+  THOPS_INLINE static Terms<Value, Fold::kTerms> add_across(Sums lanes) {
     const Sums sums = fold_lanes<kWidth>(lanes, [](Sums x, auto swap) THOPS_INLINE_LAMBDA {
       Sums other;
       for (int i = 0; i < Fold::kTerms; ++i) other.part[i] = swap(x.part[i]);
@@ -126,7 +123,7 @@ class RowLeaf {
     });
     Terms<Value, Fold::kTerms> total;
     for (int i = 0; i < Fold::kTerms; ++i) total.part[i] = sums.part[i][0];
-    return {total, peak};
+    return total;
   }
 
   // `terms` must give padding from `count` up to the next power of two, 8 at least.
@@ -146,6 +143,14 @@ class RowLeaf {
       for (int i = 0; i < half; ++i) partial[i] = Fold::add(partial[i], partial[i + half]);
     }
     return partial[0];
+  }
+
+ private:
+  template <bool Shrinks>
+  THOPS_INLINE static Leaf<Value> add_leaf(const Fold& fold, const Element* elements, int count,
+                                           AnchorOf<Value> anchor) {
+    const auto [lanes, peak] = add_lanes<Shrinks>(fold, elements, count, anchor);
+    return {add_across(lanes), peak};
   }
 };
 
