@@ -31,7 +31,7 @@ _PAGES = [ROOT / "README.md", ROOT / "docs" / "benchmarks.md"]
 _REGION = re.compile(r"(<!-- figures: ([\w ]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 _DEVICES = {"cuda": "GPU", "cpu": "CPU"}
 _HEADLINES = [
-    *("mode", "median", "quantile", "topk", "sum", "transpose"),
+    *("mode", "median", "quantile", "topk", "sum", "softmax", "transpose"),
     *("gaussian 5", "median 5", "8 fused operators", "blake3"),
 ]
 

@@ -23,6 +23,7 @@ class Case:
     peers: dict[str, Peer]  # the first is what a torch user would write
     moves: int = 1  # times the input's bytes, at the least: those read and those written
     is_swept: bool = False
+    largest: float = 256  # the elements are spread evenly from 0 to this
 
 
 @dataclass(frozen=True)

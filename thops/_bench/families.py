@@ -11,6 +11,7 @@ from thops._bench import (
     fusion,
     groups,
     hashing,
+    layers,
     layout,
     mode,
     scans,
@@ -39,6 +40,7 @@ FAMILIES: dict[str, Family] = {
     "filters": filters,
     "hashing": hashing,
     "fusion": fusion,
+    "layers": layers,
 }
 # Both together are "order" too, as the comparisons of a report name them.
 ORDER = ("mode", "selection")

@@ -46,9 +46,9 @@ class Report(TypedDict):
     warnings: list[str]
 
 
-def _matrix(side: int, device: str) -> Tensor:
+def _matrix(case: Case, side: int, device: str) -> Tensor:
     generator = torch.Generator(device).manual_seed(side)
-    return torch.rand(side, side, generator=generator, device=device) * 256
+    return torch.rand(side, side, generator=generator, device=device) * case.largest
 
 
 def crossover(elements: Sequence[int], cpu: Sequence[float], gpu: Sequence[float]) -> int | None:
@@ -66,7 +66,7 @@ def _sweep(case: Case, devices: Sequence[str], largest_side: int) -> Sweep:
     series: dict[str, list[float]] = {}
     for device in devices:
         for step, side in enumerate(sides):
-            x = _matrix(side, device)
+            x = _matrix(case, side, device)
             for name, call in [
                 (OURS[device], partial(case.ours, x)),
                 (f"{peer_name} {device.upper()}", peer(x)),
@@ -88,7 +88,7 @@ def _sweep(case: Case, devices: Sequence[str], largest_side: int) -> Sweep:
 
 
 def _compare(family: str, case: Case, device: str, side: int) -> Comparison:
-    x, sample = _matrix(side, device), _matrix(max(side // 4, SMALLEST_SIDE), device)
+    x, sample = _matrix(case, side, device), _matrix(case, max(side // 4, SMALLEST_SIDE), device)
     calls: dict[str, Call] = {}
     peers: dict[str, float | None] = {}
     for name, peer in case.peers.items():
