@@ -49,8 +49,9 @@ def _draw_layer(random: Random, budget: int) -> Draw:
     name, dtype = random.choice(["layer_norm", "rms_norm", "cross_entropy"]), random.choice(FLOATS)
     width = draw_size(random, 8, _WIDEST_LAYER)
     moves = 1 if name == "cross_entropy" else 2
-    rows = count_to_fill(random, budget, moves * width * dtype.itemsize)
-    index_bytes = 8 * rows * (name == "cross_entropy")
+    target_bytes = 8 if name == "cross_entropy" else 0
+    rows = count_to_fill(random, budget, moves * width * dtype.itemsize + target_bytes)
+    index_bytes = rows * target_bytes
     group = "layer_norm, rms_norm, cross_entropy"
     return Draw(
         group, name, *_layer(name), (rows, width), dtype, (1, width), index_bytes=index_bytes
