@@ -3,6 +3,8 @@ import os
 # Idle OpenMP threads spin, and would take the cores from pytest's other workers. The runtime reads
 # this when torch loads it.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+# torch.compile would reuse the backward graphs that it traced with an older build of thops.
+os.environ["TORCHINDUCTOR_AUTOGRAD_CACHE"] = "0"
 
 import pytest
 import torch
