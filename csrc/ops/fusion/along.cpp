@@ -115,9 +115,15 @@ std::vector<Tensor> run_group(const FusedCall& call, const OutputGroup& group, b
                      {group.shape, call.dims.from_last, {}, contract});
 }
 
-std::vector<Tensor> along_compute(std::string_view text, at::TensorList inputs, Numbers numbers,
-                                  at::IntArrayRef number_positions, at::IntArrayRef dim,
-                                  bool keepdim, bool contract) {
+constexpr Operator<fused_along> kFusedAlong(
+    "fused.dim(str program, Tensor[] inputs, Scalar[]? numbers, int[] number_positions, "
+    "int[1] dim, bool keepdim=True, *, bool contract=False) -> Tensor[]");
+
+}  // namespace
+
+std::vector<Tensor> fused_along(std::string_view text, at::TensorList inputs, Numbers numbers,
+                                at::IntArrayRef number_positions, at::IntArrayRef dim, bool keepdim,
+                                bool contract) {
   if (!parsed_program(text)->has_slices())
     return dispatch_fused(text, inputs, numbers, number_positions, contract);
   int64_t rank = 0;
@@ -141,21 +147,9 @@ std::vector<Tensor> along_compute(std::string_view text, at::TensorList inputs, 
   return results;
 }
 
-constexpr Operator<along_compute> kFusedAlong(
-    "fused.dim(str program, Tensor[] inputs, Scalar[]? numbers, int[] number_positions, "
-    "int[1] dim, bool keepdim=True, *, bool contract=False) -> Tensor[]");
-
-}  // namespace
-
-std::vector<Tensor> fused_along(std::string_view text, at::TensorList inputs, Numbers numbers,
-                                at::IntArrayRef number_positions, at::IntArrayRef dim, bool keepdim,
-                                bool contract) {
-  return along_compute(text, inputs, numbers, number_positions, dim, keepdim, contract);
-}
-
 std::vector<Tensor> fused_along_last(std::string_view text, at::TensorList inputs, Numbers numbers,
                                      at::IntArrayRef number_positions, bool contract) {
-  return along_compute(text, inputs, numbers, number_positions, -1, /*keepdim=*/true, contract);
+  return fused_along(text, inputs, numbers, number_positions, -1, /*keepdim=*/true, contract);
 }
 
 TORCH_LIBRARY_FRAGMENT(thops, library) {

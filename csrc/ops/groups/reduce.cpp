@@ -4,6 +4,7 @@
 
 #include "ops/groups/picks.h"
 #include "ops/groups/totals.h"
+#include "ops/layers/common.h"
 #include "ops/support/checks.h"
 #include "ops/support/fractions.h"
 #include "thops/groups.h"
@@ -92,9 +93,7 @@ Tensor quantile_by_plan(const Tensor& self, const MaybeTensor& index, const Mayb
 }
 
 Tensor softmax_of_groups(const Tensor& self, const Grouping& groups) {
-  TORCH_CHECK_NOT_IMPLEMENTED(is_floating(real_dtype("group_softmax", self)),
-                              "thops::group_softmax(): input has dtype ", self.scalar_type(),
-                              ", but must have a floating-point one");
+  check_floats("group_softmax", "input", self.scalar_type());
   const Tensor terms = exponentials(self, groups).first;
   const Tensor totals =
       spread(total(terms, groups, {GroupFold::Sum}), groups, self.sym_size(groups.dim));

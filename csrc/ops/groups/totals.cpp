@@ -4,6 +4,7 @@
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/where.h>
 
+#include "ops/fusion/slices.h"
 #include "ops/support/autograd.h"
 #include "ops/support/checks.h"
 #include "ops/support/dense.h"
@@ -273,7 +274,7 @@ void total_in_place(const Tensor& input, const Grouping& groups, const Total& fo
 
 std::pair<Tensor, Tensor> exponentials(const Tensor& input, const Grouping& groups) {
   const Tensor peaks = total(input.detach(), groups, {GroupFold::Max});
-  const auto cast = c10::getDtypeNames(at::toOpMathType(input.scalar_type())).first;
+  const std::string cast = name_in_programs(at::toOpMathType(input.scalar_type()));
   return {fused(c10::str("x, peak -> exp(", cast, "(x) - where(peak == -inf, 0, peak))"),
                 {input, spread(peaks, groups, input.sym_size(groups.dim))})[0],
           peaks};
