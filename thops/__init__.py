@@ -1,5 +1,6 @@
 """Fast PyTorch operators that return the same bits on CPU and CUDA."""
 
+from thops import ndimage
 from thops._accelerate import Acceleration, accelerate, is_accelerated
 from thops._distributed import register_with_dtensor as _register_with_dtensor
 from thops._fingerprints import Difference, differences, fingerprint, fingerprint_entries
@@ -14,6 +15,8 @@ from thops._ops.filters import (
     max_filter,
     median_filter,
     min_filter,
+    mode_filter,
+    quantile_filter,
     rank_filter,
     separable_filter,
     sobel,
@@ -50,6 +53,8 @@ from thops._ops.hashing import blake3
 from thops._ops.layers import cross_entropy, layer_norm, log_softmax, rms_norm, softmax
 from thops._ops.layout import permute, transpose
 from thops._ops.mode import ModeCounts, mode, mode_counts
+from thops._ops.morphology import black_hat, closing, dilation, disk, erosion, opening, top_hat
+from thops._ops.regions import distance_transform, fill_holes, label
 from thops._ops.scans import cummax, cummin, cumprod, cumsum
 from thops._ops.selection import kthvalue, median, nanmedian, nanquantile, quantile, topk
 from thops._ops.sorting import argsort, sort, unique
@@ -72,8 +77,10 @@ __all__ = [
     "argsort",
     "bilateral_filter",
     "bincount",
+    "black_hat",
     "blake3",
     "box_filter",
+    "closing",
     "cmake_prefix_path",
     "correlate",
     "cross_entropy",
@@ -82,6 +89,11 @@ __all__ = [
     "cumprod",
     "cumsum",
     "differences",
+    "dilation",
+    "disk",
+    "distance_transform",
+    "erosion",
+    "fill_holes",
     "fingerprint",
     "fingerprint_entries",
     "fuse",
@@ -93,6 +105,7 @@ __all__ = [
     "index_add",
     "is_accelerated",
     "kthvalue",
+    "label",
     "laplacian",
     "layer_norm",
     "library_path",
@@ -107,14 +120,18 @@ __all__ = [
     "min_filter",
     "mode",
     "mode_counts",
+    "mode_filter",
     "nanmean",
     "nanmedian",
     "nanquantile",
     "nanstd",
     "nansum",
     "nanvar",
+    "ndimage",
+    "opening",
     "permute",
     "quantile",
+    "quantile_filter",
     "rank_filter",
     "reload_tuning",
     "rms_norm",
@@ -128,6 +145,7 @@ __all__ = [
     "sort",
     "std",
     "sum",
+    "top_hat",
     "topk",
     "transpose",
     "tune",

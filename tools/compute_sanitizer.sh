@@ -10,4 +10,6 @@ if ! command -v compute-sanitizer >/dev/null; then
 fi
 # With torch's cache, a write past the end of a tensor lands in valid memory.
 export PYTORCH_NO_CUDA_MEMORY_CACHING=1
-compute-sanitizer --tool "$1" --error-exitcode 1 --kernel-name kns=thops "${@:2}"
+# The threads of label's union-find read and shorten one forest with no barrier, by design.
+[[ $1 == racecheck ]] && racing=(--kernel-name-exclude kns=unite_within_chunks) || racing=()
+compute-sanitizer --tool "$1" --error-exitcode 1 --kernel-name kns=thops "${racing[@]}" "${@:2}"

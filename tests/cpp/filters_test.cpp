@@ -139,11 +139,13 @@ TEST(Filters, TakeABareNumberAsASquare) {
 
 TEST(Filters, TakeAMemoryFormat) {
   const at::Tensor input = make_input({{2, 3, 6, 7}, 0}, at::kFloat, Data::Normal);
-  const at::Tensor result = median_filter(input, 3, {}, false, at::MemoryFormat::ChannelsLast);
+  const at::Tensor result =
+      median_filter(input, 3, {}, {.memory_format = at::MemoryFormat::ChannelsLast});
   EXPECT_TRUE(result.is_contiguous(at::MemoryFormat::ChannelsLast));
   EXPECT_TRUE(result.equal(median_filter(input, 3)));
-  EXPECT_EQ(gaussian_filter(result, 5, 1.0, {}, at::MemoryFormat::Preserve).strides(),
-            result.strides());
+  EXPECT_EQ(
+      gaussian_filter(result, 5, 1.0, {}, {.memory_format = at::MemoryFormat::Preserve}).strides(),
+      result.strides());
 }
 
 TEST(Border, CopiesAreThePositionsOfASource) {

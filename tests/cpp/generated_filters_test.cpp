@@ -100,7 +100,8 @@ TEST(GeneratedFilters, CompileForTheOldestAndNewestInstructions) {
     static constexpr Weighing kWeighsZ = Weighing::None, kWeighsY = kWeighsZ, kWeighsX = kWeighsZ;
     using Rule = )";
   const std::string selection = R"(
-    static constexpr int kWindowY = 2;
+    static constexpr int kWindowY = 2, kElements = 9, kHasFootprint = 1;
+    static constexpr auto kFootprint = FootprintBits<1>{{0xeeb}};
     using Element = Float16;
     using Bits = uint16_t;
     static __device__ void select(uint32_t, uint32_t, uint32_t, uint32_t, uint32_t*) {})";
@@ -114,9 +115,10 @@ TEST(GeneratedFilters, CompileForTheOldestAndNewestInstructions) {
       {"find_in_tile", "Source", selection}};
   for (const auto& [name, arguments, members] : kernels) {
     const std::string source = c10::str(
-        "#include \"cuda/filters/generated/", name, ".cuh\"\nnamespace thops::cuda {",
-        "struct Shape {", shape, members, "}; extern \"C\" __global__ void filter(",
-        "const __grid_constant__ ", arguments, "Arguments all) {", name, "<Shape>(all); }}");
+        "#include \"cuda/filters/generated/footprint.cuh\"\n", "#include \"cuda/filters/generated/",
+        name, ".cuh\"\nnamespace thops::cuda {", "struct Shape {", shape, members,
+        "}; extern \"C\" __global__ void filter(", "const __grid_constant__ ", arguments,
+        "Arguments all) {", name, "<Shape>(all); }}");
     for (const int architecture : {75, 90})
       EXPECT_NE(cuda::compile(source, architecture).image.find("filter"), std::string::npos);
   }

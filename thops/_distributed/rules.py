@@ -221,12 +221,32 @@ def _filter(call: Call, whole_dims: int, images: int) -> Any:
 @_handles(_ops._linear_filter.default)
 def _linear_filter(call: Call) -> Any:
     weights = [each for each in (call.first, call.second, call.third) if each is not None]
+    if not call.is_dense and weights and weights[0].dim() == 2:  # they have a row for each sample
+        labels = _labels(call.x, range(call.x.dim() - len(weights), call.x.dim()))
+        return call.locally([labels, *[[0, None]] * len(weights)], [labels])
     return _filter(call, sum(weight.dim() for weight in weights) or len(call.window), 1)
 
 
-@_handles(_ops._rank_filter.default, _ops._window_sources.default, _ops._move_along_sources.default)
+@_handles(_ops._rank_filter.default, _ops._structured_extremum.default)
 def _rank_filter(call: Call) -> Any:
+    return _filter(call, len(call.window), 1)
+
+
+@_handles(_ops._window_sources.default, _ops._move_along_sources.default)
+def _rank_gradient(call: Call) -> Any:
     return _filter(call, len(call.window), 2)
+
+
+@_handles(_ops._regions.default)
+def _regions(call: Call) -> Any:
+    labels = _labels(call.x, range(call.x.dim() - call.ndim, call.x.dim()))
+    return call.locally([labels], [labels, _without_whole(labels) + [None] * call.fills])
+
+
+@_handles(_ops._distances.default)
+def _distances(call: Call) -> Any:
+    labels = _labels(call.x, range(call.x.dim() - call.ndim, call.x.dim()))
+    return call.locally([labels], [labels, labels])
 
 
 @_handles(_ops._bilateral.default)
@@ -236,7 +256,7 @@ def _bilateral_filter(call: Call) -> Any:
 
 @_handles(_ops._gaussian_weights.default)
 def _gaussian_weights(call: Call) -> Any:
-    return call.locally([], [[None]])
+    return call.locally([], [[None] * (call.x.dim() + 1)])
 
 
 @_handles(_ops._weight_gradient.default)

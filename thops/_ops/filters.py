@@ -1,45 +1,28 @@
-"""Filters on the last one to three dims; the dims before are batch.
+"""Filters on the last one to three dims, or on `dims`; the others are batch.
 
 ``size`` has one entry per filtered dim, and a bare int is a square 2-D window. A window of size k
-covers the offsets from ``-(k // 2)`` to ``k - 1 - k // 2``. ``border`` says what lies outside the
-image, and ``value`` is that of a constant border. ``memory_format`` is that of the result.
+covers the offsets from ``-(k // 2)`` to ``k - 1 - k // 2``, less ``origin``. ``footprint`` says
+which of them it takes. ``border`` says what lies outside the image, and ``value`` is that of a
+constant border. ``dtype`` and ``memory_format`` are those of the result.
 """
 
-from collections.abc import Iterable, Sequence
-from typing import Any, Literal, cast
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from thops._ops.support.arguments import as_tensor, public_operator
+from thops._ops.support.windows import Border, PerDim, Size, WindowOptions, per_dim
 
-Size = int | Sequence[int]
 Sigma = float | Sequence[float] | Tensor
-Border = Literal["reflect", "symmetric", "replicate", "circular", "constant"]
 
 _ops = torch.ops.thops
 
 
-def _per_dim(given: Any, dims: int) -> list[Any]:
-    """Anything but numbers is left for the operator to refuse."""
-    is_bare = isinstance(given, str) or not isinstance(given, Iterable)
-    return [given] * dims if is_bare else list(given)
-
-
-def _filtered(
-    packet: Any,
-    memory_format: torch.memory_format,
-    *arguments: Any,
-    takes_tensors: bool = False,
-    **options: Any,
-) -> Tensor:
-    """Calls the overload for these arguments, which torch would take longer to find."""
-    if memory_format is torch.contiguous_format:
-        operator = packet.tensor if takes_tensors else packet.default
-    else:
-        operator = packet.tensor_memory_format if takes_tensors else packet.memory_format
-        options["memory_format"] = memory_format
-    return cast(Tensor, operator(*arguments, **options))
+def _needed(op: str, name: str, value: object) -> None:
+    if value is None:
+        raise TypeError(f"thops::{op}(): got no {name}, but needs one")
 
 
 @public_operator
@@ -48,44 +31,58 @@ def gaussian_filter(
     size: Size | None = None,
     sigma: Sigma | None = None,
     *,
+    order: PerDim = 0,
     border: Border = "reflect",
     value: float = 0,
+    ignore_nan: bool = False,
+    origin: PerDim = 0,
+    dims: PerDim | None = None,
+    dtype: torch.dtype | None = None,
     memory_format: torch.memory_format = torch.contiguous_format,
 ) -> Tensor:
-    """A Gaussian blur. With no `size`, windows reach four sigmas to each side, as in SciPy.
+    """A Gaussian blur, or its derivative of some `order` along each dim.
 
-    A tensor `sigma` gets a gradient.
+    With no `size`, windows reach four sigmas to each side, as in SciPy. A tensor `sigma` gets a
+    gradient, and a 2-D one has a row for each entry of the input's first dim.
     """
-    if sigma is None:
-        raise TypeError("thops::gaussian_filter(): got no sigma, but needs one")
-    window = None if size is None else _per_dim(size, 2)
-    is_tensor = isinstance(sigma, Tensor)
-    sigmas = sigma if is_tensor else _per_dim(sigma, 2 if size is None else 1)
-    return _filtered(
-        _ops.gaussian_filter,
-        memory_format,
-        input,
-        window,
-        sigmas,
-        takes_tensors=is_tensor,
+    options = WindowOptions(
         border=border,
         value=value,
+        ignore_nan=ignore_nan,
+        origin=origin,
+        dims=dims,
+        dtype=dtype,
+        memory_format=memory_format,
     )
+    _needed("gaussian_filter", "sigma", sigma)
+    orders = [] if order == 0 else per_dim(order, 1)
+    window = options.window(size)
+    packet = _ops.gaussian_filter
+    if isinstance(sigma, Tensor):
+        return options.call(packet.tensor_options, input, window, sigma, orders)
+    sigmas = per_dim(sigma, 1 if size is not None or dims is not None or len(orders) > 1 else 2)
+    return options.call(packet.options, input, window, sigmas, orders)
 
 
 @public_operator
 def box_filter(
     input: Tensor,
-    size: Size,
+    size: Size | None = None,
     *,
     border: Border = "reflect",
     value: float = 0,
+    ignore_nan: bool = False,
+    footprint: Tensor | None = None,
+    origin: PerDim = 0,
+    dims: PerDim | None = None,
+    dtype: torch.dtype | None = None,
     memory_format: torch.memory_format = torch.contiguous_format,
 ) -> Tensor:
     """The mean of each window."""
-    return _filtered(
-        _ops.box_filter, memory_format, input, _per_dim(size, 2), border=border, value=value
+    options = WindowOptions(
+        border, value, ignore_nan, footprint, origin, dims, dtype, memory_format
     )
+    return options.call(_ops.box_filter.options, input, options.window(size))
 
 
 @public_operator
@@ -95,10 +92,23 @@ def correlate(
     *,
     border: Border = "reflect",
     value: float = 0,
+    ignore_nan: bool = False,
+    origin: PerDim = 0,
+    dims: PerDim | None = None,
+    dtype: torch.dtype | None = None,
     memory_format: torch.memory_format = torch.contiguous_format,
 ) -> Tensor:
     """The sum of each window times `weight`, which has the window's shape and is not flipped."""
-    return _filtered(_ops.correlate, memory_format, input, weight, border=border, value=value)
+    options = WindowOptions(
+        border=border,
+        value=value,
+        ignore_nan=ignore_nan,
+        origin=origin,
+        dims=dims,
+        dtype=dtype,
+        memory_format=memory_format,
+    )
+    return options.call(_ops.correlate.options, input, weight)
 
 
 @public_operator
@@ -108,12 +118,23 @@ def separable_filter(
     *,
     border: Border = "reflect",
     value: float = 0,
+    ignore_nan: bool = False,
+    origin: PerDim = 0,
+    dims: PerDim | None = None,
+    dtype: torch.dtype | None = None,
     memory_format: torch.memory_format = torch.contiguous_format,
 ) -> Tensor:
     """`correlate` with the outer product of `weights`, one 1-D tensor per filtered dim."""
-    return _filtered(
-        _ops.separable_filter, memory_format, input, weights, border=border, value=value
+    options = WindowOptions(
+        border=border,
+        value=value,
+        ignore_nan=ignore_nan,
+        origin=origin,
+        dims=dims,
+        dtype=dtype,
+        memory_format=memory_format,
     )
+    return options.call(_ops.separable_filter.options, input, weights)
 
 
 @public_operator
@@ -124,10 +145,15 @@ def sobel(
     *,
     border: Border = "reflect",
     value: float = 0,
+    dims: PerDim | None = None,
+    dtype: torch.dtype | None = None,
     memory_format: torch.memory_format = torch.contiguous_format,
 ) -> Tensor:
     """The unnormalised derivative along `dim`, smoothed along the others of the last `ndim`."""
-    return _filtered(_ops.sobel, memory_format, input, dim, ndim, border=border, value=value)
+    options = WindowOptions(
+        border=border, value=value, dims=dims, dtype=dtype, memory_format=memory_format
+    )
+    return options.call(_ops.sobel.options, input, dim, ndim)
 
 
 @public_operator
@@ -137,88 +163,147 @@ def laplacian(
     *,
     border: Border = "reflect",
     value: float = 0,
+    dims: PerDim | None = None,
+    dtype: torch.dtype | None = None,
     memory_format: torch.memory_format = torch.contiguous_format,
 ) -> Tensor:
     """The sum of the second differences along the last `ndim` dims."""
-    return _filtered(_ops.laplacian, memory_format, input, ndim, border=border, value=value)
+    options = WindowOptions(
+        border=border, value=value, dims=dims, dtype=dtype, memory_format=memory_format
+    )
+    return options.call(_ops.laplacian.options, input, ndim)
 
 
 @public_operator
 def median_filter(
     input: Tensor,
-    size: Size,
+    size: Size | None = None,
     *,
     border: Border = "reflect",
     value: float = 0,
     ignore_nan: bool = False,
+    footprint: Tensor | None = None,
+    origin: PerDim = 0,
+    dims: PerDim | None = None,
+    dtype: torch.dtype | None = None,
     memory_format: torch.memory_format = torch.contiguous_format,
 ) -> Tensor:
     """The lower middle element of each window, or its first NaN unless those are ignored."""
-    window = _per_dim(size, 2)
-    return _filtered(
-        _ops.median_filter,
-        memory_format,
-        input,
-        window,
-        border=border,
-        value=value,
-        ignore_nan=ignore_nan,
+    options = WindowOptions(
+        border, value, ignore_nan, footprint, origin, dims, dtype, memory_format
     )
+    return options.call(_ops.median_filter.options, input, options.window(size))
 
 
 @public_operator
 def rank_filter(
     input: Tensor,
-    size: Size,
-    rank: int,
+    size: Size | None = None,
+    rank: int | None = None,
     *,
     border: Border = "reflect",
     value: float = 0,
     ignore_nan: bool = False,
+    footprint: Tensor | None = None,
+    origin: PerDim = 0,
+    dims: PerDim | None = None,
+    dtype: torch.dtype | None = None,
     memory_format: torch.memory_format = torch.contiguous_format,
 ) -> Tensor:
     """The element of each window at `rank`, which counts from 0, or from the top if negative."""
-    window = _per_dim(size, 2)
-    return _filtered(
-        _ops.rank_filter,
-        memory_format,
-        input,
-        window,
-        rank,
-        border=border,
-        value=value,
-        ignore_nan=ignore_nan,
+    options = WindowOptions(
+        border, value, ignore_nan, footprint, origin, dims, dtype, memory_format
     )
+    _needed("rank_filter", "rank", rank)
+    return options.call(_ops.rank_filter.options, input, options.window(size), rank)
 
 
 @public_operator
 def min_filter(
     input: Tensor,
-    size: Size,
+    size: Size | None = None,
     *,
     border: Border = "reflect",
     value: float = 0,
+    ignore_nan: bool = False,
+    footprint: Tensor | None = None,
+    origin: PerDim = 0,
+    dims: PerDim | None = None,
+    dtype: torch.dtype | None = None,
     memory_format: torch.memory_format = torch.contiguous_format,
 ) -> Tensor:
-    """Erosion: the smallest element of each window, or its first NaN."""
-    return _filtered(
-        _ops.min_filter, memory_format, input, _per_dim(size, 2), border=border, value=value
+    """The smallest element of each window, or its first NaN unless those are ignored."""
+    options = WindowOptions(
+        border, value, ignore_nan, footprint, origin, dims, dtype, memory_format
     )
+    return options.call(_ops.min_filter.options, input, options.window(size))
 
 
 @public_operator
 def max_filter(
     input: Tensor,
-    size: Size,
+    size: Size | None = None,
     *,
     border: Border = "reflect",
     value: float = 0,
+    ignore_nan: bool = False,
+    footprint: Tensor | None = None,
+    origin: PerDim = 0,
+    dims: PerDim | None = None,
+    dtype: torch.dtype | None = None,
     memory_format: torch.memory_format = torch.contiguous_format,
 ) -> Tensor:
-    """Dilation: the largest element of each window, or its first NaN."""
-    return _filtered(
-        _ops.max_filter, memory_format, input, _per_dim(size, 2), border=border, value=value
+    """The largest element of each window, or its first NaN unless those are ignored."""
+    options = WindowOptions(
+        border, value, ignore_nan, footprint, origin, dims, dtype, memory_format
     )
+    return options.call(_ops.max_filter.options, input, options.window(size))
+
+
+@public_operator
+def quantile_filter(
+    input: Tensor,
+    size: Size | None = None,
+    q: float | None = None,
+    *,
+    interpolation: str = "linear",
+    border: Border = "reflect",
+    value: float = 0,
+    ignore_nan: bool = False,
+    footprint: Tensor | None = None,
+    origin: PerDim = 0,
+    dims: PerDim | None = None,
+    dtype: torch.dtype | None = None,
+    memory_format: torch.memory_format = torch.contiguous_format,
+) -> Tensor:
+    """The `quantile` of each window, among the elements that are not ignored."""
+    options = WindowOptions(
+        border, value, ignore_nan, footprint, origin, dims, dtype, memory_format
+    )
+    _needed("quantile_filter", "q", q)
+    window = options.window(size)
+    return options.call(_ops.quantile_filter.default, input, window, q, interpolation)
+
+
+@public_operator
+def mode_filter(
+    input: Tensor,
+    size: Size | None = None,
+    *,
+    border: Border = "reflect",
+    value: float = 0,
+    ignore_nan: bool = False,
+    footprint: Tensor | None = None,
+    origin: PerDim = 0,
+    dims: PerDim | None = None,
+    dtype: torch.dtype | None = None,
+    memory_format: torch.memory_format = torch.contiguous_format,
+) -> Tensor:
+    """The most frequent element of each window, and the smallest of equally frequent ones."""
+    options = WindowOptions(
+        border, value, ignore_nan, footprint, origin, dims, dtype, memory_format
+    )
+    return options.call(_ops.mode_filter.default, input, options.window(size))
 
 
 @public_operator
@@ -230,24 +315,22 @@ def bilateral_filter(
     *,
     border: Border = "reflect",
     value: float = 0,
+    dims: PerDim | None = None,
+    dtype: torch.dtype | None = None,
     memory_format: torch.memory_format = torch.contiguous_format,
 ) -> Tensor:
-    """A blur that keeps edges. The dim before the filtered ones holds the channels.
+    """A blur that keeps edges. The last dim that is not filtered holds the channels.
 
     Tensor sigmas get gradients.
     """
+    options = WindowOptions(
+        border=border, value=value, dims=dims, dtype=dtype, memory_format=memory_format
+    )
+    window = options.window(size)
     sigmas: list[Any] = [sigma_color, sigma_space]
     if tensors := [each for each in sigmas if isinstance(each, Tensor)]:
         sigmas = [s if isinstance(s, Tensor) else as_tensor(s, tensors[0]) for s in sigmas]
-    else:
-        sigmas[1] = _per_dim(sigma_space, 1)
-    return _filtered(
-        _ops.bilateral_filter,
-        memory_format,
-        input,
-        _per_dim(size, 2),
-        *sigmas,
-        takes_tensors=len(tensors) > 0,
-        border=border,
-        value=value,
+        return options.call(_ops.bilateral_filter.tensor_options, input, window, *sigmas)
+    return options.call(
+        _ops.bilateral_filter.options, input, window, sigma_color, per_dim(sigma_space, 1)
     )

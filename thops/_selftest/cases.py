@@ -39,6 +39,13 @@ class Weights:
 
 
 @dataclass(frozen=True)
+class Disk:
+    """Stands for a footprint."""
+
+    radius: int
+
+
+@dataclass(frozen=True)
 class Case:
     operator: str
     shape: tuple[int, ...]
@@ -61,13 +68,19 @@ class Case:
                 weights = make_input(argument.shape, torch.float32).to(device)
                 inputs.append(weights.requires_grad_(self.is_backward))
                 return weights
+            if isinstance(argument, Disk):
+                return thops.disk(argument.radius)
             return list(map(placed, argument)) if isinstance(argument, list) else argument
 
         inputs = [make_input(self.shape, self.dtype, self.kind).to(device)]
         inputs[0].requires_grad_(self.is_backward)
         function: Callable[..., Any] = _WRAPPED.get(self.operator) or getattr(thops, self.operator)
         with torch.enable_grad():
-            result = function(inputs[0], *map(placed, self.arguments), **dict(self.keywords))
+            result = function(
+                inputs[0],
+                *map(placed, self.arguments),
+                **{name: placed(each) for name, each in self.keywords},
+            )
         results = [result] if isinstance(result, Tensor) else list(result)
         if not self.is_backward:
             return results
@@ -81,6 +94,11 @@ def _fuse(x: Tensor, program: str, contract: bool = False) -> Any:
 
 def _fuse_along(x: Tensor, program: str, dim: int) -> Any:
     return thops.fuse(program)(x, x.narrow(1 - dim, 0, 1), dim=dim)
+
+
+def _gaussian_by_sample(x: Tensor, size: list[int]) -> Tensor:
+    sigmas = make_input((len(x), len(size)), torch.float64).abs()
+    return thops.gaussian_filter(x, size, sigmas.to(x.device))
 
 
 def _layer_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
@@ -145,6 +163,7 @@ def _scatter_reduce(x: Tensor, count: int, reduce: Any) -> Any:
 _WRAPPED: dict[str, Callable[..., Any]] = {
     "fuse": _fuse,
     "fused reductions": _fuse_along,
+    "gaussian_filter by sample": _gaussian_by_sample,
     "layer_norm": _layer_norm,
     "rms_norm": _rms_norm,
     "cross_entropy": _cross_entropy,
@@ -366,6 +385,46 @@ def _filters() -> Iterator[Case]:
         yield _case(operator, batch, torch.float32, [3, 5], kind="few", is_backward=True)
 
 
+def _footprints() -> Iterator[Case]:
+    image, batch = (2, 45, 67), (4, 700, 650)
+    gaps: dict[str, Any] = {"border": "ignore", "ignore_nan": True, "kind": "special"}
+    for dtype in [torch.bool, *_ONE_PER_WIDTH]:
+        for operator in ("erosion", "dilation", "opening", "closing", "top_hat", "black_hat"):
+            yield _case(operator, (2, 70, 67), dtype, footprint=Disk(5))
+        yield _case("mode_filter", image, dtype, [4, 5], kind="few", border="ignore")
+    for dtype in _ONE_PER_WIDTH:
+        yield _case("dilation", batch, dtype, footprint=Disk(2), kind="special")
+        yield _case("median_filter", image, dtype, footprint=Disk(2), border="ignore")
+        yield _case("median_filter", image, dtype, footprint=Disk(6), kind="special")
+        yield _case("median_filter", (2, 200, 180), dtype, footprint=Disk(5))
+        yield _case("mode_filter", image, dtype, 11)
+        yield _case("quantile_filter", (2, 5000), dtype, [100], 0.3, origin=49, **gaps)
+        yield _case("box_filter", image, dtype, footprint=Disk(3), **gaps)
+        yield _case("gaussian_filter", image, dtype, 7, 1.5, order=[2, 1])
+        yield _case("gaussian_filter by sample", (5, 3, 30, 41), dtype, [9, 5])
+    yield _case("median_filter", (3, 4), torch.float32, footprint=Disk(65))
+    yield _case("mode_filter", (40, 5), torch.int16, 3, kind="few")
+    yield _case("erosion", image, torch.float32, 7, ignore_nan=True, kind="special")
+    for is_backward in (False, True):
+        yield _case(
+            "closing", image, torch.float32, structure=Weights((3, 4)), is_backward=is_backward
+        )
+    yield _case("opening", image, torch.float32, footprint=Disk(3), kind="few", is_backward=True)
+
+
+def _regions() -> Iterator[Case]:
+    for shape, ndim in [((3, 5000), 1), ((2, 301, 403), 2), ((30, 45, 67), 3)]:
+        for connectivity in sorted({1, ndim}):
+            yield _case("label", shape, torch.bool, ndim, connectivity)
+            yield _case("label", shape, torch.int16, ndim, connectivity, kind="labels")
+            yield _case("fill_holes", shape, torch.bool, ndim, connectivity)
+        yield _case("distance_transform", shape, torch.uint8, ndim)
+        sampling = [0.3, 1.7, 1.1][:ndim]
+        yield _case(
+            "distance_transform", shape, torch.uint8, ndim, sampling=sampling, return_indices=True
+        )
+
+
 def _layout_and_hashing() -> Iterator[Case]:
     for dtype in _ONE_PER_WIDTH:
         yield _case("transpose", (256, 384), dtype, 0, 1)
@@ -429,6 +488,8 @@ def all_cases() -> list[Case]:
         _counting,
         _groups,
         _filters,
+        _footprints,
+        _regions,
         _layout_and_hashing,
         _fusion,
         _slices,

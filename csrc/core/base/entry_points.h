@@ -20,12 +20,17 @@
   entry(permute, PermuteProblem)                      \
   entry(gaussian_weights, GaussianProblem)            \
   entry(linear_filter, LinearProblem)                 \
+  entry(filter_samples, SamplesProblem)               \
   entry(weight_gradient, WeightGradientProblem)       \
   entry(rank_filter, RankProblem)                     \
+  entry(mode_filter, ModeFilterProblem)               \
+  entry(structured_extremum, StructureProblem)        \
   entry(find_sources, SourcesProblem)                 \
   entry(scatter_to_sources, ScatterProblem)           \
   entry(bilateral_filter, BilateralProblem)           \
   entry(bilateral_gradient, BilateralGradientProblem) \
+  entry(find_regions, RegionProblem)                  \
+  entry(distance_transform, DistanceProblem)          \
   entry(blake3, Blake3Problem)                        \
   entry(blake3_list, Blake3ListProblem)               \
   entry(fused, FusedProblem)                          \

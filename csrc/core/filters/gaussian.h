@@ -34,8 +34,14 @@ struct GaussianProblem {
   const double* sigma;
   int size;
   bool works_in_double;
-  int result_bits;  // of the filtered image's dtype
-  void* weights;    // in the working type
+  int result_bits;      // of the filtered image's dtype
+  void* weights;        // in the working type
+  int64_t samples = 1;  // each with its own sigma, and a row of the weights
+
+  THOPS_INLINE GaussianProblem of_sample(int64_t sample) const {
+    return {sigma + sample, size, works_in_double, result_bits,
+            static_cast<char*>(weights) + sample * size * (works_in_double ? 8 : 4)};
+  }
 
   // A sigma on a GPU cannot be checked, so a bad one gives NaN.
   THOPS_INLINE double height(int tap) const {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "core/filters/footprint.h"
 #include "core/filters/stencil.h"
 #include "core/filters/window_rank.h"
 #include "core/primitives/ordered_key.h"
@@ -19,6 +20,10 @@ struct RankProblem {
   DType dtype;
   int64_t value_bits;  // of a constant border, as an element
   WindowRank rule;
+  Footprint footprint{};  // with no runs, the whole window
+  // What lies outside the image is left out. The stencil's border is then the constant, which is
+  // also the result of an empty window, and the footprint has runs.
+  bool ignores_border = false;
 };
 
 // NaN has the largest key in either direction, so that it wins every maximum.
@@ -162,42 +167,55 @@ struct RestoreBits : KeyedProblem<Key> {
   }
 };
 
-// Any window, with no scratch memory: bisects the keys. A window longer than the image visits each
-// source once, and counts its copies.
+// The key that the rule wants, by bisection. for_each_key(visit) calls visit(key, its copies) for
+// the elements of the window. With none, the result is the constant.
+template <class Key, class ForEachKey>
+THOPS_INLINE Key bisect_window(const WindowCodec<Key>& codec, const WindowRank& rule,
+                               ForEachKey for_each_key) {
+  Key low = kMaxKey<Key>;
+  Key high = kMinKey<Key>;
+  int64_t present = 0;
+  int64_t numbers = 0;
+  for_each_key([&](Key key, int64_t times) THOPS_INLINE_LAMBDA {
+    low = lesser(low, key);
+    high = greater(high, key);
+    present += times;
+    numbers += codec.is_nan(key) ? 0 : times;
+  });
+  if (present == 0) return codec.constant();
+  if (rule.gives_nan_among(present, numbers)) return high;
+  const int64_t rank = rule.rank_among<int64_t>(numbers);
+  while (low < high) {
+    const auto middle = static_cast<Key>((low & high) + ((low ^ high) >> 1));
+    // The ends move to keys that occur, which skips the empty stretches between them.
+    Key below = low;
+    Key above = high;
+    int64_t up_to_middle = 0;
+    for_each_key([&](Key key, int64_t times) THOPS_INLINE_LAMBDA {
+      up_to_middle += key <= middle ? times : 0;
+      below = key <= middle ? greater(below, key) : below;
+      above = key <= middle ? above : lesser(above, key);
+    });
+    if (up_to_middle > rank) {
+      high = below;
+    } else {
+      low = above;
+    }
+  }
+  return low;
+}
+
+// Any window, with no scratch memory. One that is longer than the image visits each source once,
+// and counts its copies.
 template <class Key>
 struct BisectPixel : KeyedProblem<Key> {
   using KeyedProblem<Key>::KeyedProblem;
 
   THOPS_INLINE void operator()(const Pixel& pixel) const {
-    const auto& codec = this->codec;
-    Key low = kMaxKey<Key>;
-    Key high = kMinKey<Key>;
-    int64_t nans = 0;
-    for_each_key(pixel, [&](Key key, int64_t times) THOPS_INLINE_LAMBDA {
-      low = lesser(low, key);
-      high = greater(high, key);
-      nans += codec.is_nan(key) ? times : 0;
+    const Key key = bisect_window(this->codec, this->rule, [&](auto visit) THOPS_INLINE_LAMBDA {
+      for_each_key(pixel, visit);
     });
-    if (this->rule.gives_nan(nans)) low = high;
-    const int64_t rank = this->rule.template rank_among<int64_t>(this->rule.count - nans);
-    while (low < high) {
-      const auto middle = static_cast<Key>((low & high) + ((low ^ high) >> 1));
-      // The ends move to keys that occur, which skips the empty stretches between them.
-      Key below = low;
-      Key above = high;
-      int64_t up_to_middle = 0;
-      for_each_key(pixel, [&](Key key, int64_t times) THOPS_INLINE_LAMBDA {
-        up_to_middle += key <= middle ? times : 0;
-        below = key <= middle ? greater(below, key) : below;
-        above = key <= middle ? above : lesser(above, key);
-      });
-      if (up_to_middle > rank) {
-        high = below;
-      } else {
-        low = above;
-      }
-    }
-    this->result_of(pixel) = codec.decode(low);
+    this->result_of(pixel) = this->codec.decode(key);
   }
 
  private:
@@ -233,8 +251,11 @@ struct BisectPixel : KeyedProblem<Key> {
 // A longer window sees nothing new, which matters to a minimum or a maximum alone.
 inline Stencil with_windows_clipped(Stencil stencil) {
   for (Axis& axis : stencil.axes) {
-    const int64_t after = lesser<int64_t>(axis.after(), axis.size);
-    axis.before = static_cast<int>(lesser<int64_t>(axis.before, axis.size));
+    // A window that reaches to one side alone may see every source only after a whole period.
+    const bool is_balanced = lesser(axis.before, axis.after()) >= axis.size - 1;
+    const int64_t limit = is_balanced || !is_periodic(stencil.border) ? axis.size : 2 * axis.size;
+    const int64_t after = lesser<int64_t>(axis.after(), limit);
+    axis.before = static_cast<int>(lesser<int64_t>(axis.before, limit));
     axis.window = static_cast<int>(axis.before + after + 1);
   }
   return stencil;

@@ -39,6 +39,12 @@ class PlaneView {
     return view;
   }
 
+  static PlaneView unchanged(const Stencil& given) {
+    PlaneView view(given, false);
+    view.stencil = given;
+    return view;
+  }
+
   // Whether the window along y has become one along x.
   bool joins_rows() const { return joins_rows_; }
 

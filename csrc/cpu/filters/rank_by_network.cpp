@@ -125,18 +125,18 @@ class NetworkWorker {
               Band::cells_for(problem.stencil, width, spacing), axes_[kX].before * spacing) {
     with_network(problem.rule, [&](auto wires) { select_rows_ = select_rows<Key, wires>; });
     const int side = axes_[kX].window;
-    if (axes_[kY].window == side && axes_[kZ].window == 1 &&
+    if (axes_[kY].window == side && axes_[kZ].window == 1 && problem.footprint.count == 0 &&
         problem.rule.full_rank() == side * side / 2) {
       unroll<3>([&](auto i) {
         if (side == 3 + 2 * i) select_pairs_ = select_pairs_of_rows<Key, 3 + 2 * i>;
       });
     }
     const Key** next = job_.taps;
-    for (int plane = 0; plane < axes_[kZ].window; ++plane) {
-      for (int row = 0; row < axes_[kY].window; ++row) {
-        for (int x = 0; x < axes_[kX].window; ++x)
-          *next++ = keys_[plane * plane_rows_ + row] + x * spacing;
-      }
+    const std::vector<FootprintRun> whole = runs_of(problem.stencil, nullptr);
+    for (const FootprintRun& run :
+         problem.footprint.count > 0 ? problem.footprint : Footprint(whole)) {
+      for (int x = run.x; x < run.x + run.length; ++x)
+        *next++ = keys_[run.z * plane_rows_ + run.y] + x * spacing;
     }
     job_.pitch = keys_.pitch();
   }
@@ -215,7 +215,9 @@ class NetworkWorker {
 }  // namespace
 
 void rank_by_network(const RankProblem& given, std::atomic<bool>& needs_restoring) {
-  const PlaneView view = PlaneView::with_long_rows(given.stencil);
+  // The runs of a footprint lie along the axes as they were given.
+  const PlaneView view = given.footprint.count > 0 ? PlaneView::unchanged(given.stencil)
+                                                   : PlaneView::with_long_rows(given.stencil);
   RankProblem problem = given;
   problem.stencil = view.stencil;
   with_key_type(problem.dtype, [&](auto type) {

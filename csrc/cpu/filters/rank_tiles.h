@@ -7,12 +7,6 @@
 
 namespace thops::cpu::THOPS_ISA {
 
-inline int64_t count_tiles(const Stencil& stencil, const TileShape& shape) {
-  int64_t count = stencil.images.count();
-  for (int a = 0; a < kAxes; ++a) count *= ceil_div(stencil.axes[a].size, shape.outputs[a]);
-  return count;
-}
-
 // Each thread makes a worker, and calls worker(image, origin, outputs) on its tiles. That returns
 // whether it met a -0 or a NaN.
 template <class MakeWorker>

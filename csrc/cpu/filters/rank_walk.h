@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/filters/rank.h"
+#include "core/filters/tile_shape.h"
 
 // Large windows: a tile, with its halo, is radix-sorted once. A window's result is then a place in
 // that order, a few steps from its neighbour's. Moving on costs one face of the window, and not its
@@ -55,32 +56,6 @@ class TileCoordinates {
   int bits_[kAxes];
   uint32_t guards_ = 0;
 };
-
-struct TileShape {
-  int outputs[kAxes] = {1, 1, 1};
-};
-
-// The most outputs whose windows cover at most `capacity` cells, which one window must not exceed.
-// Each step lengthens the side with the largest share of halo.
-inline TileShape grow_tile(const Stencil& stencil, int64_t capacity) {
-  TileShape shape;
-  const auto extent = [&](int a) { return int64_t{shape.outputs[a]} + stencil.axes[a].window - 1; };
-  for (AxisSet open = 7U; open != 0;) {
-    int best = -1;
-    for (int a = kX; a >= kZ; --a) {
-      if (!contains(open, a)) continue;
-      if (best < 0 || extent(a) * shape.outputs[best] > extent(best) * shape.outputs[a]) best = a;
-    }
-    const int64_t others = extent(kZ) * extent(kY) * extent(kX) / extent(best);
-    const int64_t most =
-        lesser(stencil.axes[best].size, capacity / others - stencil.axes[best].window + 1);
-    int& outputs = shape.outputs[best];
-    if (outputs >= most) open &= ~(1U << best);
-    outputs = static_cast<int>(
-        greater<int64_t>(outputs, lesser<int64_t>(outputs + 1 + outputs / 8, most)));
-  }
-  return shape;
-}
 
 template <class Place>
 struct SortedTile {

@@ -63,8 +63,11 @@ bool histograms_pay(const Stencil& stencil) {
 
 void gaussian_weights(const GaussianProblem& problem) {
   const Buffer<double> heights(problem.size);
-  for (int tap = 0; tap < problem.size; ++tap) heights[tap] = problem.height(tap);
-  problem.write_weights(heights.data());
+  for (int64_t sample = 0; sample < problem.samples; ++sample) {
+    const GaussianProblem one = problem.of_sample(sample);
+    for (int tap = 0; tap < one.size; ++tap) heights[tap] = one.height(tap);
+    one.write_weights(heights.data());
+  }
 }
 
 void linear_filter(const LinearProblem& given) {
@@ -88,6 +91,7 @@ void linear_filter(const LinearProblem& given) {
 }
 
 void rank_filter(const RankProblem& problem) {
+  if (problem.footprint.count > 0) return rank_in_footprint(problem);
   std::atomic<bool> needs_restoring = false;
   with_key_type(problem.dtype, [&](auto type) {
     using Key = decltype(type);
@@ -118,6 +122,7 @@ void rank_filter(const RankProblem& problem) {
 }
 
 void find_sources(const SourcesProblem& problem) {
+  if (problem.footprint.count > 0) return sources_in_footprint(problem);
   const auto by_pixels = [&] {
     with_key_type(problem.dtype,
                   [&](auto key) { for_each_pixel(FindSource<decltype(key)>(problem)); });

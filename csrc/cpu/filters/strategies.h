@@ -6,6 +6,10 @@
 #include "core/filters/linear.h"
 #include "core/filters/rank_gradient.h"
 
+namespace thops {
+struct PixelBox;
+}
+
 // Those that return a bool do nothing, and return false, for a problem that is not theirs.
 namespace thops::cpu::THOPS_ISA {
 
@@ -22,6 +26,18 @@ void rank_by_network(const RankProblem& given, std::atomic<bool>& needs_restorin
 bool fits_buckets(const RankProblem& problem);
 void rank_by_buckets(const RankProblem& given, std::atomic<bool>& needs_restoring);
 bool rank_by_walk(const RankProblem& problem, std::atomic<bool>& needs_restoring);
+
+// For a problem whose footprint has runs. The first two are its routers.
+void rank_in_footprint(const RankProblem& problem);
+void sources_in_footprint(const SourcesProblem& problem);
+void extremum_by_runs(const RankProblem& problem, std::atomic<bool>& needs_restoring);
+void extremum_by_bits(const RankProblem& problem);
+bool fits_counting(const RankProblem& problem);
+bool counting_pays(const RankProblem& problem);
+void rank_by_counting(const RankProblem& problem, std::atomic<bool>& needs_restoring);
+void restore_in_footprint(const RankProblem& problem);
+void by_sorted_tiles(const RankProblem& problem, const PixelBox& box, bool finds_modes,
+                     std::atomic<bool>& needs_restoring);
 
 // Gives each result of zero or NaN the bits of the first such element of its window.
 void restore_by_rows(const RankProblem& problem);

@@ -268,6 +268,18 @@ void describe_tile(GeneratedFilter& filter, const Arrangement& arrangement,
   filter.set("kRowsInFlight", rows_in_flight);
 }
 
+void describe_footprint(GeneratedFilter& filter, const Stencil& stencil, Footprint footprint) {
+  std::vector<uint32_t> words(footprint.count > 0 ? ceil_div(stencil.window_count(), 32) : 1);
+  for (const FootprintRun& run : footprint) {
+    const int first = (run.y * stencil.axes[kZ].window + run.z) * stencil.axes[kX].window + run.x;
+    for (int bit = first; bit < first + run.length; ++bit) words[bit / 32] |= 1U << bit % 32;
+  }
+  std::string text = instance_of("FootprintBits", {std::to_string(words.size())}) + "{{";
+  for (const uint32_t word : words) text += std::to_string(word) + "U, ";
+  filter.set("kHasFootprint", footprint.count > 0);
+  filter.set("kFootprint", text + "}}");
+}
+
 Bricks make_bricks(const Arrangement& arrangement, const TileLayout& layout, const void* input,
                    void* output, uint64_t constant) {
   const auto& [z, y, x] = arrangement.axes;

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "core/filters/stencil.h"
+#include "core/filters/footprint.h"
 #include "cuda/filters/generated/arguments.h"
 #include "cuda/filters/generator.h"
 
@@ -26,6 +26,11 @@ struct Arrangement {
 
   // `active` has the axes that may not count as a batch. Empty for sizes past 2^30.
   static std::optional<Arrangement> of(const Stencil& stencil, AxisSet active);
+
+  // The axes of a footprint stay where they are.
+  static std::optional<Arrangement> of(const Stencil& stencil, Footprint footprint) {
+    return of(stencil, windowed_axes(stencil) | (footprint.count > 0 ? 1U << kY | 1U << kX : 0));
+  }
 
   // For a window along x alone: its rows join the images, and x takes the place of y.
   Arrangement as_signals() const;
@@ -86,6 +91,9 @@ int64_t count_tiles(const Arrangement& arrangement, const TileLayout& layout, in
 // Sets the constants that tile.cuh reads.
 void describe_tile(GeneratedFilter& filter, const Arrangement& arrangement,
                    const TileLayout& layout, int rows_in_flight);
+
+// Sets the constants that generated/footprint.cuh reads.
+void describe_footprint(GeneratedFilter& filter, const Stencil& stencil, Footprint footprint);
 
 Bricks make_bricks(const Arrangement& arrangement, const TileLayout& layout, const void* input,
                    void* output, uint64_t constant);

@@ -16,7 +16,9 @@ namespace {
 
 constexpr int kMaxFusedPlanes = 7;
 
-__global__ void weigh_taps(const __grid_constant__ GaussianProblem problem, double* heights) {
+__global__ void weigh_taps(const __grid_constant__ GaussianProblem all, double* all_heights) {
+  const GaussianProblem problem = all.of_sample(blockIdx.x);
+  double* heights = all_heights + int64_t{blockIdx.x} * problem.size;
   for (int tap = threadIdx.x; tap < problem.size; tap += blockDim.x)
     heights[tap] = problem.height(tap);
   __syncthreads();
@@ -92,7 +94,8 @@ bool fuses_planes(const Context& context, const Stencil& stencil) {
 }
 
 void gaussian_weights(Context& context, const GaussianProblem& problem) {
-  launch(context, weigh_taps, {1, 128}, problem, context.scratch<double>(problem.size));
+  launch(context, weigh_taps, {problem.samples, 128}, problem,
+         context.scratch<double>(problem.samples * problem.size));
 }
 
 void linear_filter(Context& context, const LinearProblem& given) {

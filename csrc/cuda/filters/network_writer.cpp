@@ -2,6 +2,7 @@
 
 #include <array>
 #include <map>
+#include <optional>
 #include <vector>
 
 namespace thops::cuda {
@@ -14,10 +15,6 @@ struct Rectangle {
   int x;
   int rows;
   int columns;
-
-  bool holds(int row, int column) const {
-    return row >= y && row < y + rows && column >= x && column < x + columns;
-  }
 };
 
 bool is_median_of_nine(const NetworkShape& shape) {
@@ -69,15 +66,26 @@ class Network {
     return static_cast<int>(steps.size()) - 1;
   }
 
-  // The candidates have seen the cells of every plane that are `taken`.
-  void descend(Rectangle group, Candidates candidates, Rectangle taken) {
-    const Rectangle common = {group.y + group.rows - 1, group.x + group.columns - 1,
-                              shape_.axes[kY].window - group.rows + 1,
-                              shape_.axes[kX].window - group.columns + 1};
+  bool is_in_every_window(Rectangle group, Position cell) const {
+    const int height = shape_.axes[kY].window;
+    const int width = shape_.axes[kX].window;
+    for (int y = cell[kY] - group.y; y > cell[kY] - group.y - group.rows; --y) {
+      for (int x = cell[kX] - group.x; x > cell[kX] - group.x - group.columns; --x) {
+        if (y < 0 || y >= height || x < 0 || x >= width) return false;
+        if (!shape_.footprint.empty() && shape_.footprint[(cell[kZ] * height + y) * width + x] == 0)
+          return false;
+      }
+    }
+    return true;
+  }
+
+  // The candidates have seen the cells that the windows of the `parent` group have in common.
+  void descend(Rectangle group, Candidates candidates, std::optional<Rectangle> parent) {
     for (int z = 0; z < shape_.axes[kZ].window; ++z) {
-      for (int y = common.y; y < common.y + common.rows; ++y) {
-        for (int x = common.x; x < common.x + common.columns; ++x) {
-          if (taken.holds(y, x)) continue;
+      for (int y = group.y; y < group.y + shape_.axes[kY].window; ++y) {
+        for (int x = group.x; x < group.x + shape_.axes[kX].window; ++x) {
+          if (!is_in_every_window(group, {z, y, x})) continue;
+          if (parent && is_in_every_window(*parent, {z, y, x})) continue;
           candidates.held.push_back(add({Kind::Load, {}, {z, y, x}}));
           forget(candidates);
         }
@@ -87,11 +95,12 @@ class Network {
       results[group.y * shape_.columns() + group.x] = candidates.held[0];
       return;
     }
+    const Rectangle whole = group;
     const bool halves_rows = group.rows > group.columns;
     (halves_rows ? group.rows : group.columns) /= 2;
-    descend(group, candidates, common);
+    descend(group, candidates, whole);
     (halves_rows ? group.y : group.x) += halves_rows ? group.rows : group.columns;
-    descend(group, candidates, common);
+    descend(group, candidates, whole);
   }
 
   void forget(Candidates& candidates) {

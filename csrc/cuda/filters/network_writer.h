@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "core/base/dtype.h"
 #include "core/filters/stencil.h"
@@ -17,7 +18,8 @@ struct NetworkShape {
   WindowRank rule;
   DType dtype;
   int architecture;
-  int pitch;  // of the tile, in cells
+  int pitch;                       // of the tile, in cells
+  std::vector<uint8_t> footprint;  // a mask of the window, or empty for all of it
 
   // The results that share work.
   int rows() const;

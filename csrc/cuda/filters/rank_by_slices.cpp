@@ -58,7 +58,7 @@ class SliceLayout {
 }  // namespace
 
 bool rank_by_slices(Context& context, const RankProblem& problem) {
-  const auto arrangement = Arrangement::of(problem.stencil, windowed_axes(problem.stencil));
+  const auto arrangement = Arrangement::of(problem.stencil, problem.footprint);
   if (!arrangement) return false;
   const SliceLayout slices(*arrangement, problem.dtype);
   const int bytes = width_of(problem.dtype);
@@ -80,6 +80,8 @@ bool rank_by_slices(Context& context, const RankProblem& problem) {
   GeneratedFilter filter("bisect_in_tile", "BisectionArguments");
   describe_tile(filter, *arrangement, *layout, kLoadsInFlight);
   filter.set_type("Element", type_name(problem.dtype));
+  describe_footprint(filter, problem.stencil, problem.footprint);
+  filter.set("kElements", problem.rule.count);
   filter.set("kIsBool", problem.dtype == DType::Bool);
   filter.set("kWordStep", slices.word_step());
   filter.set("kWordsPerSlice", slices.words_per_slice(*layout));

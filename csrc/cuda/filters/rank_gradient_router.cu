@@ -7,6 +7,7 @@
 namespace thops::cuda {
 
 void find_sources(Context& context, const SourcesProblem& problem) {
+  if (problem.footprint.count > 0) return sources_in_footprint(context, problem);
   const auto by_pixels = [&] {
     with_key_type(problem.dtype,
                   [&](auto key) { for_each_pixel(context, FindSource<decltype(key)>(problem)); });

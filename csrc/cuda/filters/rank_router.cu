@@ -143,6 +143,7 @@ void route_long_window(Context& context, const RankProblem& problem) {
 }  // namespace
 
 void rank_filter(Context& context, const RankProblem& problem) {
+  if (problem.footprint.count > 0) return rank_in_footprint(context, problem);
   if (problem.rule.is_minimum() || problem.rule.is_maximum())
     return route_extremum(context, problem);
   if (!route_short_window(context, problem)) route_long_window(context, problem);

@@ -6,6 +6,11 @@
 #include "core/filters/tuning.h"
 #include "cuda/runtime/context.h"
 
+namespace thops {
+struct PixelBox;
+struct StructureProblem;
+}  // namespace thops
+
 // Those that return a bool do nothing, and return false, for a problem that is not theirs.
 // Weights are on the device, or in the problem.
 namespace thops::cuda {
@@ -55,6 +60,21 @@ void rank_by_network(Context& context, const RankProblem& problem, int* needs_re
 // The output of floats must hold their maximum, as a result that is NaN is left as it is.
 void rank_by_brackets(Context& context, const RankProblem& problem, const MaskPlan& plan,
                       int* needs_restoring);
+
+// For a problem whose footprint has runs. The first two are its routers.
+void rank_in_footprint(Context& context, const RankProblem& problem);
+void sources_in_footprint(Context& context, const SourcesProblem& problem);
+bool extremum_by_bits(Context& context, const RankProblem& problem);
+void extremum_by_tables(Context& context, const RankProblem& problem);
+bool fits_sorted_tiles(const Context& context, const RankProblem& problem);
+
+// These take the runs in the device's memory.
+void ranks_by_sorted_tiles(Context& context, const RankProblem& problem, const PixelBox& box);
+// It does nothing unless `only_if` is set.
+void modes_by_sorted_tiles(Context& context, const RankProblem& problem, const int* only_if);
+bool mode_by_taps(Context& context, const RankProblem& problem, int most_passes, int* gave_up);
+bool structure_by_taps(Context& context, const StructureProblem& problem);
+bool sources_by_taps(Context& context, const SourcesProblem& problem);
 
 // The longest side, along x or y, that extremum_by_tiles takes.
 inline constexpr int kMaxTiledExtremum = 32;

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <deque>
 
+#include "core/filters/footprint.h"
 #include "ops/support/autograd.h"
 #include "ops/support/checks.h"
 #include "ops/support/dense.h"
@@ -27,13 +28,39 @@ bool pays_to_copy(const at::Tensor& input) {
 
 }  // namespace
 
-Border parse_border(const char* op, std::string_view border) {
+Border parse_border(const char* op, std::string_view border, bool may_be_ignored) {
   constexpr std::string_view kNames[] = {"reflect", "symmetric", "replicate", "circular",
                                          "constant"};
+  if (may_be_ignored && border == kIgnoredBorder) return Border::Constant;
   const auto* found = std::ranges::find(kNames, border);
   TORCH_CHECK_VALUE(found != std::end(kNames), "thops::", op, "(): border is '", border,
-                    "', but must be reflect, symmetric, replicate, circular or constant");
+                    "', but must be reflect, symmetric, replicate, circular",
+                    may_be_ignored ? ", constant or ignore" : " or constant");
   return static_cast<Border>(found - kNames);
+}
+
+void check_origin(const char* op, at::IntArrayRef origin, at::IntArrayRef window) {
+  TORCH_CHECK(origin.empty() || origin.size() == window.size(), "thops::", op, "(): origin is ",
+              origin, ", but must be one number, or one for each of the window's ", window.size(),
+              " dims");
+  for (size_t i = 0; i < origin.size(); ++i) {
+    TORCH_CHECK_VALUE(origin[i] >= -(window[i] / 2) && origin[i] <= (window[i] - 1) / 2,
+                      "thops::", op, "(): origin is ", origin[i], ", but must be from ",
+                      -(window[i] / 2), " to ", (window[i] - 1) / 2, " for a window of size ",
+                      window[i]);
+  }
+}
+
+at::Tensor footprint_mask(const char* op, const at::Tensor& footprint, at::IntArrayRef window) {
+  TORCH_CHECK(footprint.sizes() == window && footprint.numel() <= kMaxFootprint, "thops::", op,
+              "(): footprint has shape ", footprint.sizes(), ", but must have that of the window, ",
+              window, ", and at most ", kMaxFootprint, " elements");
+  at::Tensor mask = footprint.to(at::kCPU, at::kBool).contiguous();
+  const auto* bytes = static_cast<const uint8_t*>(mask.const_data_ptr());
+  TORCH_CHECK_VALUE(
+      std::any_of(bytes, bytes + mask.numel(), [](uint8_t byte) { return byte != 0; }),
+      "thops::", op, "(): footprint is all zeros, but must take at least one element");
+  return mask;
 }
 
 void check_window(const char* op, const at::Tensor& input, at::IntArrayRef window, int other_dims) {
@@ -77,15 +104,14 @@ at::ScalarType work_dtype(at::ScalarType dtype) {
   return dtype != at::kFloat && at::elementSize(dtype) >= 4 ? at::kDouble : at::kFloat;
 }
 
-void check_keeps_gradient(const char* op, const at::Tensor& input, const char* name,
+void check_keeps_gradient(const char* op, at::ScalarType result_dtype, const char* name,
                           const at::Tensor& parameter) {
-  TORCH_CHECK(input.is_floating_point() || !wants_derivative(parameter), "thops::", op,
-              "(): ", name, " requires a gradient, but the result has the input's dtype, ",
-              input.scalar_type(),
+  TORCH_CHECK(at::isFloatingType(result_dtype) || !wants_derivative(parameter), "thops::", op,
+              "(): ", name, " requires a gradient, but the result has dtype ", result_dtype,
               ", which cannot have one. Convert the input to a float, or detach it");
 }
 
-at::Tensor sigma_tensor(const char* op, const at::Tensor& input, const char* name,
+at::Tensor sigma_tensor(const char* op, at::ScalarType result_dtype, const char* name,
                         const at::Tensor& sigma, size_t dims) {
   real_dtype(op, sigma.scalar_type(), "a sigma has dtype");
   TORCH_CHECK(sigma.dim() <= 1 &&
@@ -93,7 +119,7 @@ at::Tensor sigma_tensor(const char* op, const at::Tensor& input, const char* nam
               "thops::", op, "(): ", name, " has shape ", sigma.sym_sizes(),
               ", but must hold one number",
               dims > 1 ? ", or one for each of the window's dims" : "");
-  check_keeps_gradient(op, input, name, sigma);
+  check_keeps_gradient(op, result_dtype, name, sigma);
   return sigma.to(at::kDouble).reshape(-1).expand({static_cast<int64_t>(dims)});
 }
 
@@ -114,11 +140,18 @@ double real_value(const char* op, const at::Scalar& value) {
 }
 
 PlannedFilter plan_filter(const at::Tensor& input, at::IntArrayRef window, Border border,
-                          bool has_channels) {
-  if (pays_to_copy(input)) return plan_filter(dense(input), window, border, has_channels);
-  const auto stencil = plan_stencil({input.sizes(), input.strides()}, window, border, has_channels);
-  return stencil ? PlannedFilter{input, *stencil}
-                 : plan_filter(input.contiguous(), window, border, has_channels);
+                          at::IntArrayRef origin, bool has_channels) {
+  if (pays_to_copy(input)) return plan_filter(dense(input), window, border, origin, has_channels);
+  auto stencil = plan_stencil({input.sizes(), input.strides()}, window, border, has_channels);
+  if (!stencil) return plan_filter(input.contiguous(), window, border, origin, has_channels);
+  check_origin("filter", origin, window);
+  for (size_t i = 0; i < origin.size(); ++i)
+    stencil->axes[kAxes - origin.size() + i].before += static_cast<int>(origin[i]);
+  return {input, *stencil};
+}
+
+at::Tensor with_dense_rows(const at::Tensor& input) {
+  return input.is_cpu() && input.stride(-1) != 1 ? dense(input) : input;
 }
 
 at::Tensor vmap_filter(const Tensors& images, const Tensors& parameters, bool is_per_sample,

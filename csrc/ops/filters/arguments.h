@@ -16,7 +16,16 @@ namespace thops::ops {
 
 using Sizes = std::vector<int64_t>;
 
-Border parse_border(const char* op, std::string_view border);
+inline constexpr std::string_view kIgnoredBorder = "ignore";
+
+// With `may_be_ignored`, that border comes back as the constant.
+Border parse_border(const char* op, std::string_view border, bool may_be_ignored = false);
+
+// It is empty, or has an entry for each dim of the window.
+void check_origin(const char* op, at::IntArrayRef origin, at::IntArrayRef window);
+
+// The elements of a window that a footprint takes, in the host's memory.
+at::Tensor footprint_mask(const char* op, const at::Tensor& footprint, at::IntArrayRef window);
 
 // For an input that has `other_dims` more than the window, such as channels.
 void check_window(const char* op, const at::Tensor& input, at::IntArrayRef window,
@@ -36,7 +45,7 @@ std::vector<double> checked_sigmas(const char* op, const char* name, at::ArrayRe
                                    size_t dims, bool may_be_zero);
 
 // Sigmas that came as a tensor, as float64 with one for each of `dims`. Values are not checked.
-at::Tensor sigma_tensor(const char* op, const at::Tensor& input, const char* name,
+at::Tensor sigma_tensor(const char* op, at::ScalarType result_dtype, const char* name,
                         const at::Tensor& sigma, size_t dims);
 
 // Whether reading it loses no derivative, and waits for no device.
@@ -44,12 +53,16 @@ bool holds_plain_numbers(const at::Tensor& sigma);
 std::vector<double> numbers_in(const at::Tensor& sigma);
 
 // Raises an error if an integer result would lose the parameter's gradient.
-void check_keeps_gradient(const char* op, const at::Tensor& input, const char* name,
+void check_keeps_gradient(const char* op, at::ScalarType result_dtype, const char* name,
                           const at::Tensor& parameter);
 
 // Of a filter that computes: any real dtype but bool.
 DType number_dtype(const char* op, const at::Tensor& input);
 at::ScalarType work_dtype(at::ScalarType dtype);
+
+inline at::ScalarType work_dtype(at::ScalarType input, at::ScalarType result) {
+  return work_dtype(input) == at::kDouble ? at::kDouble : work_dtype(result);
+}
 
 double real_value(const char* op, const at::Scalar& value);
 
@@ -60,7 +73,10 @@ struct PlannedFilter {
 
 // For an input with elements, on a real device.
 PlannedFilter plan_filter(const at::Tensor& input, at::IntArrayRef window, Border border,
-                          bool has_channels = false);
+                          at::IntArrayRef origin = {}, bool has_channels = false);
+
+// The CPU's kernels that visit every element of a footprint want rows of unit stride.
+at::Tensor with_dense_rows(const at::Tensor& input);
 
 // The batching rule of an operator on `images` of one shape, to which a batch is one more dim.
 // Batched `parameters`, or `is_per_sample`, make it a loop.

@@ -8,8 +8,7 @@
 #include <numbers>
 
 #include "core/filters/bilateral_gradient.h"
-#include "ops/filters/arguments.h"
-#include "ops/filters/memory_format.h"
+#include "ops/filters/call.h"
 #include "ops/support/autograd.h"
 #include "ops/support/checks.h"
 #include "ops/support/device.h"
@@ -142,7 +141,7 @@ Tensor bilateral_compute(const Bilateral& filter, const Tensors& images, int64_t
   const Tensor factors = filter.sigmas.defined() ? factors_on_device(filter, work) : Tensor();
   if (product == kResult) {
     Tensor result = new_image(result_dtype);
-    const PlannedFilter planned = plan_filter(input, filter.window, border, true);
+    const PlannedFilter planned = plan_filter(input, filter.window, border, {}, true);
     run_kernel(input.device(), problem_for(filter, factors, work, planned, result));
     return result;
   }
@@ -151,7 +150,7 @@ Tensor bilateral_compute(const Bilateral& filter, const Tensors& images, int64_t
               "thops::_bilateral(): the vector must have the input's shape and device");
   // Filtering again costs less than the product does, and nothing but the input has to be saved.
   const PlannedFilter planned =
-      plan_filter(input.to(work).contiguous(), filter.window, border, true);
+      plan_filter(input.to(work).contiguous(), filter.window, border, {}, true);
   const Tensor vector = takes_vector ? images[1].to(work).contiguous() : Tensor();
   const Tensor result = new_image(work);
   const Tensor weight_sums = new_image(work);
@@ -262,43 +261,78 @@ Tensor Bilateral::operator()(const Tensors& images, int64_t product) const {
                     sigmas.defined() ? std::optional(sigmas) : std::nullopt);
 }
 
-Tensor bilateral_of_numbers(const Tensor& self, at::IntArrayRef size, double sigma_color,
-                            at::ArrayRef<double> sigma_space, std::string_view border,
-                            const at::Scalar& value) {
-  const Bilateral filter{checked_window(kBilateralName, self, size, 1), sigma_color,
-                         sigma_space.vec(), std::string(border), real_value(kBilateralName, value)};
-  return filter({self}, kResult);
+// The channels are the last of the dims that are not filtered.
+Frame bilateral_frame(const FilterCall& call, at::IntArrayRef size) {
+  call.refuse_footprint();
+  call.refuse(std::ranges::any_of(call.options.origin, [](int64_t each) { return each != 0; }),
+              "origin");
+  call.refuse_gaps();
+  Frame frame(call, size.vec(), false, 1);
+  // Integers would be rounded before they became floats.
+  const at::ScalarType dtype = call.options.dtype.value_or(call.input.scalar_type());
+  if (at::isFloatingType(dtype) && dtype != call.input.scalar_type()) {
+    number_dtype(call.op, call.input);
+    frame.input = frame.input.to(work_dtype(call.input.scalar_type(), dtype));
+  }
+  return frame;
 }
 
-Tensor bilateral_of_tensors(const Tensor& self, at::IntArrayRef size, const Tensor& sigma_color,
-                            const Tensor& sigma_space, std::string_view border,
-                            const at::Scalar& value) {
-  Bilateral filter{checked_window(kBilateralName, self, size, 1),
-                   1,
-                   {1},
-                   std::string(border),
-                   real_value(kBilateralName, value)};
-  const Tensor color = sigma_tensor(kBilateralName, self, "sigma_color", sigma_color, 1);
-  const Tensor space = sigma_tensor(kBilateralName, self, "sigma_space", sigma_space, size.size());
-  const at::Device device = color.is_cpu() && space.is_cpu() ? color.device() : self.device();
+Tensor bilateral_of_numbers(const FilterCall& call, at::IntArrayRef size, double sigma_color,
+                            at::ArrayRef<double> sigma_space) {
+  const Frame frame = bilateral_frame(call, size);
+  const Bilateral filter{frame.window, sigma_color, sigma_space.vec(), std::string(call.border),
+                         real_value(call.op, call.value)};
+  return frame.finish(filter({frame.input}, kResult));
+}
+
+Tensor bilateral_of_tensors(const FilterCall& call, at::IntArrayRef size, const Tensor& sigma_color,
+                            const Tensor& sigma_space) {
+  const Frame frame = bilateral_frame(call, size);
+  Bilateral filter{frame.window, 1, {1}, std::string(call.border), real_value(call.op, call.value)};
+  const at::ScalarType dtype = call.options.dtype.value_or(call.input.scalar_type());
+  const Tensor color = sigma_tensor(call.op, dtype, "sigma_color", sigma_color, 1);
+  const Tensor space = sigma_tensor(call.op, dtype, "sigma_space", sigma_space, size.size());
+  const at::Device device = color.is_cpu() && space.is_cpu() ? color.device() : call.input.device();
   filter.sigmas = at::cat({color.to(device), space.to(device)});
-  return filter({self}, kResult);
+  return frame.finish(filter({frame.input}, kResult));
 }
 
-constexpr PublicFilter<bilateral_of_tensors> kBilateralOfTensors(
+Tensor plain_bilateral(const Tensor& self, at::IntArrayRef size, double sigma_color,
+                       at::ArrayRef<double> sigma_space, std::string_view border,
+                       const at::Scalar& value) {
+  return bilateral_of_numbers({kBilateralName, self, border, value}, size, sigma_color,
+                              sigma_space);
+}
+
+Tensor plain_bilateral_of_tensors(const Tensor& self, at::IntArrayRef size,
+                                  const Tensor& sigma_color, const Tensor& sigma_space,
+                                  std::string_view border, const at::Scalar& value) {
+  return bilateral_of_tensors({kBilateralName, self, border, value}, size, sigma_color,
+                              sigma_space);
+}
+
+constexpr Operator<plain_bilateral_of_tensors> kPlainBilateralOfTensors(
     "bilateral_filter.tensor(Tensor self, int[2] size, Tensor sigma_color, Tensor sigma_space, *, "
     "str border=\"reflect\", Scalar value=0) -> Tensor");
-constexpr PublicFilter<bilateral_of_numbers> kBilateralOfNumbers(
+constexpr Operator<plain_bilateral> kPlainBilateral(
     "bilateral_filter(Tensor self, int[2] size, float sigma_color, float[1] sigma_space, *, "
     "str border=\"reflect\", Scalar value=0) -> Tensor");
+constexpr KeywordFilter<bilateral_of_tensors> kBilateralOfTensors(
+    "bilateral_filter.tensor_options(Tensor self, int[2] size, Tensor sigma_color, "
+    "Tensor sigma_space, " THOPS_FILTER_KEYWORDS);
+constexpr KeywordFilter<bilateral_of_numbers> kBilateralOfNumbers(
+    "bilateral_filter.options(Tensor self, int[2] size, float sigma_color, "
+    "float[1] sigma_space, " THOPS_FILTER_KEYWORDS);
 
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(thops, library) {
   kBilateral.define_kernel(library, with_bilateral<bilateral_autograd>,
                            with_bilateral<bilateral_vmap>);
-  // It comes first, or torch.ops would read tensors as numbers and lose their gradients.
+  // These come first, or torch.ops would read tensors as numbers and lose their gradients.
+  kPlainBilateralOfTensors.define_composite(library);
   kBilateralOfTensors.define_composite(library);
+  kPlainBilateral.define_composite(library);
   kBilateralOfNumbers.define_composite(library);
 }
 
@@ -306,28 +340,24 @@ TORCH_LIBRARY_FRAGMENT(thops, library) {
 
 Tensor bilateral_filter(const Tensor& self, const Window& size, double sigma_color,
                         at::ArrayRef<double> sigma_space, const Outside& outside) {
-  return ops::kBilateralOfNumbers(self, size.sizes(), sigma_color, sigma_space, outside.border,
-                                  outside.value);
+  return bilateral_filter(self, size, sigma_color, sigma_space, outside, {});
 }
 
 Tensor bilateral_filter(const Tensor& self, const Window& size, double sigma_color,
                         at::ArrayRef<double> sigma_space, const Outside& outside,
-                        at::MemoryFormat memory_format) {
-  return ops::kBilateralOfNumbers(self, size.sizes(), sigma_color, sigma_space, outside.border,
-                                  outside.value, memory_format);
+                        const WindowOptions& options) {
+  return ops::kBilateralOfNumbers(self, size.sizes(), sigma_color, sigma_space, outside, options);
 }
 
 Tensor bilateral_filter(const Tensor& self, const Window& size, const Tensor& sigma_color,
                         const Tensor& sigma_space, const Outside& outside) {
-  return ops::kBilateralOfTensors(self, size.sizes(), sigma_color, sigma_space, outside.border,
-                                  outside.value);
+  return bilateral_filter(self, size, sigma_color, sigma_space, outside, {});
 }
 
 Tensor bilateral_filter(const Tensor& self, const Window& size, const Tensor& sigma_color,
                         const Tensor& sigma_space, const Outside& outside,
-                        at::MemoryFormat memory_format) {
-  return ops::kBilateralOfTensors(self, size.sizes(), sigma_color, sigma_space, outside.border,
-                                  outside.value, memory_format);
+                        const WindowOptions& options) {
+  return ops::kBilateralOfTensors(self, size.sizes(), sigma_color, sigma_space, outside, options);
 }
 
 }  // namespace thops

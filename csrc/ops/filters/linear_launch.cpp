@@ -6,8 +6,10 @@
 
 #include "core/filters/linear.h"
 #include "core/filters/long_window.h"
+#include "core/filters/samples.h"
 #include "ops/filters/linear.h"
 #include "ops/support/checks.h"
+#include "ops/support/dense.h"
 #include "ops/support/device.h"
 #include "ops/tuning/tables.h"
 #include "thops/folds.h"
@@ -106,6 +108,8 @@ Tensor adjoint_by_dims(const LinearFilter& filter, const Sizes& window, Tensor i
                       .border = filter.border,
                       .is_adjoint = true};
     part.window[0] = window[dim];
+    part.origin.resize(part.window.size());
+    if (!filter.origin.empty()) part.origin[0] = filter.origin[dim];
     if (is_long_box) {
       part.numbers.assign(c10::sum_integers(part.window), 1);
     } else if (filter.weights.empty()) {
@@ -119,40 +123,110 @@ Tensor adjoint_by_dims(const LinearFilter& filter, const Sizes& window, Tensor i
   return image;
 }
 
+LinearProblem problem_for(const LinearFilter& filter, const PlannedFilter& planned,
+                          const Tensor& result) {
+  const Tensor& input = planned.input;
+  LinearProblem problem{};
+  static_cast<NumberImages&>(problem) = {planned.stencil,
+                                         input.const_data_ptr(),
+                                         result.mutable_data_ptr(),
+                                         number_dtype(kLinearName, input),
+                                         number_dtype(kLinearName, result),
+                                         works_in_double(filter, input, result.scalar_type()),
+                                         filter.value};
+  problem.tuning = &tuning_table(input.device());
+  problem.is_dense = filter.is_dense;
+  problem.is_adjoint = filter.is_adjoint;
+  problem.divisor = filter.divisor;
+  return problem;
+}
+
+// Returns false, and does nothing, for a filter that has to go a sample at a time.
+bool filter_all_samples(const LinearFilter& filter, const Sizes& window, const Tensor& input,
+                        const Tensor& result) {
+  const Border border = parse_border(kLinearName, filter.border);
+  const PlannedFilter first = plan_filter(input[0], window, border, filter.origin);
+  if (filter.is_adjoint || !SamplesProblem::takes(first.stencil)) return false;
+  if (first.input.const_data_ptr() != input.const_data_ptr())
+    return filter_all_samples(filter, window, dense(input), result);
+  SamplesProblem problem{problem_for(filter, first, result), input.size(0), input.stride(0)};
+  // The CPU's kernels then treat them as the numbers of any other Gaussian.
+  problem.weights_are_on_host = input.is_cpu();
+  Tensors weights;
+  for (size_t dim = 0; dim < window.size(); ++dim) {
+    const size_t axis = kAxes - window.size() + dim;
+    weights.push_back(filter.weights[dim]
+                          .to(problem.works_in_double ? at::kDouble : at::kFloat)
+                          .resolve_neg()
+                          .contiguous());
+    problem.weights[axis] = {weights.back().const_data_ptr(), 0, window[dim]};
+    problem.summing |= 1U << axis;
+  }
+  run_kernel(input.device(), problem);
+  return true;
+}
+
+LinearFilter with_footprint_read(LinearFilter filter, const Sizes& window) {
+  const Tensor mask = footprint_mask("box_filter", filter.weights[0], window);
+  const auto* bytes = static_cast<const uint8_t*>(mask.const_data_ptr());
+  filter.numbers.resize(mask.numel());
+  std::transform(bytes, bytes + mask.numel(), filter.numbers.begin(),
+                 [](uint8_t byte) { return byte != 0; });
+  filter.weights.clear();
+  filter.window = window;
+  filter.is_footprint = false;
+  return filter;
+}
+
 }  // namespace
 
-c10::SymDimVector weight_window(const char* op, const Tensor& input, at::TensorList weights,
-                                bool is_dense) {
-  TORCH_CHECK(!weights.empty() && weights.size() <= (is_dense ? 1 : kAxes), "thops::", op,
+c10::SymDimVector weight_window(const char* op, const Tensor& input, const LinearFilter& filter) {
+  const Tensors& weights = filter.weights;
+  TORCH_CHECK(!weights.empty() && weights.size() <= (filter.is_dense ? 1 : kAxes), "thops::", op,
               "(): there are ", weights.size(),
               " weights, but must be one for each of 1 to 3 dims");
+  const int batch_dims = filter.is_per_sample();
   c10::SymDimVector window;
   for (const Tensor& weight : weights) {
     real_dtype(op, weight.scalar_type(), "a weight has dtype");
-    TORCH_CHECK(weight.device() == input.device(), "thops::", op, "(): a weight is on ",
-                weight.device(), ", but must be on the input's device, ", input.device());
-    TORCH_CHECK(is_dense || weight.dim() == 1, "thops::", op, "(): a weight has shape ",
-                weight.sym_sizes(), ", but must have one dim");
-    window.append(weight.sym_sizes().begin(), weight.sym_sizes().end());
+    TORCH_CHECK(weight.device() == input.device() || filter.is_footprint, "thops::", op,
+                "(): a weight is on ", weight.device(), ", but must be on the input's device, ",
+                input.device());
+    TORCH_CHECK(filter.is_dense || weight.dim() == 1 + batch_dims, "thops::", op,
+                "(): a weight has shape ", weight.sym_sizes(), ", but must have one dim");
+    TORCH_CHECK(batch_dims == 0 ||
+                    (input.dim() > std::ssize(weights) && weight.sym_size(0) == input.sym_size(0)),
+                "thops::", op, "(): a weight must have a row for each sample");
+    window.append(weight.sym_sizes().begin() + batch_dims, weight.sym_sizes().end());
   }
   return window;
 }
 
 Tensor run_linear_filter(const LinearFilter& filter, const Tensor& input,
                          at::ScalarType result_dtype) {
-  const DType dtype = number_dtype(kLinearName, input);
+  number_dtype(kLinearName, input);
   const Border border = parse_border(kLinearName, filter.border);
   Tensor result = empty_on_device_of(input, input.sym_sizes(), result_dtype);
-  const DType output_dtype = number_dtype(kLinearName, result);
+  number_dtype(kLinearName, result);
   if (input.is_meta() || input.numel() == 0) return result;
 
   const bool is_double = works_in_double(filter, input, result_dtype);
   const Sizes window =
       filter.weights.empty()
           ? filter.window
-          : checked_window(kLinearName, input,
-                           weight_window(kLinearName, input, filter.weights, filter.is_dense));
+          : checked_window(kLinearName, input, weight_window(kLinearName, input, filter));
   check_window(kLinearName, input, window);
+  check_origin(kLinearName, filter.origin, window);
+  if (filter.is_footprint && !filter.weights.empty()) {
+    result.reset();
+    return run_linear_filter(with_footprint_read(filter, window), input, result_dtype);
+  }
+  if (filter.is_per_sample()) {
+    if (filter_all_samples(filter, window, input, result)) return result;
+    for (int64_t i = 0; i < input.size(0); ++i)
+      result[i].copy_(run_linear_filter(filter.of_sample(i), input[i], result_dtype));
+    return result;
+  }
   const int64_t count = c10::multiply_integers(window);
   TORCH_CHECK(!filter.weights.empty() || std::ssize(filter.numbers) ==
                                              (filter.is_dense ? count : c10::sum_integers(window)),
@@ -168,19 +242,8 @@ Tensor run_linear_filter(const LinearFilter& filter, const Tensor& input,
     return adjoint_by_dims(filter, window, input, result_dtype);
   }
 
-  const auto [source, stencil] = plan_filter(input, window, border);
-  LinearProblem problem{};
-  static_cast<NumberImages&>(problem) = {stencil,
-                                         source.const_data_ptr(),
-                                         result.mutable_data_ptr(),
-                                         dtype,
-                                         output_dtype,
-                                         is_double,
-                                         filter.value};
-  problem.tuning = &tuning_table(input.device());
-  problem.is_dense = filter.is_dense;
-  problem.is_adjoint = filter.is_adjoint;
-  problem.divisor = filter.divisor;
+  const PlannedFilter planned = plan_filter(input, window, border, filter.origin);
+  LinearProblem problem = problem_for(filter, planned, result);
   problem.long_box = long_box;
   problem.hazards.kind = hazards_of(filter, input, result);
   for (Axis& axis : problem.stencil.axes)
@@ -191,7 +254,7 @@ Tensor run_linear_filter(const LinearFilter& filter, const Tensor& input,
 }
 
 Tensor run_weight_gradient(const Tensor& input, const Tensor& grad, c10::SymIntArrayRef size,
-                           std::string_view border, double value) {
+                           std::string_view border, double value, at::IntArrayRef origin) {
   constexpr char kName[] = "_weight_gradient";
   constexpr int kLanes = WeightGradientProblem::kLanes;
   const at::ScalarType dtype = work_dtype(grad.scalar_type());
@@ -201,7 +264,8 @@ Tensor run_weight_gradient(const Tensor& input, const Tensor& grad, c10::SymIntA
               "(): grad must have the input's shape and device");
   if (input.numel() == 0) return empty_on_device_of(input, size, dtype).zero_();
 
-  const auto [source, stencil] = plan_filter(input.to(dtype), window, parse_border(kName, border));
+  const auto [source, stencil] =
+      plan_filter(input.to(dtype), window, parse_border(kName, border), origin);
   const Tensor grads = grad.to(dtype).contiguous();
   // Long enough that the partial sums take a quarter of an image.
   const int64_t per_group = std::max<int64_t>(128, 4 * stencil.window_count());

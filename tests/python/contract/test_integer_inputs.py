@@ -22,6 +22,8 @@ def calls_of(operator):
     for case in all_cases():
         if (case.operator, case.dtype) == (operator, torch.uint8):
             keywords = dict(case.keywords)
+            if "footprint" in keywords:
+                keywords["footprint"] = thops.disk(keywords["footprint"].radius)
             yield case, lambda x, c=case, k=keywords: getattr(thops, operator)(x, *c.arguments, **k)
 
 

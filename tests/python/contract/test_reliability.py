@@ -38,11 +38,12 @@ def test_the_table_has_every_operator():
         "reload_tuning",
     }
     others |= {"fingerprint", "fingerprint_entries", "differences"}  # these return no tensors
+    others |= {"disk", "ndimage"}  # the first takes none, and the second is a module
     others |= {
         "unique",
         "bincount",
     }  # these have no batch dims, and their own tests of the contract
-    assert {op.name for op in OPERATORS} - {"fused reductions"} == {
+    assert {op.name for op in OPERATORS if " " not in op.name} == {
         name for name in thops.__all__ if name.islower()
     } - others
 

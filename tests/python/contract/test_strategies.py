@@ -22,6 +22,7 @@ def routes(device):
 def is_light(case):
     """The strategies of last resort take minutes for a large input or a large window."""
     has_large_window = case.operator == "max_filter" and case.arguments == ([90, 70],)
+    has_large_window |= any(getattr(each, "radius", 0) > 50 for _, each in case.keywords)
     return math.prod(case.shape) <= 150_000 and not has_large_window
 
 

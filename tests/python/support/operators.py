@@ -10,6 +10,7 @@ import torch
 import thops
 from support import DTYPES, FLOATS, assert_same, assert_same_numbers, make
 from support.families import FILTERS, REDUCTIONS
+from support.footprints import draw_window
 from support.windows import BORDERS
 
 KEY = bytes(range(32))
@@ -87,6 +88,51 @@ def of_filter(row):
         DTYPES if is_rank else [*FLOATS, torch.uint8] if is_bilateral else SUMMABLE,
         1 if is_bilateral else 2,
         computes=not is_rank,
+    )
+
+
+CROSS = thops.disk(1)
+
+
+def with_footprint(name, *arguments, dtypes=DTYPES, computes=False, **options):
+    """Its draws have every keyword of a window."""
+    function = getattr(thops, name.split()[0])
+
+    def draw(random, x):
+        window = draw_window(random, random.randint(1, 3), (1, 2, 3, 4, 7))
+        dims = random.choice([None, random.sample(range(x.dim()), len(window.size))])
+        return lambda t: function(t, window.size, *arguments, dims=dims, **window.keywords)
+
+    packet = getattr(ops, function.__name__)
+    overload = packet.options if "options" in packet.overloads() else packet.default
+    return Operator(
+        name,
+        lambda x: function(x, None, *arguments, footprint=CROSS, **options),
+        lambda x: (overload, (x, None, *arguments), {"footprint": CROSS, **options}),
+        draw,
+        dtypes,
+        computes=computes,
+    )
+
+
+def on_regions(name):
+    function = getattr(thops, name)
+
+    def draw(random, x):
+        ndim, is_mask = random.randint(1, 3), random.random() < 0.7
+        options = {"connectivity": random.randint(1, ndim)}
+        if name == "distance_transform":
+            sampling = random.choice([None, [random.uniform(0.1, 3) for _ in range(ndim)]])
+            options = {"sampling": sampling, "return_indices": random.random() < 0.5}
+        return lambda t: function(t > 0 if is_mask else t, ndim, **options)
+
+    return Operator(
+        name,
+        lambda x: function(x.masked_fill(x <= 0, 0)),
+        lambda x: (getattr(ops, name).default, (x,)),
+        draw,
+        DTYPES,
+        0,
     )
 
 
@@ -238,6 +284,12 @@ ops = torch.ops.thops
 OPERATORS = [
     *map(of_reduction, REDUCTIONS),
     *map(of_filter, FILTERS),
+    with_footprint("median_filter in a footprint", border="ignore"),
+    with_footprint("box_filter with gaps", dtypes=SUMMABLE, computes=True, ignore_nan=True),
+    with_footprint("quantile_filter", 0.3, computes=True, border="ignore", ignore_nan=True),
+    *map(with_footprint, ["mode_filter", "erosion", "dilation", "opening", "closing"]),
+    *(with_footprint(name, computes=True) for name in ["top_hat", "black_hat"]),
+    *map(on_regions, ["label", "fill_holes", "distance_transform"]),
     along("sort", ["descending"], computes=False),
     along("argsort", ["descending"], derivatives=0),
     along("cumsum", ["reverse", "exclusive"]),

@@ -10,21 +10,21 @@ SCIPY_MODES = dict(zip(BORDERS, ["mirror", "reflect", "nearest", "wrap", "consta
 _NUMPY_MODES = dict(zip(BORDERS, ["reflect", "symmetric", "edge", "wrap", "constant"], strict=True))
 
 
-def padded(x, size, border, value=0):
+def padded(x, size, border, value=0, origin=None):
     """Differentiable, as it only indexes."""
     for dim, k in zip(range(-len(size), 0), size, strict=True):
-        n = x.size(dim)
+        n, before = x.size(dim), k // 2 + (origin[dim] if origin else 0)
         options = {"constant_values": n} if border == "constant" else {}
-        index = np.pad(np.arange(n), (k // 2, k - 1 - k // 2), _NUMPY_MODES[border], **options)
+        index = np.pad(np.arange(n), (before, k - 1 - before), _NUMPY_MODES[border], **options)
         with_constant = torch.cat([x, torch.full_like(x.narrow(dim, 0, 1), value)], dim)
         x = with_constant.index_select(dim, torch.from_numpy(index))
     return x
 
 
-def windows(x, size, border, value=0):
+def windows(x, size, border, value=0, origin=None):
     """x with one more dim, which runs through each element's window in row-major order."""
     first = x.dim() - len(size)
-    x = padded(x, size, border, value)
+    x = padded(x, size, border, value, origin)
     for dim, k in enumerate(size, first):
         x = x.unfold(dim, k, 1)
     return x.flatten(-len(size))

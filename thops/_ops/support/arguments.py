@@ -17,7 +17,17 @@ _PLAIN = {int, float, bool, str, bytes, type(None), torch.dtype, torch.memory_fo
 _NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim", "x": "input", "a": "input"}
 # The parameters that take tensors as they are, and the others that may hold several numbers
 _TAKE_TENSORS = {"input", "out", "weight", "weights", "q", "sigma", "sigma_color", "sigma_space"}
-_TAKE_TENSORS |= {"groups", "index", "source", "src", "bias", "target"}
+_TAKE_TENSORS |= {
+    "groups",
+    "index",
+    "source",
+    "src",
+    "bias",
+    "target",
+    "footprint",
+    "structure",
+    "mask",
+}
 _TAKE_LISTS = {
     "bins",
     "range",
@@ -28,6 +38,9 @@ _TAKE_LISTS = {
     "sigma",
     "sigma_space",
     "normalized_shape",
+    "origin",
+    "order",
+    "sampling",
 }
 
 
@@ -79,12 +92,12 @@ def as_tensor(numbers: Any, like: Tensor) -> Tensor:
     return torch.full((), numbers, dtype=torch.float64, device=like.device)
 
 
-def _as_weight(weight: Any, input: Tensor) -> Any:
-    return (
-        torch.tensor(weight.tolist(), dtype=torch.float64).to(input.device)
-        if _is_numpy(weight) or isinstance(weight, list)
-        else weight
-    )
+def _as_weight(weight: Any, device: torch.device) -> Any:
+    if _is_numpy(weight):
+        weight = weight.tolist()
+    elif not isinstance(weight, list):
+        return weight
+    return torch.tensor(weight, dtype=torch.float64, device="cpu").to(device)
 
 
 def _converted(op: str, name: str, value: Any, input: Tensor) -> Any:
@@ -94,16 +107,22 @@ def _converted(op: str, name: str, value: Any, input: Tensor) -> Any:
         )
     if name == "bins" and isinstance(value, Tensor) and value.dim() > 0:
         return value
-    if name not in _TAKE_TENSORS:
+    if name not in _TAKE_TENSORS or (op, name) == ("quantile_filter", "q"):
         return _as_numbers(op, name, value)
     if name in ("input", "out") or isinstance(value, Tensor):
         return value
-    if name in ("weight", "bias") or op == "bincount":
-        return _as_weight(value, input)
+    if name == "footprint":
+        return _as_weight(value, torch.device("cpu"))
+    if name in ("weight", "bias", "structure") or op == "bincount":
+        return _as_weight(value, input.device)
     if name in ("groups", "index", "source", "src", "target"):
         return torch.tensor(value, device=input.device) if _is_numpy(value) else value
     if name == "weights":
-        return [_as_weight(each, input) for each in value] if hasattr(value, "__iter__") else value
+        return (
+            [_as_weight(each, input.device) for each in value]
+            if hasattr(value, "__iter__")
+            else value
+        )
     tensors = (
         [v for v in value if isinstance(v, Tensor)] if isinstance(value, (tuple, list)) else []
     )
@@ -185,7 +204,7 @@ def public_operator(function: Callable[_P, _R]) -> Callable[_P, _R]:
             if (proxy := find_proxy((*args, *kwargs.values()))) is not None:
                 return _as_node(proxy, call, args, kwargs)
             kwargs = renamed(kwargs)
-            input: Any = args[0] if args else kwargs.get("input")
+            input: Any = args[0] if args else kwargs.get(names[0])
             if takes_several and isinstance(input, (list, tuple, Iterator, ValuesView)):
                 tensors = _checked_tensors(op, list(input))
                 args, kwargs = (

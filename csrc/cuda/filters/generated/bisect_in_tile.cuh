@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cuda/filters/generated/footprint.cuh"
 #include "cuda/filters/generated/lanes.cuh"
 #include "cuda/filters/generated/tile.cuh"
 #include "cuda/primitives/warp_transpose.cuh"
@@ -116,10 +117,12 @@ class WindowRun {
 #pragma unroll
     for (int i = 0; i < kRun; ++i) {
       ranks_[i] = rank;
-      left_[i] = kCount;
+      left_[i] = Shape::kElements;
 #pragma unroll
-      for (int word = 0; word < kMaskWords; ++word)
-        masks_[i][word] = below(start(i) + kCount - 32 * word) & ~below(start(i) - 32 * word);
+      for (int word = 0; word < kMaskWords; ++word) {
+        masks_[i][word] = below(start(i) + kCount - 32 * word) & ~below(start(i) - 32 * word) &
+                          taken_from<Shape>(32 * word - start(i));
+      }
     }
   }
 
@@ -137,7 +140,8 @@ class WindowRun {
     if (Sliced::kIsFloat && slice == Sliced::kNanSlice) {
 #pragma unroll
       for (int i = 0; i < kRun; ++i)
-        ranks_[i] = rule.gives_nan(kCount - zeros[i]) ? zeros[i] : rule.rank_among<int>(zeros[i]);
+        ranks_[i] =
+            rule.gives_nan(Shape::kElements - zeros[i]) ? zeros[i] : rule.rank_among<int>(zeros[i]);
     }
 #pragma unroll
     for (int i = 0; i < kRun; ++i) {
@@ -221,7 +225,7 @@ __device__ __noinline__ Cell first_alike(Cell bits, const Cell* window, int plan
 #pragma unroll 1
       for (int x = 0; x < Shape::kWindowX; ++x) {
         const Cell cell = window[z * plane_pitch + y * Shape::kPitch + x];
-        if (Slices<Shape>::key_of(cell) == key) return cell;
+        if (is_taken<Shape>(z, y, x) && Slices<Shape>::key_of(cell) == key) return cell;
       }
     }
   }

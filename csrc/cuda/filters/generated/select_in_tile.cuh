@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cuda/filters/generated/footprint.cuh"
 #include "cuda/filters/generated/lanes.cuh"
 #include "cuda/filters/generated/tile.cuh"
 
@@ -65,6 +66,7 @@ class ExactKeys : public CellsOf<Register<Element>, sizeof(Element) <= 2 ? 2 : 1
       for (int y = Shape::kWindowY - 1; y >= 0; --y) {
 #pragma unroll 8
         for (int x = Shape::kWindowX - 1; x >= 0; --x) {
+          if (!is_taken<Shape>(z, y, x)) continue;
           const Cell cell = window[z * plane_pitch + y * Shape::kPitch + x];
           nan = where(lanes_with(cell, is_nan), cell, nan);
           zero = where(lanes_with(cell, is_zero), cell, zero);

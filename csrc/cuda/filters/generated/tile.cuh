@@ -148,8 +148,10 @@ class Tile {
     left = bricks.across.split(first) * Shape::kWidth;
     first *= bricks.slots * kLanes;
 #pragma unroll 1
-    for (int i = threadIdx.x; i < whole_loads(listed_rows()) * kLanes; i += Shape::kThreads)
+    for (int i = threadIdx.x; i < whole_loads(listed_rows()) * kLanes; i += Shape::kThreads) {
       list_row(first, i);
+      has_constant_rows_ |= kHasConstant && row_offsets_[i] == kNone;
+    }
     if constexpr (FoldsPlanes) {
 #pragma unroll 1
       for (uint32_t i = Shape::kThreads - 1 - threadIdx.x;
@@ -159,7 +161,11 @@ class Tile {
         plane_offsets_[i] = kHasConstant && z < 0 ? kNone : z * bricks.z.stride;
       }
     }
-    __syncthreads();
+    if constexpr (kHasConstant) {
+      has_constant_rows_ = __syncthreads_or(has_constant_rows_);
+    } else {
+      __syncthreads();
+    }
   }
 
   // No barrier follows.
@@ -172,28 +178,10 @@ class Tile {
       const int row = item / kColumns * kRows;
       if (column >= columns) continue;
       const int x = source_of_column(column);
-      const Anchor line(bricks, column_at(x));
-      // The last part may have to repeat the one before.
-      const auto row_of = [&](int part) {
-        return min(row + part, whole_loads(rows) - kRowsPerLoad);
-      };
-      Input loaded[kRows / kRowsPerLoad][kRowsPerLoad * kLanes];
-      Offset offsets[kRows / kRowsPerLoad][kRowsPerLoad * kLanes];
-#pragma unroll
-      for (int part = 0; part < kRows / kRowsPerLoad; ++part) {
-        read_aligned(row_offsets_ + row_of(part * kRowsPerLoad) * kLanes, offsets[part]);
-#pragma unroll
-        for (int i = 0; i < kRowsPerLoad * kLanes; ++i) {
-          if (kHasConstant && x < 0) offsets[part][i] = kNone;
-          loaded[part][i] = fetch(line, offsets[part][i]);
-        }
-      }
-#pragma unroll
-      for (int part = 0; part < kRows / kRowsPerLoad; ++part) {
-        Cell* target = cells + row_of(part * kRowsPerLoad) * Shape::kPitch + column;
-#pragma unroll
-        for (int i = 0; i < kRowsPerLoad; ++i)
-          target[i * Shape::kPitch] = cell_of(rule, loaded[part], offsets[part], i, line);
+      if (kHasConstant && (x < 0 || has_constant_rows_)) {
+        load_column<true>(rule, row, column, x);
+      } else {
+        load_column<false>(rule, row, column, x);
       }
     }
   }
@@ -342,10 +330,40 @@ class Tile {
            static_cast<Offset>(x) * static_cast<Offset>(bricks.x.stride);
   }
 
-  static __device__ __forceinline__ Input fetch(const Anchor<const Input>& line, Offset offset) {
-    return kHasConstant && offset == kNone ? Input{} : __ldg(line + offset);
+  // Most tiles of an image with a constant border do not meet it, and are spared the tests.
+  template <bool MeetsConstant>
+  __device__ __forceinline__ void load_column(Rule& rule, int row, int column, int x) const {
+    constexpr int kRows = Shape::kRowsInFlight;
+    const Anchor line(bricks, column_at(x));
+    // The last part may have to repeat the one before.
+    const auto row_of = [&](int part) { return min(row + part, whole_loads(rows) - kRowsPerLoad); };
+    Input loaded[kRows / kRowsPerLoad][kRowsPerLoad * kLanes];
+    Offset offsets[kRows / kRowsPerLoad][kRowsPerLoad * kLanes];
+#pragma unroll
+    for (int part = 0; part < kRows / kRowsPerLoad; ++part) {
+      read_aligned(row_offsets_ + row_of(part * kRowsPerLoad) * kLanes, offsets[part]);
+#pragma unroll
+      for (int i = 0; i < kRowsPerLoad * kLanes; ++i) {
+        if (MeetsConstant && x < 0) offsets[part][i] = kNone;
+        loaded[part][i] = fetch<MeetsConstant>(line, offsets[part][i]);
+      }
+    }
+#pragma unroll
+    for (int part = 0; part < kRows / kRowsPerLoad; ++part) {
+      Cell* target = cells + row_of(part * kRowsPerLoad) * Shape::kPitch + column;
+#pragma unroll
+      for (int i = 0; i < kRowsPerLoad; ++i)
+        target[i * Shape::kPitch] =
+            cell_of<MeetsConstant>(rule, loaded[part], offsets[part], i, line);
+    }
   }
 
+  template <bool MeetsConstant = kHasConstant>
+  static __device__ __forceinline__ Input fetch(const Anchor<const Input>& line, Offset offset) {
+    return MeetsConstant && offset == kNone ? Input{} : __ldg(line + offset);
+  }
+
+  template <bool MeetsConstant = kHasConstant>
   __device__ __forceinline__ Cell cell_of(Rule& rule, const Input* loaded, const Offset* offsets,
                                           int index, const Anchor<const Input>& line) const {
     typename Rule::Part parts[kLanes];
@@ -353,7 +371,7 @@ class Tile {
     for (int lane = 0; lane < kLanes; ++lane) {
       parts[lane] =
           widened(rule, loaded[index * kLanes + lane], line + offsets[index * kLanes + lane]);
-      if (kHasConstant && offsets[index * kLanes + lane] == kNone)
+      if (MeetsConstant && offsets[index * kLanes + lane] == kNone)
         parts[lane] = rule.constant(bricks.constant);
     }
     return rule.pack(parts);
@@ -361,6 +379,7 @@ class Tile {
 
   Offset* const row_offsets_;
   Offset* const plane_offsets_;
+  bool has_constant_rows_ = false;
 };
 
 }  // namespace thops::cuda
