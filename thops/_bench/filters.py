@@ -12,12 +12,11 @@ import thops
 from thops._bench import filter_peers
 from thops._bench.cases import Case, Draw, Peer
 from thops._bench.filter_peers import Job
-from thops._bench.inputs import count_to_fill, draw_size, log_uniform
+from thops._bench.inputs import IMAGE_SIDES, count_to_fill, draw_size, log_uniform
 from thops._bench.timing import Call
 
 _DTYPES = [torch.float32, torch.float16, torch.uint8] * 2 + [torch.uint16, torch.int16]
-# The range of the sides and the widest windows are by the number of dims.
-_SIDES = {1: (1000, 2**20), 2: (28, 2000), 3: (24, 150)}
+# The widest windows are by the number of dims.
 _GROUPS = [
     ("Gaussian", ["gaussian"], {1: 401, 2: 129, 3: 25}),
     ("box, min, max", ["box", "box", "min", "max"], {1: 10_001, 2: 301, 3: 25}),
@@ -64,7 +63,7 @@ def draw(random: Random, budget: int, index: int) -> Draw:
     ndim, dtype = random.choice([1, 2, 2, 3]), random.choice(_DTYPES)
     while True:
         channels = random.choice([1, 3])
-        sides = [draw_size(random, *_SIDES[ndim]) for _ in range(ndim)]
+        sides = [draw_size(random, *IMAGE_SIDES[ndim]) for _ in range(ndim)]
         image_bytes = 2 * dtype.itemsize * channels * math.prod(sides)
         if image_bytes <= budget:
             break

@@ -18,6 +18,8 @@ DATA = ("noise", "repeated", "sorted", "nan")
 _PERIOD = 2**22 + 15
 _REPEATED_VALUES = 16
 _NAN_SHARE = 1 / 64
+# Their range, by the number of dims
+IMAGE_SIDES = {1: (1000, 2**20), 2: (28, 2000), 3: (24, 150)}
 
 
 def log_uniform(random: Random, low: int, high: int) -> int:
@@ -37,6 +39,15 @@ def draw_size(random: Random, low: int, high: int) -> int:
     while (size := size_near(random, log_uniform(random, low, high))) < low:
         pass
     return size
+
+
+def draw_image(random: Random, ndim: int, most_pixels: int) -> list[int]:
+    while (
+        math.prod(sides := [draw_size(random, *IMAGE_SIDES[ndim]) for _ in range(ndim)])
+        > most_pixels
+    ):
+        pass
+    return sides
 
 
 def count_to_fill(random: Random, budget: int, bytes_each: int) -> int:

@@ -19,6 +19,8 @@ from thops._bench.families import FAMILIES, chosen_families
 from thops._bench.inputs import DATA, make_input
 from thops._bench.page import page as page_of
 
+NOT_IN_TORCH = ("hashing", "footprints", "regions")
+
 
 @pytest.fixture
 def bench(monkeypatch, capsys):
@@ -42,7 +44,7 @@ def test_writes_json_and_a_page_that_needs_nothing_else(bench, tmp_path, device)
     rows = [row for row in data["comparisons"] if row["device"] == device]
     assert {row["family"] for row in rows} == {"order", *FAMILIES} - {"mode", "selection"}
     assert all(row["floor"] > 0 and row["thops"] > 0 for row in rows)
-    assert all("ATen" in row["peers"] for row in rows if row["family"] != "hashing")
+    assert all("ATen" in row["peers"] for row in rows if row["family"] not in NOT_IN_TORCH)
     assert all(len(sweep["series"][measure.OURS[device]]) == 2 for sweep in data["sweeps"])
 
     page = (tmp_path / "new" / "report.html").read_text()
@@ -87,7 +89,7 @@ def test_the_survey_reports_every_family(bench, tmp_path, device):
     page = (tmp_path / "report.html").read_text()
     for call in data["survey"]:
         assert min(call["floor"], call["thops"]) > 0
-        assert call["strategies"] or call["family"] in ("hashing", "fusion")
+        assert call["strategies"] or call["family"] in ("hashing", "fusion", "regions")
         assert all(call["input"] in text for text in (printed.out, page))
     assert sum(bool(call["peers"]) for call in data["survey"]) > 15
 
@@ -126,7 +128,7 @@ def test_drawn_calls_are_varied_repeatable_and_of_the_stated_size(family, where)
 
 
 @pytest.mark.usefixtures("small_calls")
-@each("family", [name for name in FAMILIES if name != "hashing"])
+@each("family", [name for name in FAMILIES if name not in NOT_IN_TORCH])
 def test_torchs_side_of_a_draw_computes_the_same(family):
     drawn = survey.draws(family, "cpu", survey.Survey(cases=40))
     in_float32 = [draw for draw in drawn if draw.dtype == torch.float32 and draw.peers]

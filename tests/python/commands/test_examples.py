@@ -47,6 +47,17 @@ def test_denoise(run, tmp_path):
         assert picture.size == (720, 160)
 
 
+def test_measure_cells(run, tmp_path):
+    image = pytest.importorskip("PIL.Image")
+    printed = run("measure_cells.py", tmp_path / "out.png")
+    rows = [list(map(float, row.split())) for name, row in printed.items() if name != "cell"]
+    assert len(rows) > 10
+    # Most cells are single disks of radius 10.
+    assert 290 < sorted(row[0] for row in rows)[len(rows) // 2] < 330
+    with image.open(tmp_path / "out.png") as picture:
+        assert picture.size == (720, 200)
+
+
 @pytest.mark.skipif(
     not torch.distributed.is_available(), reason="this torch has no torch.distributed"
 )
