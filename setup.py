@@ -74,5 +74,5 @@ setup(
     distclass=BinaryDistribution,
     cmdclass={"build_ext": BuildWithCMake, "bdist_wheel": WheelForAnyPython},
     # thops[torch] opts in to the torch that a wheel was built for.
-    extras_require={"torch": [f"torch{TORCH_RANGE}"]},
+    extras_require={"torch": [f"torch{TORCH_RANGE}"], "safetensors": ["safetensors"]},
 )

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from _thops_setup.command import BUILD_HELP
-from thops import _selftest
+from thops import _files, _selftest
 from thops._bench import report
 from thops._bench.families import FAMILIES
 from thops._bench.inputs import DATA
@@ -63,6 +63,33 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _add_file_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    checkpoint = "a safetensors or torch.save file, an index of shards, or a model's folder"
+    hashes = commands.add_parser("hash", help="print the BLAKE3 digest of files, as b3sum does")
+    hashes.set_defaults(run=_files.print_hashes)
+    hashes.add_argument("files", nargs="*", metavar="FILE", help="default: -, the standard input")
+
+    prints = commands.add_parser("fingerprint", help="print the fingerprint of checkpoints")
+    prints.set_defaults(run=_files.print_fingerprints)
+    prints.add_argument("files", nargs="+", metavar="CHECKPOINT", help=checkpoint)
+
+    diff = commands.add_parser(
+        "diff",
+        help="list where two checkpoints differ",
+        description="Exits with 1 if the checkpoints differ, and with 2 if one cannot be read.",
+    )
+    diff.set_defaults(run=_files.print_differences)
+    diff.add_argument("first", metavar="A", help=checkpoint)
+    diff.add_argument("second", metavar="B", help="another")
+    diff.add_argument(
+        "--ignore",
+        action="append",
+        default=[],
+        metavar="PATTERN",
+        help="leave out the entries with such a name, as in '*.attn.bias'; may be repeated",
+    )
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="thops")
     parser.add_argument("--version", action="version", version=f"thops {__version__}")
@@ -84,6 +111,8 @@ def _parser() -> argparse.ArgumentParser:
     selftest.add_argument(
         "--device", nargs="+", action="extend", help="cpu, cuda or cuda:N (default: all here)"
     )
+
+    _add_file_commands(commands)
 
     bench = commands.add_parser(
         "bench",

@@ -4,11 +4,13 @@ csrc/ops/hashing/fingerprint.cpp repeats the part for tensors and flat dicts of 
 """
 
 import dataclasses
+import fnmatch
 import functools
+import itertools
 import math
 import numbers
 import struct
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import Any, NamedTuple
 
 import torch
@@ -251,10 +253,26 @@ def _compare(first: _Node, second: _Node, path: Path) -> Iterator[Difference]:
             yield Difference((*path, key), "only in the second")
 
 
-def differences(first: object, second: object) -> list[Difference]:
+def _lies_under(path: Path, patterns: list[str]) -> bool:
+    steps = ".".join(map(str, path)).split(".") if path else []
+    names = itertools.accumulate(steps, "{}.{}".format)
+    return any(fnmatch.fnmatchcase(name, pattern) for name in names for pattern in patterns)
+
+
+def differences(
+    first: object, second: object, *, ignore: str | Iterable[str] = ()
+) -> list[Difference]:
     """Where two objects differ, as `fingerprint` sees them: nowhere if their fingerprints match.
 
-    The tensors are hashed where they are, so the two may be on different devices.
+    The tensors are hashed where they are, so the two may be on different devices. `ignore` has
+    shell patterns, such as `"*.attn.bias"`, for the dotted names of entries to leave out.
     """
+    patterns = [ignore] if isinstance(ignore, str) else list(ignore)
+    for pattern in patterns:
+        if not isinstance(pattern, str):
+            raise TypeError(
+                f"thops::differences(): ignore holds a {type(pattern).__name__}, but must hold "
+                "only strings"
+            )
     a, b = _read(first, second)
-    return list(_compare(a, b, ()))
+    return [found for found in _compare(a, b, ()) if not _lies_under(found.path, patterns)]

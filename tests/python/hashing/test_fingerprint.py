@@ -353,3 +353,31 @@ def test_the_encoding_of_other_values_is_the_documented_one():
         encoding = torch.tensor(list(b"o" + text(kind) + contents), dtype=torch.uint8)
         digest = thops.blake3(encoding, context="thops fingerprint 1")
         assert thops.fingerprint(value) == bytes(digest.tolist()).hex()
+
+
+@pytest.mark.parametrize(
+    ("ignore", "left"),
+    [
+        ((), ["model.fc.weight", "model.fc.bias", "state.0.step", "epoch"]),
+        ("model", ["state.0.step", "epoch"]),
+        ("*.bias", ["model.fc.weight", "state.0.step", "epoch"]),
+        (["model.fc", "state.?.step"], ["epoch"]),
+        (
+            iter(["epoch", "Model", "weight", "mod"]),
+            ["model.fc.weight", "model.fc.bias", "state.0.step"],
+        ),
+    ],
+    ids=["nothing", "a dict", "a suffix", "a module", "whole names only"],
+)
+def test_differences_ignores_matching_names_and_all_below_them(ignore, left):
+    first, second = (
+        {"model": {"fc.weight": i, "fc.bias": i}, "state": [{"step": i}], "epoch": i}
+        for i in (0, 1)
+    )
+    found = thops.differences(first, second, ignore=ignore)
+    assert [".".join(map(str, path)) for path, _ in found] == left
+
+
+def test_differences_refuses_a_pattern_that_is_not_text():
+    with pytest.raises(TypeError, match="ignore holds a int, but must hold only strings"):
+        thops.differences({}, {}, ignore=[0])
