@@ -54,6 +54,11 @@ def as_tensor(array: Array, device: torch.device | str | None = None) -> Tensor:
     return tensor
 
 
+def as_mask(array: Array, device: torch.device | str = "cpu") -> Tensor:
+    """Footprints and structures are read on the host, so that is the default."""
+    return as_tensor(array, device).bool()
+
+
 def _as_numpy(result: Any, originals: dict[int, Any]) -> Any:
     if isinstance(result, (tuple, list)):
         return type(result)(_as_numpy(each, originals) for each in result)
@@ -93,9 +98,13 @@ def dtype_of(output: Output, usual: torch.dtype) -> torch.dtype:
     return as_tensor(np.empty(0, output)).dtype
 
 
+def has_fractions(dtype: torch.dtype) -> bool:
+    return dtype.is_floating_point or dtype.is_complex
+
+
 def cast(numbers: Tensor, dtype: torch.dtype) -> Tensor:
     """As SciPy stores a result: integers are cut towards zero, and wrap around."""
-    is_cut = numbers.is_floating_point() and not (dtype.is_floating_point or dtype.is_complex)
+    is_cut = numbers.is_floating_point() and not has_fractions(dtype)
     return numbers.long().to(dtype) if is_cut else numbers.to(dtype)
 
 

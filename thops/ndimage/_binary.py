@@ -15,6 +15,7 @@ from thops.ndimage._arguments import (
     Output,
     PerAxis,
     Window,
+    as_mask,
     as_tensor,
     checked_axes,
     deliver,
@@ -47,15 +48,11 @@ def iterate_structure(structure: Array, iterations: int, origin: PerAxis | None 
     return result, [iterations * each for each in per_axis(origin, mask.dim())]
 
 
-def _as_mask(array: Array, device: torch.device | str) -> Tensor:
-    return as_tensor(array, device).bool()
-
-
 class _Structure:
     def __init__(self, input: Tensor, structure: Array, origin: PerAxis, axes: Axes) -> None:
         if structure is None:
             structure = generate_binary_structure(len(checked_axes(axes, input.dim())), 1)
-        mask = _as_mask(structure, "cpu")
+        mask = as_mask(structure)
         if mask.numel() == 0:
             raise RuntimeError("structure must not be empty")
         self.window = Window.of(input, mask.shape, origin, axes, "structure")
@@ -96,7 +93,7 @@ def _repeated(
     iterations = operator.index(iterations)
     image = input.bool()
     if mask is not None:
-        mask = _as_mask(mask, input.device)
+        mask = as_mask(mask, input.device)
         if mask.shape != input.shape:
             raise RuntimeError(f"mask has shape {tuple(mask.shape)}, but must have the input's")
     if (
@@ -239,7 +236,7 @@ def binary_hit_or_miss(
     if structure1 is None:
         structure1 = generate_binary_structure(len(checked_axes(axes, input.dim())), 1)
     if structure2 is None:
-        structure2 = ~_as_mask(structure1, "cpu")
+        structure2 = ~as_mask(structure1)
     hits = binary_erosion(input, structure1, origin=origin1, axes=axes)
     misses = binary_erosion(
         ~input.bool(),

@@ -22,6 +22,7 @@ from thops.ndimage._arguments import (
     checked_axes,
     deliver,
     dtype_of,
+    has_fractions,
     mirrored,
     per_axis,
     takes_arrays,
@@ -32,10 +33,8 @@ _NEGLIGIBLE_SIGMA = 1e-15
 
 
 def _result_dtype(input: Tensor, output: Output, is_complex: bool = False) -> torch.dtype:
-    if not (is_complex or input.is_complex()):
-        return dtype_of(output, input.dtype)
     dtype = dtype_of(output, input.dtype)
-    if dtype.is_complex:
+    if dtype.is_complex or not (is_complex or input.is_complex()):
         return dtype
     if isinstance(output, Tensor):
         raise RuntimeError(f"output has dtype {dtype}, but must be complex")
@@ -55,7 +54,7 @@ def _filtered(run: Callable[..., Tensor], input: Tensor, cval: Cval, dtype: torc
         parts = [(input.real, cval.real), (input.imag, cval.imag)]
         return torch.complex(*(_filtered(run, *part, dtype.to_real()) for part in parts))
     _check_cval(input, cval)
-    work = dtype.to_real() if dtype.is_floating_point or dtype.is_complex else torch.float64
+    work = dtype.to_real() if has_fractions(dtype) else torch.float64
     return cast(
         run(input.byte() if input.dtype == torch.bool else input, value=cval, dtype=work), dtype
     )
@@ -169,8 +168,7 @@ def _axis_by_axis(
     """A step has the keywords of one axis. They share a call where that gives SciPy's result."""
     dtype = _result_dtype(input, output)
     # SciPy stores each step in the result's dtype, and gives each the constant anew.
-    is_rounded = not (dtype.is_floating_point or dtype.is_complex)
-    is_one_call = may_join and not is_rounded and len({step["border"] for step in steps}) == 1
+    is_one_call = may_join and has_fractions(dtype) and len({step["border"] for step in steps}) == 1
     count = 3 if is_one_call else 1
     result = input if steps else input.clone()
     for first in range(0, len(steps), count):
@@ -311,7 +309,7 @@ def _summed_over_axes(
         term(dim, each, dtype) for dim, each in zip(dims, per_axis(mode, len(dims)), strict=True)
     )
     # torch cannot add the wider unsigned integers.
-    work = dtype if dtype.is_floating_point or dtype.is_complex else torch.int64
+    work = dtype if has_fractions(dtype) else torch.int64
     parts = (each.to(work) * each.to(work) if squares else each.to(work) for each in terms)
     total = sum(parts, start=next(parts))
     if squares:

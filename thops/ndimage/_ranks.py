@@ -18,6 +18,7 @@ from thops.ndimage._arguments import (
     Output,
     PerAxis,
     Window,
+    as_mask,
     as_tensor,
     border_of,
     checked_axes,
@@ -42,7 +43,7 @@ def _footprint(size: PerAxis | None, footprint: Array) -> Tensor | None:
         return None
     if size is not None:
         warnings.warn("ignoring size because footprint is set", stacklevel=5)
-    return as_tensor(footprint, "cpu") != 0
+    return as_mask(footprint)
 
 
 def _ranked(

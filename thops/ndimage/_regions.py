@@ -10,7 +10,7 @@ import thops
 from thops.ndimage._arguments import (
     Array,
     Output,
-    as_tensor,
+    as_mask,
     deliver,
     dtype_of,
     per_axis,
@@ -50,7 +50,7 @@ def label(input: Array, structure: Array = None, output: Output = None) -> Any:
     if structure is None or input.dim() == 0:
         labels, count = thops.label(mask, mask.dim())
     else:
-        structure = as_tensor(structure, "cpu") != 0
+        structure = as_mask(structure)
         if structure.dim() != input.dim():
             raise RuntimeError(f"structure has {structure.dim()} dims, but must have {input.dim()}")
         if not connects_neighbours(structure):
