@@ -20,7 +20,7 @@ def kernel_error(loss_of: Callable[[Tensor], Tensor]) -> float:
     optimizer = torch.optim.SGD([kernel], lr=0.3)
     for _ in range(30):
         optimizer.zero_grad()
-        loss_of((thops.correlate(images, kernel) - targets).square()).backward()  # type: ignore[no-untyped-call]
+        loss_of((thops.correlate(images, kernel) - targets).square()).backward()
         optimizer.step()
     return (kernel - true_kernel).abs().max().item()
 

@@ -35,6 +35,9 @@ def pytest_addoption(parser):
     parser.addoption(
         "--thorough", action="store_true", help="run every kernel test on older instruction sets"
     )
+    parser.addoption(
+        "--random-cases", type=int, default=10_000, help="how many compare the CPU with a GPU"
+    )
     parser.addoption("--as-t4", action="store_true", help="use only as much of the GPU as a T4 has")
     parser.addoption(
         "--family",
@@ -66,6 +69,7 @@ def families_of(item):
         **dict.fromkeys(["sort", "argsort"], "sorting"),
         **dict.fromkeys(["cumsum", "cumprod", "cummax", "cummin"], "scans"),
         "histogram": "counting",
+        "matmul": "matmul",
         "blake3": "hashing",
         **dict.fromkeys(["fuse", "fused reductions"], "fusion"),
         **dict.fromkeys(

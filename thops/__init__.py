@@ -50,7 +50,7 @@ from thops._ops.groups import (
     scatter_reduce,
 )
 from thops._ops.hashing import blake3
-from thops._ops.layers import cross_entropy, layer_norm, log_softmax, rms_norm, softmax
+from thops._ops.layers import cross_entropy, layer_norm, log_softmax, matmul, rms_norm, softmax
 from thops._ops.layout import permute, transpose
 from thops._ops.mode import ModeCounts, mode, mode_counts
 from thops._ops.morphology import black_hat, closing, dilation, disk, erosion, opening, top_hat
@@ -58,6 +58,7 @@ from thops._ops.regions import distance_transform, fill_holes, label
 from thops._ops.scans import cummax, cummin, cumprod, cumsum
 from thops._ops.selection import kthvalue, median, nanmedian, nanquantile, quantile, topk
 from thops._ops.sorting import argsort, sort, unique
+from thops._reproducible import NotReproducibleError, ReproducibilityReport, reproducible
 from thops._tuning import Ranking, Timing, reload_tuning, show_tuning, tune
 
 __all__ = [
@@ -66,7 +67,9 @@ __all__ = [
     "Fused",
     "Groups",
     "ModeCounts",
+    "NotReproducibleError",
     "Ranking",
+    "ReproducibilityReport",
     "Timing",
     "__version__",
     "accelerate",
@@ -111,6 +114,7 @@ __all__ = [
     "library_path",
     "log_softmax",
     "logsumexp",
+    "matmul",
     "max",
     "max_filter",
     "mean",
@@ -134,6 +138,7 @@ __all__ = [
     "quantile_filter",
     "rank_filter",
     "reload_tuning",
+    "reproducible",
     "rms_norm",
     "scatter_add",
     "scatter_reduce",

@@ -48,8 +48,8 @@ def _bench(options: argparse.Namespace) -> None:
     survey = Survey(**chosen) if options.survey or options.full else None
     if chosen and survey is None:
         raise ValueError(f"--{next(iter(chosen))} needs --survey or --full")
-    side = None if options.survey and not options.full else options.side
-    report.run(options.output, options.family, options.device, side, survey)
+    side = None if (options.survey or options.jobs) and not options.full else options.side
+    report.run(options.output, options.family, options.device, side, survey, options.jobs)
 
 
 def _check_devices(options: argparse.Namespace) -> None:
@@ -141,11 +141,16 @@ def _parser() -> argparse.ArgumentParser:
     bench.add_argument(
         "--side", type=_count, default=4096, help="of the largest matrix (default: 4096)"
     )
+    bench.add_argument(
+        "--jobs",
+        action="store_true",
+        help="time whole jobs with and without thops, instead of the named shapes",
+    )
     survey = bench.add_argument_group("the survey")
     survey.add_argument(
         "--survey", action="store_true", help="time random calls instead of the named shapes"
     )
-    survey.add_argument("--full", action="store_true", help="time both")
+    survey.add_argument("--full", action="store_true", help="time the named shapes too")
     survey.add_argument("--seed", type=_count, metavar="N", help=f"default: {Survey.seed}")
     survey.add_argument(
         "--cases", type=_count, metavar="N", help=f"calls per family (default: {Survey.cases})"

@@ -48,7 +48,7 @@ def _load_binding() -> Path:
             f"{installation.torch_release}. {how_to_build_binding(PACKAGE_DIR)}"
         )
     try:
-        torch.ops.load_library(binding / LIBRARY)  # type: ignore[no-untyped-call]
+        torch.ops.load_library(binding / LIBRARY)
     except OSError as error:
         raise ImportError(
             f"{binding / LIBRARY} does not load into this build of torch {running.version}, which "

@@ -14,6 +14,7 @@ from thops._bench import (
     hashing,
     layers,
     layout,
+    matmul,
     mode,
     regions,
     scans,
@@ -45,6 +46,7 @@ FAMILIES: dict[str, Family] = {
     "hashing": hashing,
     "fusion": fusion,
     "layers": layers,
+    "matmul": matmul,
 }
 # Both together are "order" too, as the comparisons of a report name them.
 ORDER = ("mode", "selection")

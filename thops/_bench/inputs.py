@@ -82,7 +82,7 @@ def make_input(draw: Draw, shape: tuple[int, ...], device: str, data: str) -> Te
     labels = draw.labels or _REPEATED_VALUES * (data == "repeated")
     period = _period(draw.dtype, device, data, labels)
     x = period.new_empty(math.prod(shape))
-    for part in x.split(_PERIOD):  # type: ignore[no-untyped-call]
+    for part in x.split(_PERIOD):
         part.copy_(period[: len(part)])
     if draw.is_channels_last:
         return x.view(shape[0], *shape[2:], shape[1]).movedim(-1, 1)

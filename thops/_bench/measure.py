@@ -1,15 +1,18 @@
 """Takes the measurements of a report. All times are microseconds."""
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from functools import partial
 from typing import TypedDict
 
 import torch
 from torch import Tensor
 
+from thops._accelerate import accelerate
 from thops._bench import machine
 from thops._bench.cases import Case
 from thops._bench.families import FAMILIES, ORDER
+from thops._bench.jobs import JOBS, SHARES
 from thops._bench.survey import Survey, SurveyedCall, survey_family
 from thops._bench.timing import Call, microseconds
 
@@ -36,6 +39,16 @@ class Comparison(TypedDict):
     peers: dict[str, float | None]  # None if it was too slow to wait for
 
 
+class TimedJob(TypedDict):
+    job: str
+    device: str
+    size: str
+    peer: str
+    without: float | None  # None if the peer is not installed
+    accelerated: float | None  # the same code under accelerate(sums=True)
+    thops: float
+
+
 class Report(TypedDict):
     format: int
     machine: dict[str, str]
@@ -43,6 +56,7 @@ class Report(TypedDict):
     comparisons: list[Comparison]
     survey: list[SurveyedCall]
     survey_settings: dict[str, int | str]
+    jobs: list[TimedJob]
     warnings: list[str]
 
 
@@ -114,14 +128,41 @@ def _compare(family: str, case: Case, device: str, side: int) -> Comparison:
     }
 
 
+def _time_job(name: str, device: str) -> TimedJob:
+    with ExitStack() as stack:
+        stack.enter_context(torch.random.fork_rng([device] if device == "cuda" else []))
+        torch.manual_seed(0)
+        job = JOBS[name](device, SHARES[device])
+        stack.callback(
+            torch.use_deterministic_algorithms, torch.are_deterministic_algorithms_enabled()
+        )
+        torch.use_deterministic_algorithms(job.is_deterministic)
+        without = job.without and microseconds(job.without, device)
+        accelerated = None
+        if job.without and job.can_be_accelerated:
+            with accelerate(sums=True):
+                accelerated = microseconds(job.without, device)
+        ours = microseconds(job.with_thops, device)
+    return {
+        "job": name,
+        "device": device,
+        "size": job.size,
+        "peer": job.peer,
+        "without": without,
+        "accelerated": accelerated,
+        "thops": ours,
+    }
+
+
 def measure(
     families: Sequence[str],
     devices: Sequence[str],
     side: int | None,
     survey: Survey | None,
+    with_jobs: bool,
     progress: Callable[[int, int, str], None],
 ) -> Report:
-    """The named cases if there is a `side`, and the survey if there is one."""
+    """The named cases if there is a `side`, the survey if there is one, and perhaps the jobs."""
     report: Report = {
         "format": 1,
         "machine": machine.describe(devices),
@@ -129,6 +170,7 @@ def measure(
         "comparisons": [],
         "survey": [],
         "survey_settings": vars(survey) if survey else {},
+        "jobs": [],
         "warnings": [],
     }
     load = machine.LoadWatch()
@@ -147,6 +189,9 @@ def measure(
         report["survey"] += survey_family(family, device, survey, load)
         load.probe_cores()
 
+    def run_job(name: str, device: str) -> None:
+        report["jobs"].append(_time_job(name, device))
+
     steps: dict[str, Callable[[], None]] = {}
     if side is not None:
         cases = [(name, case) for name in families for case in FAMILIES[name].named_cases()]
@@ -158,6 +203,8 @@ def measure(
         for device in devices:
             for family in families:
                 steps[f"random {family} on {device}"] = partial(run_survey, family, device, survey)
+    for device in devices if with_jobs else []:
+        steps |= {f"{name} on {device}": partial(run_job, name, device) for name in JOBS}
 
     machine.wake_threads()
     load.probe_cores()

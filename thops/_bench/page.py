@@ -5,7 +5,7 @@ from html import escape
 
 from thops._bench.measure import Report
 from thops._bench.plots import floor_plot, sweep_plot
-from thops._bench.tables import Table, comparison_table, survey_table, worst_calls_table
+from thops._bench.tables import Table, comparison_table, jobs_table, survey_table, worst_calls_table
 
 _STYLE = """
 body { font: 15px/1.5 sans-serif; color: #222; background: white; }
@@ -55,12 +55,21 @@ def _survey(report: Report) -> list[str]:
     ]
 
 
+def _jobs(report: Report) -> list[str]:
+    return [
+        "<h2>Whole jobs</h2>",
+        "<p>Accelerated is the code without thops, under <code>accelerate(sums=True)</code>.</p>",
+        _table(jobs_table(report["jobs"])),
+    ]
+
+
 def page(report: Report) -> str:
     parts = [
         '<!DOCTYPE html>\n<html lang="en">\n<meta charset="utf-8">\n<title>thops bench</title>',
         f"<style>{_STYLE}</style>\n<h1>thops bench</h1>",
         *(f"<p><strong>{escape(warning)}</strong></p>" for warning in report["warnings"]),
         _table(Table(["Machine", ""], list(report["machine"].items()))),
+        *(_jobs(report) if report["jobs"] else []),
         *(_survey(report) if report["survey"] else []),
         *(_named_cases(report) if report["comparisons"] else []),
         "</html>\n",

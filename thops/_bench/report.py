@@ -12,7 +12,7 @@ from thops._bench.families import chosen_families
 from thops._bench.measure import SMALLEST_SIDE, measure
 from thops._bench.page import page
 from thops._bench.survey import Survey
-from thops._bench.tables import comparison_table, survey_table, worst_calls_table
+from thops._bench.tables import comparison_table, jobs_table, survey_table, worst_calls_table
 
 _MAX_SIDE = 16384
 _MOST_CASES = 10_000
@@ -37,6 +37,7 @@ def run(
     devices: Sequence[str] | None,
     side: int | None,
     survey: Survey | None,
+    with_jobs: bool,
 ) -> None:
     has_gpu = torch.ops.thops.has_cuda() and torch.cuda.is_available()
     if "cuda" in (devices or []) and not has_gpu:
@@ -49,12 +50,14 @@ def run(
     tempfile.TemporaryFile(dir=folder).close()  # fails now, rather than after the measurements
 
     chosen = list(dict.fromkeys(devices or ["cpu", "cuda"][: 1 + has_gpu]))
-    report = measure(chosen_families(families), chosen, side, survey, _progress)
+    report = measure(chosen_families(families), chosen, side, survey, with_jobs, _progress)
     if report["comparisons"]:
         print(comparison_table(report["comparisons"]), end="\n\n")
     if report["survey"]:
         print("Multiples of the floor", survey_table(report["survey"]), sep="\n", end="\n\n")
         print("The worst calls", worst_calls_table(report["survey"]), sep="\n", end="\n\n")
+    if report["jobs"]:
+        print(jobs_table(report["jobs"]), end="\n\n")
     for warning in report["warnings"]:
         print(warning)
     _write(folder / "report.json", json.dumps(report, indent=1) + "\n")

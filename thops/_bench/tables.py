@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from thops._bench.measure import Comparison
+from thops._bench.measure import Comparison, TimedJob
 from thops._bench.survey import SurveyedCall, multiple, summaries
 
 _WORST_SHOWN = 3
@@ -43,6 +43,21 @@ def comparison_table(rows: Sequence[Comparison]) -> Table:
 
     head = ["Operator", "Device", "Floor, µs", "thops, µs", "Speed-up", "Peers, µs"]
     return Table(head, list(map(cells, rows)))
+
+
+def jobs_table(jobs: Sequence[TimedJob]) -> Table:
+    def milliseconds(time: float | None) -> str:
+        return "" if time is None else ratio(time / 1000)
+
+    def cells(job: TimedJob) -> list[str]:
+        without = job["without"]
+        peer = f"{job['peer']} {milliseconds(without) or 'is not installed'}"
+        times = [peer, milliseconds(job["accelerated"]), milliseconds(job["thops"])]
+        speed_up = "" if without is None else ratio(without / job["thops"])
+        return [job["job"], job["device"], job["size"], *times, speed_up]
+
+    head = ["Job", "Device", "Size", "Without, ms", "Accelerated, ms", "With thops, ms", "Speed-up"]
+    return Table(head, list(map(cells, jobs)))
 
 
 def survey_table(calls: Sequence[SurveyedCall]) -> Table:

@@ -158,6 +158,17 @@ def _along(call: Call) -> Any:
     return call.locally([labels] * 2, [labels] * len(call.op._schema.returns))
 
 
+@_handles(_ops._matmul.default)
+def _matmul(call: Call) -> Any:
+    """The inner dim stays whole, or the bits would depend on the number of ranks."""
+    batch = range(call.x.dim() - 2)
+    row, column = len(batch), len(batch) + 1
+    left, right = (
+        [None if factor.size(dim) == 1 else dim for dim in batch] for factor in (call.x, call.right)
+    )
+    return call.locally([[*left, row, None], [*right, None, column]], [[*batch, row, column]])
+
+
 @_handles(_ops._distinct.default)
 def _distinct(call: Call) -> Any:
     rank = call.x.dim() if call.with_inverse and call.dim is None else 1

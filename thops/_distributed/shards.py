@@ -46,7 +46,7 @@ def extent(x: DTensor, dim: int, coordinate: Sequence[int]) -> range:
 
 def all_reduce(local: Tensor, op: str, mesh: DeviceMesh, mesh_dims: Sequence[int]) -> Tensor:
     for mesh_dim in mesh_dims if local.numel() > 0 else []:
-        local = collectives.wait_tensor(collectives.all_reduce(local, op, (mesh, mesh_dim)))  # type: ignore[no-untyped-call]
+        local = collectives.wait_tensor(collectives.all_reduce(local, op, (mesh, mesh_dim)))
     return local
 
 

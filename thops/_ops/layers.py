@@ -13,6 +13,12 @@ _ops = torch.ops.thops
 
 
 @public_operator
+def matmul(input: Tensor, other: Tensor, *, out: Out = None) -> Tensor:
+    """As ``torch.matmul``, for floats. A result's bits depend only on its row and its column."""
+    return deliver("matmul", _ops.matmul.default(input, other), out)
+
+
+@public_operator
 def softmax(
     input: Tensor, dim: Dims = -1, dtype: torch.dtype | None = None, *, out: Out = None
 ) -> Tensor:

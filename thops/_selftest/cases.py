@@ -13,6 +13,7 @@ from torch import Tensor
 import thops
 from thops._catalog import FILTERS, REDUCTIONS
 from thops._selftest.inputs import Kind, make_input
+from thops._selftest.model import LanguageModel, training_step
 
 _FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
 _INTEGERS = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]
@@ -116,6 +117,20 @@ def _cross_entropy(x: Tensor, weight: Tensor | None = None, **options: Any) -> T
     )
 
 
+def _matmul(x: Tensor, weight: Tensor, is_transposed: bool = False) -> Tensor:
+    return thops.matmul(x, (weight.mT if is_transposed else weight).to(x.dtype))
+
+
+def _train(x: Tensor, steps: int) -> list[Tensor]:
+    """It draws from the CPU's generator, which no other case touches."""
+    with torch.random.fork_rng([]), thops.reproducible():
+        torch.default_generator.manual_seed(0)
+        model = LanguageModel(21, x.size(1), width=32, heads=2, depth=1).to(x.device)
+        optimizer = torch.optim.AdamW(model.parameters())
+        losses = [training_step(model, optimizer, x) for _ in range(steps)]
+    return [*losses, *map(Tensor.detach, model.parameters())]
+
+
 def _fingerprint(x: Tensor) -> Tensor:
     return torch.tensor(list(bytes.fromhex(thops.fingerprint({"all": x, "turned": [x.mT, 1.5]}))))
 
@@ -167,6 +182,8 @@ _WRAPPED: dict[str, Callable[..., Any]] = {
     "layer_norm": _layer_norm,
     "rms_norm": _rms_norm,
     "cross_entropy": _cross_entropy,
+    "matmul": _matmul,
+    "reproducible": _train,
     "fingerprint": _fingerprint,
     "topk of pieces": _topk_of_pieces,
     "weighted histogram": _weighted_histogram,
@@ -478,6 +495,18 @@ def _slices() -> Iterator[Case]:
     yield _case("cross_entropy", (4, 21, 50), torch.float32, Weights((21,)), **smoothed)
 
 
+def _products() -> Iterator[Case]:
+    shapes = [(1, 9000, 1), (1, 1300, 70), (7, 4500, 45), (20, 600, 130), (150, 777, 141)]
+    for dtype in _FLOATS:
+        for rows, inner, columns in shapes:
+            yield _case("matmul", (rows, inner), dtype, Weights((inner, columns)))
+            yield _case("matmul", (rows, inner), dtype, Weights((columns, inner)), True)
+    yield _case("matmul", (50, 3, 4), torch.float32, Weights((50, 4, 3)), kind="special")
+    yield _case("matmul", (3, 100, 70), torch.float32, Weights((70, 50)), is_backward=True)
+    yield _case("matmul", (1500, 300), torch.float32, Weights((300, 1400)))
+    yield _case("reproducible", (9, 33), torch.int64, 3, kind="labels")
+
+
 def all_cases() -> list[Case]:
     groups = (
         _from_the_catalog,
@@ -493,5 +522,6 @@ def all_cases() -> list[Case]:
         _layout_and_hashing,
         _fusion,
         _slices,
+        _products,
     )
     return [case for group in groups for case in group()]

@@ -190,7 +190,7 @@ class Window:
         self, function: Callable[..., Tensor], input: Tensor, *arguments: Any, **options: Any
     ) -> Tensor:
         """Calls a filter of thops."""
-        image = torch.atleast_1d(input)  # type: ignore[no-untyped-call]
+        image = torch.atleast_1d(input)
         return function(image, *arguments, origin=self.origin, dims=self.dims, **options).view(
             input.shape
         )

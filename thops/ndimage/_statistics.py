@@ -31,7 +31,7 @@ class _Labelled:
         if labels is None or index is None:
             labels = input.new_ones((), dtype=torch.bool) if labels is None else labels.double() > 0
             index = torch.tensor(True)
-        input, labels = torch.broadcast_tensors(input, labels)  # type: ignore[no-untyped-call]
+        input, labels = torch.broadcast_tensors(input, labels)
         asked = as_tensor(index, input.device)
         common = (
             torch.float64

@@ -33,6 +33,7 @@
   entry(distance_transform, DistanceProblem)          \
   entry(blake3, Blake3Problem)                        \
   entry(blake3_list, Blake3ListProblem)               \
+  entry(matmul, MatmulProblem)                        \
   entry(fused, FusedProblem)                          \
   entry(fused_slices, FusedSlicesProblem)
 // clang-format on

@@ -11,6 +11,10 @@
 // Half types are computed in float32.
 namespace thops {
 
+// As at::matmul, for floats. Each result is a sum of fused multiply-adds, in an order that depends
+// only on the position along the inner dim.
+THOPS_API at::Tensor matmul(const at::Tensor& self, const at::Tensor& other);
+
 // The input is cast to `dtype` first, without a copy.
 THOPS_API at::Tensor softmax(const at::Tensor& self, at::IntArrayRef dim = -1,
                              std::optional<at::ScalarType> dtype = std::nullopt);

@@ -13,7 +13,7 @@ import torch
 from support import each
 
 from thops import _command
-from thops._bench import fusion, hashing, machine, measure, survey
+from thops._bench import fusion, hashing, jobs, machine, measure, survey
 from thops._bench.cases import Draw, bytes_moved
 from thops._bench.families import FAMILIES, chosen_families
 from thops._bench.inputs import DATA, make_input
@@ -100,6 +100,29 @@ def test_a_full_report_has_both_parts(bench, tmp_path):
     bench("--full", *options, "--output", tmp_path)
     data = json.loads((tmp_path / "report.json").read_text())
     assert [len(data[part]) for part in ("comparisons", "sweeps", "survey")] == [1, 1, 2]
+
+
+def test_jobs_are_timed_with_and_without_thops(bench, tmp_path, device, monkeypatch):
+    monkeypatch.setitem(jobs.SHARES, device, 1e-4)
+    monkeypatch.setattr(measure, "microseconds", lambda call, _: (call(), 5000)[1])
+    printed = bench("--jobs", "--device", device, "--output", tmp_path)
+    data = json.loads((tmp_path / "report.json").read_text())
+    assert [row["job"] for row in data["jobs"]] == list(jobs.JOBS)
+    assert data["comparisons"] == data["survey"] == []
+    assert all(row["without"] for row in data["jobs"] if row["peer"] == "torch")
+    for text in (printed.out, (tmp_path / "report.html").read_text()):
+        assert all(name in text for name in jobs.JOBS)
+    assert not torch.are_deterministic_algorithms_enabled()
+
+
+@each("name", list(jobs.JOBS)[:4])
+def test_both_sides_of_a_job_compute_the_same(name):
+    torch.manual_seed(0)
+    job = jobs.JOBS[name]("cpu", 2e-3)
+    if name == "top-p sampling":  # A rounding may choose the next token in a flat tail.
+        assert (job.with_thops() == job.without()).any()
+    else:
+        torch.testing.assert_close(job.with_thops(), job.without(), rtol=1e-3, atol=1e-3)
 
 
 def test_order_stands_for_mode_and_selection():
@@ -235,8 +258,14 @@ def test_names_stay_text():
         "peers": {name: 3, "slow": None},
     }
     sweep = {"operator": name, "elements": [1, 4], "series": {name: [1, 2]}, "crossover": 4}
+    job = dict.fromkeys(["job", "device", "size", "peer"], name)
+    job |= {"without": None, "accelerated": None, "thops": 1}
     report = {"format": 1, "machine": {name: name}, "sweeps": [sweep], "comparisons": [row]}
-    report |= {"survey": [example_call(2, **{name: 1})], "survey_settings": {name: name}}
+    report |= {
+        "jobs": [job],
+        "survey": [example_call(2, **{name: 1})],
+        "survey_settings": {name: name},
+    }
     page = page_of(report | {"warnings": [name]})
     assert name not in page
     assert "&lt;script&gt;&amp;" in page

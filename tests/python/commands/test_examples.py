@@ -40,6 +40,12 @@ def test_verify_checkpoint(run):
     assert run("verify_checkpoint.py") == {"intact": "True", "changed": "linear1.weight"}
 
 
+def test_train_reproducibly(run):
+    first, second = run("train_reproducibly.py").values()
+    assert first == second
+    assert len(first) == 64
+
+
 def test_denoise(run, tmp_path):
     image = pytest.importorskip("PIL.Image")
     run("denoise.py", tmp_path / "out.png")

@@ -18,6 +18,7 @@ KERNEL_TESTS = [
     "filters/test_rank_filters.py",
     "filters/test_bilateral.py",
     "hashing/test_blake3.py",
+    "matmul",
     "fusion/test_fusion.py",
     "fusion/test_approximate_functions.py",
 ]

@@ -18,7 +18,6 @@ differentiable = each("op", [op for op in OPERATORS if op.derivatives > 0])
 
 # Short, middling and long slices, which take different strategies
 SHAPES = [(4, 10, 7), (3, 3, 300), (1, 2, 70_000)]
-RANDOM_CASES = 10_000
 
 
 def sample(shape, device, dtype=torch.float32, seed=0):
@@ -29,6 +28,7 @@ def test_the_table_has_every_operator():
     others = {
         "accelerate",
         "is_accelerated",
+        "reproducible",
         "__version__",
         "cmake_prefix_path",
         "library_path",
@@ -273,10 +273,11 @@ def random_case(op, seed):
 
 @pytest.mark.gpu
 @every
-def test_random_cases_match_on_the_gpu(op):
+def test_random_cases_match_on_the_gpu(op, pytestconfig):
     # Nearly every case of a program with slices needs a kernel of its own.
     has_slices = "fused_slices" in " ".join(strategies_of(op, sample((2, 5, 6), "cpu")))
-    for seed in range(20 if has_slices else -(-RANDOM_CASES // len(OPERATORS))):
+    share = -(-pytestconfig.getoption("--random-cases") // len(OPERATORS))
+    for seed in range(max(20, share // 30) if has_slices else share):
         x, call = random_case(op, seed)
         op.assert_same(as_tuple(call(to_device(x, "cuda"))), as_tuple(call(x)), f"seed {seed}")
 

@@ -280,6 +280,17 @@ def draw_cross_entropy(random, x):
     return lambda t: losses(t[None], label_smoothing=smoothing)
 
 
+def draw_matmul(random, x):
+    first, second = random.sample(range(x.dim()), 2)
+    columns = random.choice([1, 5, 40])
+
+    def call(t):
+        matrices = t.movedim((first, second), (-2, -1))
+        return thops.matmul(matrices, matrices.mT[..., :columns])
+
+    return call
+
+
 ops = torch.ops.thops
 OPERATORS = [
     *map(of_reduction, REDUCTIONS),
@@ -391,6 +402,13 @@ OPERATORS = [
         losses,
         lambda x: (ops.cross_entropy.default, (x, x.argmax(1))),
         draw_cross_entropy,
+        FLOATS,
+    ),
+    Operator(
+        "matmul",
+        lambda x: thops.matmul(x, x[..., :3, :].mT),
+        lambda x: (ops.matmul.default, (x, ramp(x, (x.size(-1), 3)).requires_grad_())),
+        draw_matmul,
         FLOATS,
     ),
 ]

@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import thops
-from thops._bench import image_peers, pipeline
+from thops._bench import image_peers
 from thops._bench.cases import Peer
 from thops._bench.details.filters import image, row
 from thops._bench.optional import optional_module
@@ -109,18 +109,6 @@ def samples(device: str) -> None:
         row(f"{f'gaussian {size}':32}", calls, device)
 
 
-def whole_job(device: str, side: int) -> None:
-    picture = pipeline.make_picture(side, device)
-    calls: dict[str, Call | None] = {"thops": partial(pipeline.measure, picture)}
-    if (found := image_peers.libraries(device)) is not None:
-        array = found[1].from_dlpack(picture)
-        calls["SciPy" if device == "cpu" else "CuPy"] = partial(
-            pipeline.measure_with, *found, array
-        )
-    print(f"{side} x {side} uint16")
-    row(f"{f'{len(pipeline.measure(picture))} cells measured':32}", calls, device)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
@@ -132,7 +120,6 @@ def main() -> None:
     footprints(device, side)
     rolling(device, side * side)
     samples(device)
-    whole_job(device, side)
 
 
 if __name__ == "__main__":

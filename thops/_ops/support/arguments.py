@@ -27,6 +27,7 @@ _TAKE_TENSORS |= {
     "footprint",
     "structure",
     "mask",
+    "other",
 }
 _TAKE_LISTS = {
     "bins",
@@ -64,7 +65,7 @@ def _is_numpy(value: object) -> bool:
 
 
 def _is_followed(tensor: Tensor) -> bool:
-    dual = forward_ad.unpack_dual(tensor)  # type: ignore[no-untyped-call]
+    dual = forward_ad.unpack_dual(tensor)
     has_tangent = dual.tangent is not None
     return has_tangent or (tensor.requires_grad and torch.is_grad_enabled())
 
@@ -109,7 +110,7 @@ def _converted(op: str, name: str, value: Any, input: Tensor) -> Any:
         return value
     if name not in _TAKE_TENSORS or (op, name) == ("quantile_filter", "q"):
         return _as_numbers(op, name, value)
-    if name in ("input", "out") or isinstance(value, Tensor):
+    if name in ("input", "other", "out") or isinstance(value, Tensor):
         return value
     if name == "footprint":
         return _as_weight(value, torch.device("cpu"))
