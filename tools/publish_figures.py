@@ -1,6 +1,6 @@
 """Writes the figures of the README and docs/benchmarks.md from one report.
 
-    thops bench --full
+    thops bench --full --jobs
     python tools/publish_figures.py thops-bench/report.json
 
 The report is kept as docs/report.json. Without an argument, that one is used. Its warnings of a
@@ -8,6 +8,7 @@ busy machine are published with the figures, because a rented machine always has
 """
 
 import json
+import math
 import re
 import sys
 from pathlib import Path
@@ -20,6 +21,7 @@ from thops._bench.tables import (
     best_peer,
     calls_table,
     comparison_table,
+    jobs_table,
     ratio,
     survey_table,
     worst_calls_table,
@@ -30,10 +32,6 @@ KEPT_REPORT = ROOT / "docs" / "report.json"
 _PAGES = [ROOT / "README.md", ROOT / "docs" / "benchmarks.md"]
 _REGION = re.compile(r"(<!-- figures: ([\w ]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 _DEVICES = {"cuda": "GPU", "cpu": "CPU"}
-_HEADLINES = [
-    *("mode", "median", "quantile", "topk", "sum", "softmax", "transpose"),
-    *("gaussian 5", "median 5", "8 fused operators", "blake3"),
-]
 
 
 def _markdown(table: Table) -> str:
@@ -51,17 +49,17 @@ def _machine(report: Report) -> str:
     return "\n".join([description, *(f'The run warned: "{each}"' for each in report["warnings"])])
 
 
-def _headlines(report: Report) -> Table:
-    by_name = {(row["operator"], row["device"]): row for row in report["comparisons"]}
+def _jobs_in_brief(report: Report) -> Table:
+    rows: dict[str, dict[str, str]] = {}
+    for job in report["jobs"]:
+        times = (ratio((time or math.nan) / 1000) for time in (job["without"], job["thops"]))
+        rows.setdefault(job["job"], {})[job["device"]] = f"{job['peer']} {', thops '.join(times)}"
+    return _by_device(rows)
 
-    def cells(name: str, device: str) -> list[str]:
-        row = by_name[name, device]
-        in_torch = row["peers"].get("ATen")
-        return ["" if in_torch is None else f"{in_torch:,.0f}", f"{row['thops']:,.0f}"]
 
-    head = [f"{library}, {label}" for label in _DEVICES.values() for library in ("torch", "thops")]
-    rows = [[name, *cells(name, "cuda"), *cells(name, "cpu")] for name in _HEADLINES]
-    return Table(["", *head], rows)
+def _by_device(rows: dict[str, dict[str, str]]) -> Table:
+    cells = [[name, *(own[device] for device in _DEVICES)] for name, own in rows.items()]
+    return Table(["", *_DEVICES.values()], cells)
 
 
 def _survey_in_brief(report: Report) -> Table:
@@ -69,8 +67,7 @@ def _survey_in_brief(report: Report) -> Table:
     for each in summaries(report["survey"]):
         figures = map(ratio, (each.median, each.ninetieth_percentile, each.worst))
         rows.setdefault(each.group, {})[each.device] = "; ".join(figures)
-    cells = [[group, *(own[device] for device in _DEVICES)] for group, own in rows.items()]
-    return Table(["", *_DEVICES.values()], cells)
+    return _by_device(rows)
 
 
 def _largest_losses(report: Report) -> Table:
@@ -84,7 +81,8 @@ def _largest_losses(report: Report) -> Table:
 
 def published_files(report: Report) -> dict[Path, str]:
     tables = {
-        "headlines": _headlines(report),
+        "jobs in brief": _jobs_in_brief(report),
+        "jobs": jobs_table(report["jobs"]),
         "survey in brief": _survey_in_brief(report),
         "survey": survey_table(report["survey"]),
         "worst calls": worst_calls_table(report["survey"], 1),
@@ -107,8 +105,11 @@ def main() -> None:
     source = Path(sys.argv[1]) if len(sys.argv) > 1 else KEPT_REPORT
     # A hundredth of a microsecond is far below the noise, and keeps the file small.
     report: Report = json.loads(source.read_bytes(), parse_float=lambda text: round(float(text), 2))
-    if not report["survey"] or not report["comparisons"] or "GPU" not in report["machine"]:
-        sys.exit("Nothing was written. It needs a report of `thops bench --full` with a GPU.")
+    if (
+        not all(map(report.get, ["survey", "comparisons", "jobs"]))
+        or "GPU" not in report["machine"]
+    ):
+        sys.exit("Nothing was written. It needs `thops bench --full --jobs` with a GPU.")
     # Each call gets a line.
     kept = json.dumps(report, separators=(",", ":")).replace("},{", "},\n{") + "\n"
     for path, text in (published_files(report) | {KEPT_REPORT: kept}).items():

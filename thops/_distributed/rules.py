@@ -164,7 +164,8 @@ def _matmul(call: Call) -> Any:
     batch = range(call.x.dim() - 2)
     row, column = len(batch), len(batch) + 1
     left, right = (
-        [None if factor.size(dim) == 1 else dim for dim in batch] for factor in (call.x, call.right)
+        [None if own.size(dim) == 1 != other.size(dim) else dim for dim in batch]
+        for own, other in ((call.x, call.right), (call.right, call.x))
     )
     return call.locally([[*left, row, None], [*right, None, column]], [[*batch, row, column]])
 

@@ -1,4 +1,4 @@
-"""Version 1 of the encoding in docs/hashing.md. Users store its results, so it must never change.
+"""Version 1 of the encoding in docs/checkpoints.md. Users store its results, so it never changes.
 
 csrc/ops/hashing/fingerprint.cpp repeats the part for tensors and flat dicts of them.
 """

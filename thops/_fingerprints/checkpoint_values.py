@@ -1,6 +1,6 @@
 """Turns the other things that checkpoints hold into values that a fingerprint encodes.
 
-What these give is part of the encoding in docs/hashing.md, so it must never change.
+What these give is part of the encoding in docs/checkpoints.md, so it must never change.
 """
 
 import argparse

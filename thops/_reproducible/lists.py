@@ -72,7 +72,7 @@ def _fused_adam(name: str, decouples_decay: bool) -> None:
             # The steps have been counted already, and the plain form counts them again.
             steps = list(torch.stack(lists[5]).cpu().sub(1))
             options |= {"foreach": False, "fused": False, "decoupled_weight_decay": decouples_decay}
-            adam(*lists[:5], steps, lr=float(lr), **options)  # type: ignore[arg-type]
+            adam(*lists[:5], steps, lr=float(lr), **options)  # type: ignore[call-arg, arg-type]
 
 
 _fused_adam("_fused_adam_", False)

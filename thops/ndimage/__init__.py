@@ -1,6 +1,6 @@
 """The functions of `scipy.ndimage`, with its arguments, defaults and conventions, on tensors.
 
-An input that is a NumPy array or a list gets NumPy arrays back. docs/ndimage.md lists what differs.
+An input that is a NumPy array or a list gets NumPy arrays back. docs/porting.md lists what differs.
 """
 
 from thops.ndimage._binary import (

@@ -27,7 +27,7 @@ struct ScanProblem {
   }
 };
 
-// The order of a scan, which docs/sorting.md gives to users. A *unit* of level 0 is a *run* of 16
+// The order of a scan, which docs/numerics.md gives to users. A *unit* of level 0 is a *run* of 16
 // elements, and a unit of each next level is 16 of the level below. A unit's total is that of its
 // parts, combined in turn. Its *base* is the same for the units before it in its parent. A result
 // is the element's prefix in its run, combined with the base of each level from the lowest up.

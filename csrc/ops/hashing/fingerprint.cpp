@@ -1,5 +1,5 @@
-// Version 1 of the encoding in docs/hashing.md, for tensors and flat dicts of them. Users store its
-// results, so it must never change. thops/_fingerprints has the rest of it.
+// Version 1 of the encoding in docs/checkpoints.md, for tensors and flat dicts of them. Users store
+// its results, so it must never change. thops/_fingerprints has the rest of it.
 #include <ATen/ops/from_blob.h>
 
 #include <algorithm>

@@ -2,11 +2,14 @@
 
 import json
 import platform
+import re
 import runpy
 import subprocess
 
 import pytest
 from support import ROOT
+
+import thops
 
 objection = runpy.run_path(ROOT / "tools" / "check_includes.py")["objection"]
 
@@ -67,15 +70,15 @@ def test_one_report_fills_every_figure_of_the_docs():
     times = {"floor": 10.0, "thops": 4321.0, "peers": {"ATen": 1234.0}}
     call = {"group": "mode", "call": "mode(1)", "input": "3x5 int32", "strategies": ["sort"]}
     rows = [{"family": "mode", "device": device, **times} for device in ("cpu", "cuda")]
+    job = {"job": "a job", "size": "5", "peer": "torch", "without": 432e3, "accelerated": None}
     series = {"TH": [1.0, 9.0], "THC": [5.0, 6.0]}
     report = {
         "machine": {"GPU": "A GPU", "CPU": "A CPU", "CPU threads": "4", "torch": "2.11"},
         "warnings": ["It was busy."],
         "survey_settings": {"cases": 1, "seed": 0},
         "survey": [row | call for row in rows],
-        "comparisons": [
-            row | {"operator": name, "elements": 15} for row in rows for name in tool["_HEADLINES"]
-        ],
+        "comparisons": [row | {"operator": "mode", "elements": 15} for row in rows],
+        "jobs": [row | job for row in rows],
         "sweeps": [{"operator": "mode", "elements": [4, 16], "series": series, "crossover": 16}],
     }
     regions = [
@@ -83,10 +86,29 @@ def test_one_report_fills_every_figure_of_the_docs():
         for text in tool["published_files"](report).values()
         for region in tool["_REGION"].finditer(text)
     ]
-    assert len(regions) == 8
+    assert len(regions) == 9
     for name, text in regions:
         for part in {"machine": ["A GPU", "It was busy."]}.get(name, ["432"]):
             assert part in text.replace(",", ""), name
+
+
+def test_every_link_of_the_docs_leads_somewhere():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+        return [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for path, anchor in re.findall(r"]\(([\w./]*)#?([\w-]*)\)", page.read_text("utf-8")):
+            target = page.parent / path if path else page
+            assert target.exists(), (page.name, path)
+            assert not anchor or anchor in anchors(target), (page.name, path, anchor)
+
+
+def test_the_reference_names_the_whole_api():
+    text = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    results = {"Acceleration", "Difference", "Fused", "ModeCounts", "Ranking", "Timing"}
+    missing = {name for name in thops.__all__ if not re.search(rf"`{name}\b", text)}
+    assert missing == {*results, "__version__"}
 
 
 def test_the_published_figures_are_those_of_the_kept_report():

@@ -39,7 +39,7 @@ def chain(terms):
 
 
 def window_sums(cells, size):
-    """Along the last dim, in the order that docs/filters.md gives."""
+    """Along the last dim, in the order that docs/numerics.md gives."""
     count = cells.size(-1) - size + 1
     if size <= 31:
         return chain([cells[..., tap : tap + count] for tap in range(size)])

@@ -1,4 +1,4 @@
-"""The table of docs/filters.md, and the notes below it, against the libraries themselves."""
+"""The table of docs/porting.md, and the notes below it, against the libraries themselves."""
 
 import numpy as np
 import pytest

@@ -65,7 +65,7 @@ def check_logsumexp(x, dim, device):
         peak = np.nan_to_num(rows.max(1), nan=0, posinf=0, neginf=0)
         exact = (peak + np.log(np.exp(rows - peak[:, None]).sum(1))).astype(float)
     exact = torch.from_numpy(exact).reshape(actual.shape)
-    # The bound of docs/operators.md
+    # The bound of docs/numerics.md
     bound = 4 * torch.finfo(actual.dtype).eps * (exact.abs() + math.log(x.shape[dim]) + 1)
     near = ((actual - exact).abs() <= bound) & exact.isfinite()
     assert (near | torch.isclose(actual, exact.to(actual.dtype), 0, 0, equal_nan=True)).all()

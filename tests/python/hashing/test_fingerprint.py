@@ -43,7 +43,7 @@ def u64(number):
 
 
 def encode(value):
-    """The table in docs/hashing.md, read literally."""
+    """The table in docs/checkpoints.md, read literally."""
     if isinstance(value, torch.Tensor):
         name = str(value.dtype)[6:].encode()
         data = (

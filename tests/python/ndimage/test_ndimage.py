@@ -13,7 +13,7 @@ from thops._bench import pipeline
 
 scipy_ndimage = pytest.importorskip("scipy.ndimage")
 
-# docs/ndimage.md gives the reasons.
+# docs/porting.md gives the reasons.
 KNOWN_DIFFERENCES = {"test_gaussian_filter_float16", "test_white_tophat03", "test_black_tophat03"}
 
 

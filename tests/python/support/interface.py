@@ -26,6 +26,8 @@ def schemas():
 
 
 def parameters_of(function):
+    if inspect.isclass(function) and issubclass(function, Exception):
+        return []
     """Each as its name, its kind and, if it has one, its default."""
     return [
         [p.name, p.kind.name, *([] if p.default is p.empty else [repr(p.default)])]

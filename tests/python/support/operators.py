@@ -406,7 +406,7 @@ OPERATORS = [
     ),
     Operator(
         "matmul",
-        lambda x: thops.matmul(x, x[..., :3, :].mT),
+        lambda x: thops.matmul(x, x.mT),
         lambda x: (ops.matmul.default, (x, ramp(x, (x.size(-1), 3)).requires_grad_())),
         draw_matmul,
         FLOATS,

@@ -16,7 +16,7 @@ NAMES = ["mode", "median", "nanmedian", "kthvalue", "topk", "quantile", "nanquan
 NAMES += ["sum", "mean", "var", "std", "logsumexp", "min", "max", "argmin", "argmax"]
 
 
-# torch's errors for calls that thops accepts on purpose; docs/operators.md lists them.
+# torch's errors for calls that thops accepts on purpose; docs/porting.md lists them.
 ACCEPTED = {"unsupported operation", "CUDA Tensors cannot have more than 25 dimensions"}
 
 

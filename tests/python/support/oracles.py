@@ -114,7 +114,7 @@ def _as_neighbours(sums):
 
 
 def documented_sum(x, dim, divisor=1):
-    """The order of additions in docs/operators.md, in float64."""
+    """The order of additions in docs/numerics.md, in float64."""
     rows = as_rows(x, dim).astype(float if x.dtype == torch.float64 else np.float32)
     leaves = np.pad(rows, [(0, 0), (0, -rows.shape[1] % 512)]).reshape(len(rows), -1, 512)
     with np.errstate(all="ignore"):
