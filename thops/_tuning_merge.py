@@ -6,7 +6,6 @@ per device and kernel, with a row per configuration and a column per element siz
 
 import csv
 import math
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -15,6 +14,7 @@ from typing import NamedTuple
 
 import torch
 
+from thops._saving import save_text
 from thops._tuning import CSV_COLUMNS
 
 SIZES = ["small", "medium", "large"]
@@ -155,7 +155,5 @@ def merge(rankings: Iterable[Path], source: Path) -> Path:
     for link, text in texts.items():
         path = link.resolve()
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_name(f"{path.name}.{os.getpid()}.new")
-        draft.write_text(text, encoding="utf-8")
-        draft.replace(path)
+        save_text(path, text)
     return database

@@ -10,8 +10,7 @@ from thops._bench.cases import Case, Draw
 from thops._bench.inputs import count_to_fill, draw_size
 from thops._bench.optional import optional_module
 from thops._bench.timing import Call
-
-_DIGEST_BYTES = 32
+from thops._ops.hashing import DIGEST_BYTES
 
 
 def blake3_package(x: Tensor) -> Call | None:
@@ -54,7 +53,7 @@ def draw(random: Random, budget: int, index: int) -> Draw:
         "blake3(dim=1)",
         lambda x: thops.blake3(x, 1),
         {"blake3 package": _package_by_rows},
-        (count_to_fill(random, budget, length + _DIGEST_BYTES), length),
+        (count_to_fill(random, budget, length + DIGEST_BYTES), length),
         torch.uint8,
         (1, length),
     )

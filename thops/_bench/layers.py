@@ -12,7 +12,7 @@ from torch.nn import functional
 import thops
 from thops._bench.cases import Case, Draw, Peer, always
 from thops._bench.inputs import FLOATS, count_to_fill, draw_size
-from thops._bench.reductions import draw_along, draw_layout, draw_length
+from thops._bench.reductions import draw_along, draw_layout, draw_length, one_slice
 
 _WIDEST_LAYER = 2**18
 # A model's logits lie about this close. Gaps near 100 would time a CPU's subnormal arithmetic.
@@ -72,7 +72,7 @@ def _draw_fold(random: Random, budget: int) -> Draw:
         {} if theirs is None else {"ATen": always(partial(theirs, dim=dim))},
         shape,
         dtype,
-        tuple(length if each == dim else 1 for each in range(len(shape))),
+        one_slice(shape, dim),
     )
 
 

@@ -56,6 +56,10 @@ def draw_length(random: Random, longest: int) -> int:
     return draw_size(random, _SHORTEST_SLICE, min(_LONGEST_SLICE, longest))
 
 
+def one_slice(shape: tuple[int, ...], dim: int) -> tuple[int, ...]:
+    return tuple(size if each == dim else 1 for each, size in enumerate(shape))
+
+
 def draw_layout(random: Random, slices: int, length: int) -> tuple[tuple[int, ...], int]:
     """A shape with about that many slices, and their dim."""
     place = random.choice(["last", "last", "first", "middle"])
@@ -77,9 +81,8 @@ def draw_along(
     length = draw_length(random, budget // bytes_each // 2)
     shape, dim = draw_layout(random, count_to_fill(random, budget, length * bytes_each), length)
     peers = _peers(Reduction(name, group, in_numpy=name in _ALONG_IN_NUMPY), [], dim)
-    smallest = tuple(length if each == dim else 1 for each in range(len(shape)))
     ours = partial(_call, thops, name, [], dim)
-    return Draw(group, f"{name}(dim={dim})", ours, peers, shape, dtype, smallest)
+    return Draw(group, f"{name}(dim={dim})", ours, peers, shape, dtype, one_slice(shape, dim))
 
 
 def with_results_along_rows(name: str, moves: int) -> Case:
@@ -107,6 +110,6 @@ def draw_reduction(
         _peers(row, arguments, dim),
         shape,
         dtype,
-        tuple(length if each == dim else 1 for each in range(len(shape))),
+        one_slice(shape, dim),
         labels,
     )

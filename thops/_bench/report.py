@@ -13,18 +13,10 @@ from thops._bench.measure import SMALLEST_SIDE, measure
 from thops._bench.page import page
 from thops._bench.survey import Survey
 from thops._bench.tables import comparison_table, jobs_table, survey_table, worst_calls_table
+from thops._saving import save_text
 
 _MAX_SIDE = 16384
 _MOST_CASES = 10_000
-
-
-def _write(path: Path, text: str) -> None:
-    draft = path.with_name(f"{path.name}.new")
-    try:
-        draft.write_text(text, encoding="utf-8")
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _progress(step: int, total: int, what: str) -> None:
@@ -60,6 +52,6 @@ def run(
         print(jobs_table(report["jobs"]), end="\n\n")
     for warning in report["warnings"]:
         print(warning)
-    _write(folder / "report.json", json.dumps(report, indent=1) + "\n")
-    _write(folder / "report.html", page(report))
+    save_text(folder / "report.json", json.dumps(report, indent=1) + "\n")
+    save_text(folder / "report.html", page(report))
     print(f"Wrote {folder / 'report.json'} and {folder / 'report.html'}")

@@ -17,6 +17,7 @@ from thops._bench.families import FAMILIES
 from thops._bench.inputs import make_input
 from thops._bench.machine import LoadWatch, multiply_adds_per_microsecond
 from thops._bench.timing import brief_microseconds
+from thops._dtypes import dtype_name
 from thops._strategies import watching
 
 # What a call moves. On a GPU it is several times the largest L2.
@@ -94,7 +95,7 @@ def time_peer(
 
 
 def _describe_input(draw: Draw) -> str:
-    words = ["x".join(map(str, draw.shape)), str(draw.dtype).removeprefix("torch.")]
+    words = ["x".join(map(str, draw.shape)), dtype_name(draw.dtype)]
     words += ["channels-last"] * draw.is_channels_last
     words += [f"of {draw.labels} labels"] * (draw.labels != 0)
     return " ".join(words)

@@ -15,10 +15,7 @@ from torch import Tensor
 from torch.distributed.tensor import DTensor
 
 from thops._distributed import shards
-
-_CHUNK_BYTES = 1024
-_NODE_BYTES = 32
-_subtree = torch.ops.thops._blake3_subtree.default
+from thops._ops.hashing import CHUNK_BYTES, DIGEST_BYTES, parent, subtree
 
 # From the all-reduced buffer to a node, or to the digest
 _Finish = Callable[[Tensor], Tensor]
@@ -58,27 +55,25 @@ def _plan(x: DTensor, exchange: _Exchange, mode: dict[str, Any], length: int) ->
 
     def visit(start: int, stop: int, root_length: int | None) -> _Finish:
         def hashed(part: Tensor) -> Tensor:
-            node: Tensor = _subtree(part, start // _CHUNK_BYTES, length=root_length, **mode)
+            node: Tensor = subtree(part, start // CHUNK_BYTES, length=root_length, **mode)
             return node
 
         if start < stop and not any(start < cut < stop for cut in cuts):
-            slot = exchange.reserve(_NODE_BYTES if root_length is None else root_length)
+            slot = exchange.reserve(DIGEST_BYTES if root_length is None else root_length)
             if start in own:
                 exchange.written.append(
                     (slot.start, hashed(data[start - own.start : stop - own.start]))
                 )
             return lambda buffer: buffer[slot]
-        if stop - start <= _CHUNK_BYTES:
+        if stop - start <= CHUNK_BYTES:
             slot = exchange.reserve(stop - start)
             if held := range(max(start, own.start), min(stop, own.stop)):
                 part = data[held.start - own.start : held.stop - own.start]
                 exchange.written.append((slot.start + held.start - start, part))
             return lambda buffer: hashed(buffer[slot])
         middle = start + (1 << (stop - start - 1).bit_length() - 1)
-        halves = visit(start, middle, None), visit(middle, stop, None)
-        return lambda buffer: _subtree(
-            torch.stack([half(buffer) for half in halves]), None, length=root_length, **mode
-        )
+        left, right = visit(start, middle, None), visit(middle, stop, None)
+        return lambda buffer: parent(left(buffer), right(buffer), root_length, **mode)
 
     return visit(0, x.size(0) * row_bytes, length)
 
@@ -104,7 +99,9 @@ def digests(tensors: Sequence[Tensor]) -> Tensor:
     results = dict(zip(whole, torch.ops.thops._digests.default(list(whole.values())), strict=True))
     for group in split.values():
         exchange = _Exchange()
-        finishers = {position: _plan(x, exchange, {}, _NODE_BYTES) for position, x in group.items()}
+        finishers = {
+            position: _plan(x, exchange, {}, DIGEST_BYTES) for position, x in group.items()
+        }
         buffer = exchange.complete(next(iter(group.values()))).cpu()
         results |= {position: finish(buffer) for position, finish in finishers.items()}
     return torch.stack([results[position] for position in range(len(tensors))])

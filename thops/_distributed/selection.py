@@ -13,11 +13,11 @@ from torch import Tensor
 from torch.distributed.tensor import DTensor, Replicate, Shard
 
 from thops._distributed import shards
+from thops._dtypes import SIGNED_OF_WIDTH
 from thops._ops.folds import min as first_least
 from thops._ops.folds import sum as count
 from thops._ops.fusion import fuse
 
-_WORDS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 # With more searches than this at once, narrower digits keep the counts small.
 _MAX_WIDE_SEARCHES = 4096
 _NOWHERE = torch.iinfo(torch.int64).max
@@ -49,7 +49,7 @@ class SpreadSlices:
         self._rows = local.reshape(
             math.prod(self._batch), math.prod(local.shape[len(self._kept) :])
         )
-        self._bits = self._rows.view(_WORDS[x.element_size()])
+        self._bits = self._rows.view(SIGNED_OF_WIDTH[x.element_size()])
         if x.dtype == torch.bool:
             self._bits = (self._bits != 0).view(torch.int8)
         most = torch.iinfo(self._bits.dtype).max

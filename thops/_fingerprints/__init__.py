@@ -16,12 +16,12 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from thops._dtypes import dtype_name
 from thops._fingerprints.checkpoint_values import described, from_numpy
-from thops._ops.hashing import blake3
+from thops._ops.hashing import DIGEST_BYTES, blake3
 
 _CONTEXT = "thops fingerprint 1"
 _MAX_DEPTH = 100
-_DIGEST_BYTES = 32
 
 Path = tuple[Any, ...]
 _Children = dict[Any, tuple[Any, "_Node"]]
@@ -39,13 +39,9 @@ def _float(value: float) -> bytes:
     return _number(0x7FF8 << 48) if math.isnan(value) else struct.pack("<d", value)
 
 
-def _dtype_name(dtype: torch.dtype) -> str:
-    return str(dtype).removeprefix("torch.")
-
-
 @functools.cache
 def _dtype(dtype: torch.dtype) -> bytes:
-    return _sized(_dtype_name(dtype).encode())
+    return _sized(dtype_name(dtype).encode())
 
 
 def _plain(value: object) -> bytes | None:
@@ -178,7 +174,7 @@ class _Reader:
         digests = torch.ops.thops._digests.default([node.value for node in self._tensors])
         data = bytes(digests.view(-1).tolist())
         for i, node in enumerate(self._tensors):
-            node.head += data[i * _DIGEST_BYTES : (i + 1) * _DIGEST_BYTES]
+            node.head += data[i * DIGEST_BYTES : (i + 1) * DIGEST_BYTES]
 
 
 def _read(*objects: object) -> list[_Node]:
@@ -230,7 +226,7 @@ def _reason(first_node: _Node, second_node: _Node) -> str:
             return "value"
         return f"type {type(first).__name__} and {type(second).__name__}"
     if first.dtype != second.dtype:
-        return f"dtype {_dtype_name(first.dtype)} and {_dtype_name(second.dtype)}"
+        return f"dtype {dtype_name(first.dtype)} and {dtype_name(second.dtype)}"
     if first.shape != second.shape:
         return f"shape {tuple(first.shape)} and {tuple(second.shape)}"
     return "content"

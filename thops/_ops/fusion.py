@@ -183,12 +183,12 @@ def run_along(
     *arguments: Any,
 ) -> Any:
     """The same for a program with reductions."""
-    results = _from_text(program, contract)._run(arguments, out, dim, keepdim)
+    results = program_of(program, contract)._run(arguments, out, dim, keepdim)
     return (results,) if returns_tuple and isinstance(results, Tensor) else results
 
 
-@functools.lru_cache(maxsize=256)
-def _from_text(program: str, contract: bool) -> Fused:
+@functools.lru_cache(maxsize=1024)
+def program_of(program: str, contract: bool = False) -> Fused:
     return Fused(program, contract=contract)
 
 

@@ -1,11 +1,23 @@
 """BLAKE3 of tensors, on the device where they are."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from thops._ops.support.arguments import public_operator
 
+CHUNK_BYTES = 1024
+DIGEST_BYTES = 32  # by default, and of every node below the root
+
 _ops = torch.ops.thops
+# The node over some chunks, from the number of the first. With a length, it is the root's digest.
+subtree = _ops._blake3_subtree.default
+
+
+def parent(left: Tensor, right: Tensor, root_length: int | None, **mode: Any) -> Tensor:
+    node: Tensor = subtree(torch.stack([left, right]), None, length=root_length, **mode)
+    return node
 
 
 @public_operator

@@ -10,8 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from thops._ops.fusion import program_of
 from thops._reproducible.random import dropout
-from thops._reproducible.rules import at_least_float32, layer, program
+from thops._reproducible.rules import at_least_float32, layer
 
 # The queries go in blocks, which bounds the scores that exist at once and lets a causal call skip
 # keys. The order in which the keys' gradients are added depends on this.
@@ -35,7 +36,7 @@ def _shares(scores: Tensor, scale: float, mask: Tensor | None, first_query: int 
         end = first_query + scores.size(-2)
         operands["query"] = torch.arange(first_query, end, device=scores.device).unsqueeze(1)
         steps += "t = where(position(s) <= query, t, -inf);"
-    return program(f"{', '.join(operands)} -> {steps}{_SOFTMAX}")(*operands.values())
+    return program_of(f"{', '.join(operands)} -> {steps}{_SOFTMAX}")(*operands.values())
 
 
 @layer("scaled_dot_product_attention")

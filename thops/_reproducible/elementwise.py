@@ -6,7 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from thops._reproducible.rules import Function, dtype_name, program, rule
+from thops._dtypes import dtype_name
+from thops._ops.fusion import program_of
+from thops._reproducible.rules import Function, rule
 
 aten = torch.ops.aten
 _WIDE_FLOATS = (torch.float32, torch.float64)
@@ -64,8 +66,8 @@ def compute(text: str, *operands: Any) -> Any:
     """torch takes a CPU's 0-dim tensors beside a GPU's tensors, and may even have no tensor."""
     devices = [x.device for x in operands if isinstance(x, Tensor)]
     if not devices:
-        return program(text)(torch.tensor(operands[0], device="cpu"), *operands[1:])
-    return program(text)(*operands)
+        return program_of(text)(torch.tensor(operands[0], device="cpu"), *operands[1:])
+    return program_of(text)(*operands)
 
 
 def _formula(text: str) -> Function:

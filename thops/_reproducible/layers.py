@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 import thops
-from thops._reproducible.rules import at_least_float32, layer, program
+from thops._ops.fusion import program_of
+from thops._reproducible.rules import at_least_float32, layer
 
 _ops = torch.ops.thops
 _REDUCTIONS = ("none", "mean", "sum")
@@ -54,7 +55,9 @@ def _scaled_and_shifted(
         if values is not None:
             formula += f" {sign} {name}"
             operands[name] = _by_channel(values, x)
-    return program(f"{', '.join(['x', *operands])} -> type_as({formula}, x)")(x, *operands.values())
+    return program_of(f"{', '.join(['x', *operands])} -> type_as({formula}, x)")(
+        x, *operands.values()
+    )
 
 
 @layer("batch_norm")

@@ -12,8 +12,10 @@ import torch
 from torch import Generator, Tensor
 
 import thops
+from thops._dtypes import dtype_name
+from thops._ops.fusion import program_of
 from thops._reproducible.report import NotReproducibleError
-from thops._reproducible.rules import dtype_name, layer, program, rule
+from thops._reproducible.rules import layer, rule
 
 _DIGITS = {torch.float16: 11, torch.bfloat16: 8, torch.float32: 24, torch.float64: 53}
 _KEYS = 2**63 - 1
@@ -74,7 +76,7 @@ def _draw(
     if like.dim() == 0:
         row, column = row[0], column[0]
     text = f"{', '.join([*operands, 'row, column, key'])} -> {_WORD}{formula}"
-    return program(text)(*operands.values(), row, column, _next_key(like.device, generator))
+    return program_of(text)(*operands.values(), row, column, _next_key(like.device, generator))
 
 
 def _fill(

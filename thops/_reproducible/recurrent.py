@@ -6,9 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from thops._ops.fusion import program_of
 from thops._reproducible.layers import linear
 from thops._reproducible.random import dropout
-from thops._reproducible.rules import layer, program
+from thops._reproducible.rules import layer
 
 State = tuple[Tensor, ...]
 # From the linear maps of the input and of the hidden state, and the state, to the next state
@@ -22,8 +23,8 @@ _GRU = (
     "new + sigmoid(z + hz) * (h - new)"
 )
 _CELLS: dict[str, Cell] = {
-    "lstm": lambda x, h, state: program(_LSTM)(*(x + h).chunk(4, -1), state[1]),
-    "gru": lambda x, h, state: (program(_GRU)(*x.chunk(3, -1), *h.chunk(3, -1), state[0]),),
+    "lstm": lambda x, h, state: program_of(_LSTM)(*(x + h).chunk(4, -1), state[1]),
+    "gru": lambda x, h, state: (program_of(_GRU)(*x.chunk(3, -1), *h.chunk(3, -1), state[0]),),
     "rnn_tanh": lambda x, h, _: ((x + h).tanh(),),
     "rnn_relu": lambda x, h, _: ((x + h).relu(),),
 }

@@ -7,8 +7,10 @@ import torch
 from torch import Tensor
 
 import thops
+from thops._dtypes import dtype_name
+from thops._ops.fusion import program_of
 from thops._reproducible.elementwise import compute, has_no_floats
-from thops._reproducible.rules import at_least_float32, dtype_name, program, rule
+from thops._reproducible.rules import at_least_float32, rule
 
 Dims = list[int] | None
 
@@ -95,7 +97,7 @@ def _log_softmax(x: Tensor, dim: int, widens: bool) -> Tensor:
 
 def _softmax_gradient(formula: str, grad: Tensor, y: Tensor, dim: int, dtype: torch.dtype) -> Any:
     text = f"y, g -> {dtype_name(dtype)}({formula})"
-    return program(text)(y, grad, dim=dim).contiguous()
+    return program_of(text)(y, grad, dim=dim).contiguous()
 
 
 rule("_softmax_backward_data")(lambda *args: _softmax_gradient("y * (g - sum(g * y))", *args))

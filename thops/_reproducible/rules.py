@@ -4,15 +4,12 @@ A name is an operator of ATen, or one overload of it, such as ``max.dim``. Its i
 forms follow from the plain one. A rule gets every argument of the schema, defaults included.
 """
 
-import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import torch
 from torch._ops import OpOverload
-
-from thops._ops.fusion import Fused
 
 Function = Callable[..., Any]
 _F = TypeVar("_F", bound=Function)
@@ -47,15 +44,6 @@ def layer(*names: str) -> Callable[[_F], _F]:
         return function
 
     return register
-
-
-@functools.cache
-def program(text: str) -> Fused:
-    return Fused(text)
-
-
-def dtype_name(dtype: torch.dtype) -> str:
-    return str(dtype).removeprefix("torch.")
 
 
 def at_least_float32(dtype: torch.dtype) -> torch.dtype:

@@ -12,6 +12,7 @@ from torch import Tensor
 
 import thops
 from thops._catalog import FILTERS, REDUCTIONS
+from thops._dtypes import dtype_name
 from thops._selftest.inputs import Kind, make_input
 from thops._selftest.model import LanguageModel, training_step
 
@@ -58,7 +59,7 @@ class Case:
 
     @property
     def name(self) -> str:
-        dtype = str(self.dtype).removeprefix("torch.")
+        dtype = dtype_name(self.dtype)
         parts = [f"{self.kind} {dtype} {'x'.join(map(str, self.shape))}"]
         parts += [*map(repr, self.arguments), *(f"{key}={value!r}" for key, value in self.keywords)]
         return f"{self.operator}({', '.join(parts)}){' backward' * self.is_backward}"

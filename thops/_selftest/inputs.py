@@ -9,12 +9,13 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from thops._dtypes import SIGNED_OF_WIDTH
+
 # "few" has 16 distinct values, and "special" has NaNs, infinities and both zeros among its numbers.
 # "labels" are the whole numbers from 0 to 20.
 Kind = Literal["random", "few", "special", "labels"]
 
 _MOST_ELEMENTS = 1 << 22
-_SIGNED = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 @functools.cache
@@ -33,7 +34,7 @@ def make_input(shape: Sequence[int], dtype: torch.dtype, kind: Kind = "random") 
     if dtype == torch.bool:
         return (words > 0).view(tuple(shape))
     if not dtype.is_floating_point:
-        return words.to(_SIGNED[dtype.itemsize], copy=True).view(dtype).view(tuple(shape))
+        return words.to(SIGNED_OF_WIDTH[dtype.itemsize], copy=True).view(dtype).view(tuple(shape))
     # Each step is exact, or a single rounding that IEEE 754 prescribes.
     numbers = (words >> 11).double() * 2.0**-50 / ((words & 7) + 1)
     if kind == "special":
@@ -43,5 +44,6 @@ def make_input(shape: Sequence[int], dtype: torch.dtype, kind: Kind = "random") 
         return numbers.view(tuple(shape))
     result = numbers.float().to(dtype)
     # Converting a NaN gives other bits on other processors.
-    result.view(_SIGNED[dtype.itemsize])[result.isnan()] = torch.iinfo(_SIGNED[dtype.itemsize]).max
+    bits = result.view(SIGNED_OF_WIDTH[dtype.itemsize])
+    bits[result.isnan()] = torch.iinfo(bits.dtype).max
     return result.view(tuple(shape))

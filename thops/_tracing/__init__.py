@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import torch
 
+from thops._dtypes import dtype_name
 from thops._tracing.record import Record, refuse
 from thops._tracing.slices import slice_rules
 
@@ -214,7 +215,7 @@ def _extremum(name: str, input: Any, other: Any) -> Traced:
 
 def _cast(input: Any, dtype: Any) -> Traced:
     if isinstance(dtype, torch.dtype):
-        return _call(str(dtype).removeprefix("torch."), input)
+        return _call(dtype_name(dtype), input)
     if isinstance(dtype, _DTypeOf):
         dtype.value.record.questions.pop(dtype.question, None)
         dtype = dtype.value

@@ -26,6 +26,14 @@ THOPS_INLINE To bits_as(From from) {
   return to;
 }
 
+// In two steps, so that the exponent may be twice as far from 0 as a double's.
+THOPS_INLINE double times_power_of_two(double number, int exponent) {
+  const auto power = [](int half) {
+    return bits_as<double>(static_cast<uint64_t>(half + 1023) << 52);
+  };
+  return number * power(exponent / 2) * power(exponent - exponent / 2);
+}
+
 // float16 bits, zero-extended in `Words`, to `Floats`: scalars or vectors. No step touches a
 // subnormal float, so flushing those to zero does not change the result.
 template <class Floats, class Words>

@@ -56,11 +56,7 @@ struct ExactSum {
     const double sum =
         (static_cast<double>(high) * kUnit + static_cast<double>(middle % kUnit)) * kUnit +
         static_cast<double>(low % kUnit);
-    const auto power_of_two = [](int exponent) {
-      return bits_as<double>(static_cast<uint64_t>(exponent + 1023) << 52);
-    };
-    const int exponent = static_cast<int>(scale) - 1023 - (kLimbs * kLimbBits - 1);
-    return sum * power_of_two(exponent / 2) * power_of_two(exponent - exponent / 2);
+    return times_power_of_two(sum, static_cast<int>(scale) - 1023 - (kLimbs * kLimbBits - 1));
   }
 };
 

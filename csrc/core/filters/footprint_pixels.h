@@ -58,11 +58,6 @@ THOPS_INLINE void for_each_inner_tap(const Stencil& stencil, Footprint footprint
   }
 }
 
-THOPS_INLINE int64_t input_offset(const Stencil& stencil, const Pixel& pixel) {
-  return pixel.image.input + pixel.at[kZ] * stencil.axes[kZ].stride +
-         pixel.at[kY] * stencil.axes[kY].stride + pixel.at[kX] * stencil.axes[kX].stride;
-}
-
 // For a functor's `interior`.
 template <class V, class Lane>
 inline constexpr int kLanesOf = sizeof(V) / sizeof(Lane);  // NOLINT(bugprone-sizeof-expression)

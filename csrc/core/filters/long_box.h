@@ -17,12 +17,6 @@ inline PixelSet line_starts_of(const LinearProblem& problem) {
   return starts;
 }
 
-THOPS_INLINE int64_t input_offset_of(const Stencil& stencil, const Pixel& pixel) {
-  const auto& [z, y, x] = stencil.axes;
-  return pixel.image.input + pixel.at[kZ] * z.stride + pixel.at[kY] * y.stride +
-         pixel.at[kX] * x.stride;
-}
-
 // Numbers for each line of a batch, in scratch memory.
 template <class Work>
 struct LineTable {
@@ -70,7 +64,7 @@ struct BoxLevel {
     const int64_t row = quotient(first_line + number, line_starts.counts[kX]);
     const Pixel start = line_starts.in_row(line_starts.row_start(pass.stencil, row), pass.stencil,
                                            first_line + number - row * line_starts.counts[kX]);
-    return {number, input_offset_of(pass.stencil, start), start.output};
+    return {number, input_offset(pass.stencil, start), start.output};
   }
 
   THOPS_INLINE int64_t block_of(const Pixel& point) const {
@@ -257,7 +251,7 @@ struct FoldBorderLine : LinearProblem {
   THOPS_INLINE void operator()(const Pixel& start) const {
     const int axis = long_axis();
     const Axis& along = stencil.axes[axis];
-    const int64_t line = input_offset_of(stencil, start);
+    const int64_t line = input_offset(stencil, start);
     for (int end = 0; end < 2; ++end) {
       const int depth = end == 0 ? along.after() : along.before;
       const auto inward = [&](int64_t steps) THOPS_INLINE_LAMBDA {

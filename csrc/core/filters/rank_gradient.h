@@ -48,8 +48,7 @@ struct FindSource : KeyedProblem<Key> {
   THOPS_INLINE void interior(const Pixel& pixel) const {
     constexpr int kCount = sizeof(V) / sizeof(Lane);  // NOLINT(bugprone-sizeof-expression)
     const auto& [along_z, along_y, along_x] = this->stencil.axes;
-    const Key* centre = this->image_of(pixel) + pixel.at[kZ] * along_z.stride +
-                        pixel.at[kY] * along_y.stride + pixel.at[kX];
+    const Key* centre = static_cast<const Key*>(this->input) + input_offset(this->stencil, pixel);
     const auto widened = [&](const Key* keys) THOPS_INLINE_LAMBDA {
       Lane lanes[kCount];
       for (int i = 0; i < kCount; ++i) lanes[i] = keys[i];

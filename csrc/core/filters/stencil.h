@@ -100,6 +100,11 @@ struct Pixel {
   int64_t output;  // the image's offset included
 };
 
+THOPS_INLINE int64_t input_offset(const Stencil& stencil, const Pixel& pixel) {
+  return pixel.image.input + pixel.at[kZ] * stencil.axes[kZ].stride +
+         pixel.at[kY] * stencil.axes[kY].stride + pixel.at[kX] * stencil.axes[kX].stride;
+}
+
 // A functor of pixels may have a faster way for interior ones, if it `has_interior()`:
 // `interior<V>(pixel)` takes as many as V has lanes. V is its `Lane`, or on the CPU a vector of
 // that.

@@ -70,7 +70,7 @@ struct RunningProduct : ScanRule {
     if (product.exponent < -1600)
       return std::abs(product.fraction) <= 0x1p500 ? product.fraction * 0 : product.fraction;
     const auto exponent = static_cast<int>(lesser<int64_t>(product.exponent, 2000));
-    return product.fraction * power_of_two(exponent / 2) * power_of_two(exponent - exponent / 2);
+    return times_power_of_two(product.fraction, exponent);
   }
 
  private:
@@ -83,10 +83,6 @@ struct RunningProduct : ScanRule {
     if (biased == 0x7ff || product.fraction == 0) return {product.fraction, 0};
     return biased > kBias ? State{product.fraction * 0x1p-600, product.exponent + 600}
                           : State{product.fraction * 0x1p600, product.exponent - 600};
-  }
-
-  THOPS_INLINE static double power_of_two(int exponent) {
-    return bits_as<double>(static_cast<uint64_t>(exponent + kBias) << 52);
   }
 };
 

@@ -160,12 +160,9 @@ class RowCounter {
 
   template <class Body>
   void for_each_part(int64_t row, Body body) const {
-    parallel_for(parts_, 1, [&](int64_t first, int64_t last) {
-      const auto start_of = [&](int64_t part) {
-        return row * problem_.length + part * problem_.length / parts_;
-      };
-      for (int64_t part = first; part < last; ++part)
-        body(part, start_of(part), start_of(part + 1));
+    const int64_t first = row * problem_.length;
+    parallel_parts(problem_.length, parts_, [&](int64_t part, int64_t begin, int64_t end) {
+      body(part, first + begin, first + end);
     });
   }
 

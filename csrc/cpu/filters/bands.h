@@ -76,16 +76,13 @@ int band_width(const Stencil& stencil, int64_t rows) {
   const int64_t bytes = greater<int64_t>(roomy, kGroupLanes<T> * sizeof(T));
   const int64_t widest = greater<int64_t>(bytes / sizeof(T), 2 * stencil.axes[kX].window);
   const int64_t size = stencil.axes[kX].size;
-  return static_cast<int>(round_up(ceil_div(size, ceil_div(size, widest)), kGroupLanes<T>));
+  return static_cast<int>(round_up(even_part(size, widest), kGroupLanes<T>));
 }
 
 template <class T>
 class Rows {
  public:
-  // An odd number of cache lines apart, so that a column falls in different sets.
-  static int64_t pitch_for(int64_t length) {
-    return (ceil_div(length + kGroupLanes<T>, kLineCells) | 1) * kLineCells;
-  }
+  static int64_t pitch_for(int64_t length) { return in_odd_lines<T>(length + kGroupLanes<T>); }
 
   static bool fit(int64_t count, int64_t length) {
     return count <= kMaxRingBytes / static_cast<int64_t>(pitch_for(length) * sizeof(T));

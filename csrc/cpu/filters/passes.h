@@ -85,8 +85,7 @@ struct SlabShape {
     const int64_t plane_bytes = (lines | 1) * kCacheLineBytes;
     const int64_t most = greater<int64_t>((384 << 10) / plane_bytes, greater(z.window, 8));
     const int64_t planes = round_up(
-        ceil_div(z.size, ceil_div(z.size, lesser(most, greater<int64_t>(
-                                                           kMaxRingBytes / 2 / plane_bytes, 1)))),
+        even_part(z.size, lesser(most, greater<int64_t>(kMaxRingBytes / 2 / plane_bytes, 1))),
         kRowsAtOnce);
     if (planes * plane_bytes > kMaxRingBytes) return std::nullopt;
     return SlabShape{planes, rows, plane_bytes / cell_bytes};

@@ -374,7 +374,7 @@ TileShape tile_for(Stencil stencil, int dims) {
   // Tiles of equal size have the same halo in all, and shorter buckets.
   for (int a = 0; a < kAxes; ++a) {
     const int64_t size = whole.axes[a].size;
-    shape.outputs[a] = static_cast<int>(ceil_div(size, ceil_div(size, shape.outputs[a])));
+    shape.outputs[a] = static_cast<int>(even_part(size, shape.outputs[a]));
   }
   return shape;
 }

@@ -164,7 +164,7 @@ void rank_by_histograms(const RankProblem& problem) {
   const int64_t widest = problem.rule.count == along_x.window
                              ? greater(8 * along_x.window, 8192)
                              : std::clamp(6 * along_x.window, 384, kMaxWidth);
-  const auto width = static_cast<int>(ceil_div(along_x.size, ceil_div(along_x.size, widest)));
+  const auto width = static_cast<int>(even_part(along_x.size, widest));
   const auto count_in = [&]<class Count>(Count) {
     for_each_band(problem.stencil, width, 1, 64,
                   [&] { return HistogramWorker<Count>(problem, width); });

@@ -44,8 +44,8 @@ struct SweepShape {
     const int64_t bytes =
         rows <= 7 ? (28 << 10) / rows : std::clamp<int64_t>((192 << 10) / rows, 256, 8192);
     const int64_t widest = greater<int64_t>(bytes / sizeof(Cell), int64_t{2} * x.window * spacing);
-    width = static_cast<int>(round_up(ceil_div(x.size, ceil_div(x.size, widest)),
-                                      greater(2 * kLanes<Cell>, grain.columns)));
+    width = static_cast<int>(
+        round_up(even_part(x.size, widest), greater(2 * kLanes<Cell>, grain.columns)));
     rows_per_turn = static_cast<int>(std::clamp<int64_t>(
         (4 << 10) / (cells(stencil) * sizeof(Cell)) / step * step, step, kMaxRowsPerTurn));
     if (!Rows<Cell>::fit(rows_per_turn, cells(stencil))) rows_per_turn = 1;

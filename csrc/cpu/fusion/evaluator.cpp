@@ -12,20 +12,7 @@ constexpr int64_t kBlockBytes = 20 << 10;  // of all slots together
 // Longer blocks read memory in bursts, with pauses in which the prefetchers run dry.
 constexpr int64_t kMaxBlock = 512;
 
-template <class Word>
-void fill_with(std::byte* group, const std::byte* element) {
-  Word word;
-  std::memcpy(&word, element, sizeof word);
-  std::fill_n(reinterpret_cast<Word*>(group), kGroup, word);
-}
-
 }  // namespace
-
-void fill_group(std::byte* group, const std::byte* element, int width) {
-  if (width == 4) return fill_with<uint32_t>(group, element);
-  if (width == 8) return fill_with<uint64_t>(group, element);
-  width == 2 ? fill_with<uint16_t>(group, element) : fill_with<uint8_t>(group, element);
-}
 
 int64_t Evaluator::block_for(const fuse::Kernel& kernel, int64_t count) {
   int64_t bytes_each = 1;

@@ -44,7 +44,4 @@ class Evaluator {
   Buffer<std::byte> memory_;
 };
 
-// Fills one group with an element.
-void fill_group(std::byte* group, const std::byte* element, int width);
-
 }  // namespace thops::cpu::THOPS_ISA

@@ -1,7 +1,9 @@
 #include "cpu/fusion/views.h"
 
 #include <algorithm>
+#include <cstring>
 
+#include "cpu/fusion/routines.h"
 #include "cpu/primitives/simd.h"
 
 namespace thops::cpu::THOPS_ISA {
@@ -74,6 +76,13 @@ Place::Place(Space space, int64_t element) : space(space) {
     at[dim + 1] = at[dim] < space[dim] ? 0 : quotient(at[dim], space[dim]);
     at[dim] -= at[dim + 1] * space[dim];
   }
+}
+
+void fill_group(std::byte* group, const std::byte* element, int width) {
+  with_word(width, [&]<class Word>(Word word) {
+    std::memcpy(&word, element, sizeof word);
+    std::fill_n(reinterpret_cast<Word*>(group), kGroup, word);
+  });
 }
 
 void gather(const View& view, int width, const Place& first, int64_t count, std::byte* buffer) {

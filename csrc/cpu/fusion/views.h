@@ -34,6 +34,9 @@ struct Place {
   int64_t at[kMaxSpaceRank];
 };
 
+// Fills one group with an element.
+void fill_group(std::byte* group, const std::byte* element, int width);
+
 // These move `count` elements from `first` on. The last takes float32 or float64.
 void gather(const View& view, int width, const Place& first, int64_t count, std::byte* buffer);
 void scatter(const View& view, int width, const Place& first, int64_t count, std::byte* buffer);

@@ -29,7 +29,7 @@ class CountingSort {
 
   void run() const {
     std::vector<int64_t> strays(parts_, problem_.length);
-    for_each_part([&](int64_t part, int64_t begin, int64_t end) {
+    parallel_parts(problem_.length, parts_, [&](int64_t part, int64_t begin, int64_t end) {
       strays[part] = count(counters_.data() + part * pitch_, begin, end);
     });
     if (const int64_t stray = std::ranges::min(strays); stray < problem_.length) {
@@ -37,20 +37,12 @@ class CountingSort {
       return;
     }
     find_starts();
-    for_each_part([&](int64_t part, int64_t begin, int64_t end) {
+    parallel_parts(problem_.length, parts_, [&](int64_t part, int64_t begin, int64_t end) {
       place(counters_.data() + part * pitch_, begin, end);
     });
   }
 
  private:
-  template <class Body>
-  void for_each_part(const Body& body) const {
-    parallel_for(parts_, 1, [&](int64_t first, int64_t last) {
-      for (int64_t part = first; part < last; ++part)
-        body(part, part * problem_.length / parts_, (part + 1) * problem_.length / parts_);
-    });
-  }
-
   // Returns the first stray's position, or the length.
   int64_t count(uint32_t* counters, int64_t begin, int64_t end) const {
     constexpr int64_t kBatch = 2048;

@@ -283,8 +283,7 @@ void fold_large_groups(const Rule& rule, const GroupShares& shares) {
   const int64_t strips = ceil_div(rows.inners, Folder::kStrip);
   const int64_t tiles = rows.outers * strips;
   const int64_t wanted = shares.large_rows() / ceil_div(8 * int64_t{available_threads()}, tiles);
-  const auto length =
-      static_cast<uint32_t>(std::bit_floor<uint64_t>(greater<int64_t>(wanted, kLeafLength)));
+  const auto length = static_cast<uint32_t>(floor_pow2(greater<int64_t>(wanted, kLeafLength)));
   const Pieces parts(shares, [&](Extent group) { return tiles * group.parts(length); });
   // A group of one part is finished at once.
   const Pieces kept(

@@ -156,7 +156,7 @@ void copy_boxes(const PermuteProblem& problem, const BoxView& view, int prefetch
 
 // The widest move, up to 16 bytes, that fits in a run.
 int move_bytes(int64_t run_bytes) {
-  return static_cast<int>(std::bit_floor(lesser<uint64_t>(run_bytes, 16)));
+  return static_cast<int>(floor_pow2(lesser<int64_t>(run_bytes, 16)));
 }
 
 }  // namespace

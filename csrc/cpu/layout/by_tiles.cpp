@@ -14,8 +14,7 @@ template <int Width>
 class BlockTransposer {
  public:
   // A 16-byte element is a whole cell, which the loads alone put in place.
-  using Lane = std::conditional_t<Width <= 2, std::conditional_t<Width == 1, uint8_t, uint16_t>,
-                                  std::conditional_t<Width == 4, uint32_t, uint64_t>>;
+  using Lane = std::make_unsigned_t<BitsOf<std::byte[Width]>>;
   static constexpr int kStripWidth = 16 / Width;
   static constexpr int kRowsPerVector = kVectorBytes / Width;
 
@@ -68,10 +67,8 @@ class BlockTransposer {
   }
 
  private:
-  // An odd number of cache lines, so that consecutive rows fall in different sets.
   static int64_t padded(int64_t bytes) {
-    if (bytes < kCacheLineBytes) return round_up(bytes, 16);
-    return (ceil_div(bytes, kCacheLineBytes) | 1) * kCacheLineBytes;
+    return bytes < kCacheLineBytes ? round_up(bytes, 16) : in_odd_lines<std::byte>(bytes);
   }
 
   void find_rows(const std::byte* input, int64_t size_x, int64_t first_y, int64_t size_y) {

@@ -116,6 +116,14 @@ using portable::fused_multiply_add;
 
 inline constexpr int kCacheLineBytes = 64;
 
+// Room for `count` elements in an odd number of cache lines. Rows that lie so far apart fall in
+// different sets of the cache.
+template <class T>
+constexpr int64_t in_odd_lines(int64_t count) {
+  constexpr int64_t kLine = kCacheLineBytes / sizeof(T);
+  return (ceil_div(count, kLine) | 1) * kLine;
+}
+
 // An address for a prefetch, which need not be valid.
 THOPS_INLINE const void* address_past(const void* address, int64_t bytes) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer may not leave its array

@@ -75,4 +75,13 @@ class Buffer {
   size_t capacity_ = sizeof(local_);
 };
 
+// Calls body(part, begin, end) on `parts` equal parts of [0, count), in parallel.
+template <class Body>
+void parallel_parts(int64_t count, int64_t parts, const Body& body) {
+  parallel_for(parts, 1, [&](int64_t first, int64_t last) {
+    for (int64_t part = first; part < last; ++part)
+      body(part, part * count / parts, (part + 1) * count / parts);
+  });
+}
+
 }  // namespace thops::cpu

@@ -162,7 +162,7 @@ void scan_columns(const ScanProblem& problem, const Rule& rule) {
   // Narrower bands spare the threads a first pass, down to where they waste much of each page.
   const int64_t shared = ceil_div(columns, ceil_div(available_threads(), matrices));
   const int64_t widest = shared >= kWidest / 4 ? lesser<int64_t>(shared, kWidest) : kWidest;
-  const int64_t width = lesser(round_up(ceil_div(columns, ceil_div(columns, widest)), 32), columns);
+  const int64_t width = lesser(round_up(even_part(columns, widest), 32), columns);
   const int64_t bands = ceil_div(columns, width);
   const Parts parts(plan, matrices * bands, /*lowest_level=*/1);
   const Buffer<typename Rule::State> totals(parts.count > 1 ? plan.slices * parts.count : 0);

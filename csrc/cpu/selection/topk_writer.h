@@ -15,7 +15,7 @@ class TopKWriter {
  public:
   explicit TopKWriter(const TopKTask<Key>& task)
       : task_(task),
-        pitch_((ceil_div(task.k, kCacheLineBytes) | 1) * kCacheLineBytes),
+        pitch_(in_odd_lines<std::byte>(task.k)),
         capacity_(task.input.plan.output_step == 1 ? 0
                                                    : lesser(kMostResults / pitch_, kMostSlices)),
         values_(capacity_ * pitch_),

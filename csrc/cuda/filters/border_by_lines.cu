@@ -19,7 +19,7 @@ __global__ void __launch_bounds__(kWarps* kWarpSize)
   if (row >= starts.rows(stencil)) return;
   const Pixel start =
       starts.in_row(starts.row_start(stencil, row), stencil, number - row * starts.counts[kX]);
-  const int64_t line = input_offset_of(stencil, start);
+  const int64_t line = input_offset(stencil, start);
   const int axis = problem.long_axis();
   const Axis& along = stencil.axes[axis];
   const int lane = threadIdx.x % kWarpSize;

@@ -112,7 +112,7 @@ class TileSearch {
     layout.block = choice.block;
     const int tallest = largest(layout, &TileLayout::height, layout.run, size, capacity);
     if (tallest == 0) return;
-    layout.height = static_cast<int>(round_up(ceil_div(size, ceil_div(size, tallest)), layout.run));
+    layout.height = static_cast<int>(round_up(even_part(size, tallest), layout.run));
     const int64_t bricks = count_bricks(arrangement_, layout);
     layout.slots =
         largest(layout, &TileLayout::slots, 1, ceil_div(bricks, demands_.lanes), capacity);

@@ -30,7 +30,7 @@ int64_t product(const int (&sides)[kAxes]) {
 
 // The most results along an axis that are no more than `most`, in tiles of equal size.
 int evened(const Axis& axis, int64_t most) {
-  return most <= 0 ? 0 : static_cast<int>(ceil_div(axis.size, ceil_div(axis.size, most)));
+  return most <= 0 ? 0 : static_cast<int>(even_part(axis.size, most));
 }
 
 class MaskPlanner {

@@ -1,6 +1,7 @@
 // A block filters a tile of one plane with its sample's weights: along z as it loads, then along x,
 // and along y as it stores.
 #include "core/filters/samples.h"
+#include "cuda/filters/sweeps.cuh"
 #include "cuda/runtime/kernels.h"
 #include "cuda/runtime/launch.cuh"
 
@@ -24,24 +25,11 @@ struct SampleTiles {
 template <class Work>
 __device__ __forceinline__ void slide(const Work* cells, int step, const Work* weights, Range taps,
                                       Work (&sums)[kRun]) {
-  Work window[kRun];
-  cells += taps.begin * step;
-#pragma unroll
-  for (int i = 0; i < kRun; ++i) {
-    sums[i] = -0.0;
-    if (i + 1 < kRun) window[i] = cells[i * step];
-  }
-  cells += (kRun - 1) * step;
-  for (int first = taps.begin, end = taps.end; first < end; first += kRun) {
-#pragma unroll
-    for (int turn = 0; turn < kRun; ++turn, cells += step) {
-      if (first + turn >= end) break;
-      window[(turn + kRun - 1) % kRun] = *cells;
-      const Work weight = weights[first + turn];
-#pragma unroll
-      for (int i = 0; i < kRun; ++i) sums[i] = fma(weight, window[(turn + i) % kRun], sums[i]);
-    }
-  }
+  for (Work& sum : sums) sum = -0.0;
+  const auto first = static_cast<int>(taps.begin);
+  sweep_line(
+      sums, static_cast<int>(taps.end) - first, [&](int i) { return cells[(first + i) * step]; },
+      weighing_by(weights + first));
 }
 
 template <class Work>
@@ -172,15 +160,12 @@ __global__ void __launch_bounds__(kThreads)
 void filter_samples(Context& context, const SamplesProblem& problem) {
   const auto& [z, y, x] = problem.stencil.axes;
   const int64_t bytes = problem.works_in_double ? 8 : 4;
-  const auto balanced = [](int64_t size, int64_t most) {
-    return ceil_div(size, ceil_div(size, most));
-  };
   for (int64_t results = 4096;; results /= 2) {
     const int64_t widest = y.window == 1 ? results
                                          : greater(results / lesser<int64_t>(y.size, 64),
                                                    int64_t{1} << ceil_log2(results) / 2);
-    const auto width = static_cast<int>(round_up(balanced(x.size, widest), kRun));
-    const auto height = static_cast<int>(balanced(y.size, greater<int64_t>(results / width, 1)));
+    const auto width = static_cast<int>(round_up(even_part(x.size, widest), kRun));
+    const auto height = static_cast<int>(even_part(y.size, greater<int64_t>(results / width, 1)));
     const int columns = width + x.window - 1;
     const int rows = height + y.window - 1;
     const int64_t cells = rows * (columns | 1) + (rows + (y.window > 1 ? kRun : 0)) * (width + 1);

@@ -38,13 +38,8 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
   }
   __syncthreads();
 
-  const auto step_with = [](const Work* taps) {
-    return [taps](int tap) {
-      return [weight = taps[tap]](Work sum, Work value) { return fma(weight, value, sum); };
-    };
-  };
   sweep_tile<Pixels>(tile, swept, stencil, tiling, origin, rows, static_cast<Work>(-0.0),
-                     step_with(weights), step_with(weights + taps_x),
+                     weighing_by(weights), weighing_by(weights + taps_x),
                      [&](const TileColumn& column, Work(&sums)[Pixels]) {
                        problem.finish(sums);
                        store_numbers(problem, column, sums);

@@ -47,8 +47,7 @@ class SweepPlanner {
           (room / span * span - window(kY) - kBlock) / alignment(kY) * alignment(kY);
       if (longest <= 0) continue;
       TileLayout layout{.is_signal = true};
-      layout.height =
-          static_cast<int>(round_up(ceil_div(size, ceil_div(size, longest)), alignment(kY)));
+      layout.height = static_cast<int>(round_up(even_part(size, longest), alignment(kY)));
       const auto results = static_cast<int>(round_up(lesser<int64_t>(size, layout.height), kBlock));
       layout.rows = static_cast<int>(round_up(results + window(kY) - 1, span));
       layout.block = choice.block;

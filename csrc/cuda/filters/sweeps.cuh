@@ -25,6 +25,14 @@ __device__ __forceinline__ void sweep_line(Work (&results)[N], int taps, Read re
   }
 }
 
+// The `step` of a weighted sum.
+template <class Work>
+__device__ __forceinline__ auto weighing_by(const Work* weights) {
+  return [weights](int tap) {
+    return [weight = weights[tap]](Work sum, Work value) { return fma(weight, value, sum); };
+  };
+}
+
 THOPS_INLINE int swept_pitch(const Tiling& tiling) {
   return tiling.width + 4;
 }

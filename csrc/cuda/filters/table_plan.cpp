@@ -26,16 +26,12 @@ Extents best_outputs(const Stencil& stencil, const Extents& part, int64_t look_u
   const auto& [z, y, x] = stencil.axes;
   Extents best{};
   double least = INFINITY;
-  // Tiles are made as small as they can be without needing more of them.
-  const auto balanced = [](int64_t size, int64_t most) {
-    return static_cast<int>(ceil_div(size, ceil_div(size, most)));
-  };
   for (int most_across = 1; most_across <= kSegments; most_across *= 2) {
-    const int across = balanced(ceil_div(x.size, kWarpSize), most_across);
+    const int64_t across = even_part(ceil_div(x.size, kWarpSize), most_across);
     for (int most_deep = 1; across * most_deep <= kSegments; most_deep *= 2) {
-      const int height = balanced(y.size, kSegments / across / most_deep);
-      const Extents outputs = {balanced(z.size, kSegments / across / height), height,
-                               across * kWarpSize};
+      const int64_t height = even_part(y.size, kSegments / across / most_deep);
+      const Extents outputs = {static_cast<int>(even_part(z.size, kSegments / across / height)),
+                               static_cast<int>(height), static_cast<int>(across * kWarpSize)};
       // Each row starts and ends within a sector.
       double cost =
           4.0 * static_cast<double>(cells_of(outputs, {part[kZ], part[kY], part[kX] + 8})) +

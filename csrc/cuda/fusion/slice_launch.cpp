@@ -4,6 +4,7 @@
 
 #include "core/tuning/routing.h"
 #include "cuda/fusion/slice_variant.h"
+#include "cuda/runtime/check.h"
 #include "cuda/runtime/fused_source.h"
 #include "cuda/runtime/generated_kernel.h"
 #include "cuda/runtime/kernels.h"
@@ -67,8 +68,7 @@ class Launcher {
       in_all += std::ssize(round.reductions);
       most = greater(most, std::ssize(round.reductions));
     }
-    if (most > 0 && cells > INT32_MAX)
-      throw std::runtime_error("thops: too many slices for one CUDA grid");
+    if (most > 0 && cells > INT32_MAX) refuse_grid();
     const auto scratch = [&](int64_t bytes) {
       return reinterpret_cast<uintptr_t>(context_.scratch<std::byte>(bytes));
     };

@@ -9,8 +9,6 @@ namespace {
 
 using fuse::NodeId;
 
-constexpr int kPackBytes = 16;
-constexpr int kSectorBytes = 32;
 constexpr int kRegisters = 64 << 10;  // of a multiprocessor
 constexpr int kMaxThreadRegisters = 255;
 constexpr int kFewestThreads = 128;
@@ -19,10 +17,6 @@ constexpr int kFewestThreads = 128;
 constexpr int64_t kFewestFittedElements = 1 << 20;
 // Past this many leaves, a row's blocks wait for each other, and so each must have more in flight.
 constexpr int64_t kMostLeavesOfShortRow = 32;
-
-int floor_pow2(int64_t value) {
-  return static_cast<int>(std::bit_floor(static_cast<uint64_t>(greater<int64_t>(value, 1))));
-}
 
 class Chooser {
  public:
@@ -233,8 +227,8 @@ class Chooser {
   void add_groups(int elements) {
     const int64_t share = problem_.slices * length_ / (int64_t{device_.multiprocessors} * 1024);
     if (leaves_ == 1 && !is_coarse_ && !shape_.teams_use_memory())
-      shape_.groups =
-          lesser(floor_pow2(lesser<int64_t>(elements, share) / shape_.thread_elements()), 4);
+      shape_.groups = static_cast<int>(lesser<int64_t>(
+          floor_pow2(lesser<int64_t>(elements, share) / shape_.thread_elements()), 4));
   }
 
   // Deals the leaves to blocks, in units of so many. Returns false if they do not fit.
@@ -250,8 +244,7 @@ class Chooser {
           units, is_alone ? 1 : lesser<int64_t>(ceil_div(units, wanted), most_blocks_in_cluster()));
       if (each > most) return false;
       // Three significant bits let slices of similar lengths share a kernel.
-      each = lesser(is_coarse_ ? ceil_pow2(each) : round_up(each, greater(floor_pow2(each) / 4, 1)),
-                    most);
+      each = lesser(is_coarse_ ? ceil_pow2(each) : round_up(each, floor_pow2(each / 4)), most);
       shape_.cluster = static_cast<int>(ceil_div(units, each));
     }
     shape_.leaves = static_cast<int>(each) * unit_leaves;
@@ -286,8 +279,8 @@ class Chooser {
     const int elements = thread_elements();
     // Wide packs would leave a thread few positions, and its team much to add.
     const int64_t leaf = lesser<int64_t>(length_, kLeafLength);
-    const int pack = lesser(
-        shape_.pack, greater(floor_pow2(elements / leaf), lesser(4 / lead_width_, elements / 16)));
+    const int pack = lesser(shape_.pack, greater<int>(floor_pow2(elements / leaf),
+                                                      lesser(4 / lead_width_, elements / 16)));
     set_pack(pack, stages);
     const int64_t team = ceil_pow2(ceil_div(leaf * pack, elements));
     shape_leaf(team > 1 ? greater<int64_t>(team, pack) : 1);

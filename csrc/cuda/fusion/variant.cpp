@@ -1,12 +1,12 @@
 #include "cuda/fusion/variant.h"
 
 #include <algorithm>
-#include <bit>
+
+#include "cuda/primitives/block.h"
 
 namespace thops::cuda {
 namespace {
 
-constexpr int kPackBytes = 16;
 // Past these, unrolling costs the compiler seconds, or the thread its registers.
 constexpr int64_t kMaxUnrolledCost = 2048;
 constexpr int kMaxBytesInRegisters = 192;
@@ -67,8 +67,8 @@ FusedVariant choose_variant(const FusedProblem& problem, int architecture) {
 
   // Two packs of each operand in flight keep memory busy while other warps compute.
   const auto affordable = std::min<int64_t>(kMaxUnrolledCost / cost, kMaxBytesInRegisters / bytes);
-  const auto elements = static_cast<int>(std::bit_floor<uint64_t>(
-      std::clamp<int64_t>(affordable, 1, std::min(2 * kPackBytes / widest, 16))));
+  const auto elements = static_cast<int>(
+      floor_pow2(std::clamp<int64_t>(affordable, 1, std::min(2 * kPackBytes / widest, 16))));
   int pack = std::min(kPackBytes / widest, elements);
   while (problem.sizes.size() > 1 && problem.sizes[0] % pack != 0)
     pack /= 2;  // none may span two rows

@@ -1,4 +1,5 @@
 #include "cuda/mode/strategies.h"
+#include "cuda/primitives/byte_masks.cuh"
 #include "cuda/primitives/slices/alignment.h"
 #include "cuda/runtime/launch.cuh"
 
@@ -10,11 +11,6 @@ using Key = int8_t;
 constexpr int kThreads = 256;
 constexpr int kPerWord = 4;
 constexpr uint32_t kOnes = 0x01010101;
-
-// 1 in each byte that is not zero.
-__device__ __forceinline__ uint32_t nonzero_bytes(uint32_t word) {
-  return (((word & 0x7f * kOnes) + 0x7f * kOnes | word) & 0x80 * kOnes) >> 7;
-}
 
 // A thread has four slices, a byte of each in every word, and compares all pairs of words. The
 // first of some equal elements has the most equal ones after it.
@@ -34,7 +30,7 @@ __global__ void __launch_bounds__(kThreads)
   const uint32_t to_ordinals = key_ordinal(codec.flip) * kOnes;
 #pragma unroll
   for (uint32_t& word : words)
-    word = (codec.truth_bits != 0 ? nonzero_bytes(word) : word) ^ to_ordinals;
+    word = (codec.truth_bits != 0 ? nonzero_tops(word) >> 7 : word) ^ to_ordinals;
 
   // Three bytes, from the top down: the length less the count, the ordinal and the position.
   uint32_t scores[kPerWord] = {~0U, ~0U, ~0U, ~0U};
@@ -44,7 +40,7 @@ __global__ void __launch_bounds__(kThreads)
     others[j] = j < length ? j * kOnes : ~0U;
     if (j >= length) continue;
 #pragma unroll
-    for (int i = 0; i < j; ++i) others[i] += nonzero_bytes(words[i] ^ words[j]);
+    for (int i = 0; i < j; ++i) others[i] += nonzero_tops(words[i] ^ words[j]) >> 7;
   }
 #pragma unroll
   for (int i = 0; i < Capacity; ++i) {

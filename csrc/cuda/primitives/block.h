@@ -4,12 +4,14 @@
 
 #include "core/base/arithmetic.h"
 
-// The sizes of a block and of its shared memory, which host code needs too.
+// The sizes of a block, its shared memory and its loads, which host code needs too.
 namespace thops::cuda {
 
 inline constexpr int kWarpSize = 32;
 inline constexpr unsigned kAllLanes = 0xffffffffU;
 inline constexpr int kMaxBlockThreads = 1024;
+inline constexpr int kPackBytes = 16;    // of the widest load
+inline constexpr int kSectorBytes = 32;  // the least that memory delivers
 
 // Bytes that SharedArena::take<T>(count) uses.
 template <class T>

@@ -1,6 +1,7 @@
 // The distance transform. A block holds the costs of a few whole columns. In each round it solves
 // the pixels that lie halfway between solved ones.
 #include "core/regions/distances.h"
+#include "cuda/primitives/team.cuh"
 #include "cuda/regions/chunks.cuh"
 #include "cuda/runtime/kernels.h"
 
@@ -262,16 +263,6 @@ class ColumnTile {
     return search;
   }
 
-  __device__ __forceinline__ static uint32_t least_in_warp(uint32_t value) {
-#if __CUDA_ARCH__ >= 800
-    return __reduce_min_sync(kAllLanes, value);
-#else
-    for (int gap = kWarpSize / 2; gap > 0; gap /= 2)
-      value = min(value, __shfl_xor_sync(kAllLanes, value, gap));
-    return value;
-#endif
-  }
-
   __device__ __forceinline__ int search_together(int column, int pixel, int low, int high) const {
     Cost best = std::numeric_limits<Cost>::max();
     uint32_t best_place = UINT32_MAX;
@@ -280,13 +271,14 @@ class ColumnTile {
       const Cost cost = costs_[column + place] + step(pixel, place);
       if (cost < best) best = cost, best_place = place;
     }
+    const Team warp(ceil_log2(kWarpSize));
     bool is_best = true;
 #pragma unroll
     for (int shift = 8 * sizeof(Cost) - 32; shift >= 0; shift -= 32) {
       const uint32_t part = is_best ? static_cast<uint32_t>(best >> shift) : UINT32_MAX;
-      is_best &= least_in_warp(part) == part;
+      is_best &= warp.min(part) == part;
     }
-    return static_cast<int>(least_in_warp(is_best ? best_place : UINT32_MAX));
+    return static_cast<int>(warp.min(is_best ? best_place : UINT32_MAX));
   }
 
   // The first rounds have few pixels, each with many candidates.

@@ -1,7 +1,6 @@
 #include "cuda/scans/tile_shape.h"
 
 #include <algorithm>
-#include <bit>
 #include <span>
 
 #include "cuda/primitives/block.h"
@@ -22,10 +21,6 @@ constexpr int64_t kShortestPart = kScanRadix * kScanRadix;
 
 bool writes_indices(const ScanProblem& problem) {
   return problem.kind == ScanKind::Maximum || problem.kind == ScanKind::Minimum;
-}
-
-int64_t floor_pow2(int64_t value) {
-  return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(value)));
 }
 
 }  // namespace
@@ -108,7 +103,7 @@ void ScanShape::cut(int64_t elements, int64_t abreast, int64_t sector, bool may_
     // Equal tiles leave no sliver at the end.
     const int64_t unit = lesser(abreast, sector);
     const int64_t stepped = all_inners - overlap;
-    step = round_up(ceil_div(stepped, ceil_div(stepped, room / unit * unit)), unit);
+    step = round_up(even_part(stepped, room / unit * unit), unit);
     across = step + overlap;
   }
   inner_step = static_cast<int>(step);

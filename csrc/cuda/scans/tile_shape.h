@@ -2,6 +2,7 @@
 
 #include "core/scans/problem.h"
 #include "core/strides/index_map.h"
+#include "cuda/primitives/block.h"
 #include "cuda/runtime/context.h"
 
 // The output is an array of outers × positions × inners. A block scans a box of it, its *tile*,
@@ -10,7 +11,6 @@ namespace thops::cuda {
 
 inline constexpr int kMostScanThreads = 512;
 inline constexpr int kScannedAtOnce = 8;  // by a thread
-inline constexpr int kSectorBytes = 32;
 
 // A tile lies in memory as equally long and equally spaced lines.
 enum class Lines : uint8_t { One, PerOuter, PerPosition };

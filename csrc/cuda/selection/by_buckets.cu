@@ -270,7 +270,7 @@ void select_by_buckets(Context& context, const SelectTask<Key>& task) {
   const SlicePlan& plan = task.input.plan;
   constexpr int64_t kBytesPerBucket = sizeof(WideKey<Key>) + sizeof(uint32_t) + sizeof(Need);
   const int64_t most =
-      lesser<int64_t>(ceil_pow2(dynamic_shared_limit(context) / kBytesPerBucket + 1) / 2, 1 << 14);
+      lesser<int64_t>(floor_pow2(dynamic_shared_limit(context) / kBytesPerBucket), 1 << 14);
   const int64_t wanted = greater(plan.length / 1024, 4 * task.targets());
   const int64_t count = lesser(ceil_pow2(greater<int64_t>(wanted, kThreads)), most);
   // The bucket that holds a given rank is twice as large as the average one.

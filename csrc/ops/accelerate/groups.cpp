@@ -16,6 +16,7 @@
 #include "ops/accelerate/gains.h"
 #include "ops/accelerate/routes.h"
 #include "ops/groups/scatter.h"
+#include "ops/support/checks.h"
 #include "thops/scans.h"
 
 namespace thops::ops {
@@ -148,15 +149,15 @@ Returned<Self> route_scatter_reduce(DispatchKeySet keys, Self& self, int64_t dim
 }
 
 // For lists of integers that index neighbouring dims, which then count as one.
-std::optional<Tensor> put_rows(Tensor& self, const c10::List<MaybeTensor>& indices,
+std::optional<Tensor> put_rows(Tensor& self, const c10::List<OptionalTensor>& indices,
                                const Tensor& values) {
   if (!routes_sums() || !self.is_contiguous() || std::ssize(indices) > self.dim())
     return std::nullopt;
   Tensors lists;
   int64_t end = 0;
   for (int64_t dim = 0; dim < std::ssize(indices); ++dim) {
-    const MaybeTensor list = indices.get(dim);
-    if (!list || !list->defined()) continue;
+    const OptionalTensor list = indices.get(dim);
+    if (!is_given(list)) continue;
     if ((!lists.empty() && end != dim) || !are_floats_of_ours(self, *list) ||
         self.is_alias_of(*list))
       return std::nullopt;
@@ -195,7 +196,7 @@ std::optional<Tensor> put_rows(Tensor& self, const c10::List<MaybeTensor>& indic
   });
 }
 
-Tensor& route_index_put(DispatchKeySet keys, Tensor& self, const c10::List<MaybeTensor>& indices,
+Tensor& route_index_put(DispatchKeySet keys, Tensor& self, const c10::List<OptionalTensor>& indices,
                         const Tensor& values, bool accumulate, bool unsafe) {
   if (accumulate && put_rows(self, indices, values)) return self;
   return at::_ops::_index_put_impl_::redispatch(below(keys), self, indices, values, accumulate,
@@ -211,7 +212,7 @@ Tensor reduce_segments(const Tensor& data, GroupFold kind, const Tensor& bounds,
               ((bounds.min() >= 0) & (own[-1] == data.size(0))).item<bool>());
   const Grouping groups = Grouping::of_plan("segment_reduce", data, 0, {}, {},
                                             at::cat({zero, own, zero + data.size(0)}));
-  MaybeTensor initial;
+  OptionalTensor initial;
   if (kind >= GroupFold::Min)
     initial = data.new_full_symint(groups.result_sizes(data),
                                    kind == GroupFold::Min ? INFINITY : -INFINITY);
@@ -219,10 +220,9 @@ Tensor reduce_segments(const Tensor& data, GroupFold kind, const Tensor& bounds,
 }
 
 Tensor route_segment_reduce(DispatchKeySet keys, const Tensor& data, std::string_view reduce,
-                            const MaybeTensor& lengths, const MaybeTensor& indices,
-                            const MaybeTensor& offsets, int64_t axis, bool unsafe,
+                            const OptionalTensor& lengths, const OptionalTensor& indices,
+                            const OptionalTensor& offsets, int64_t axis, bool unsafe,
                             const std::optional<at::Scalar>& initial) {
-  const auto is_given = [](const MaybeTensor& tensor) { return tensor && tensor->defined(); };
   const std::optional<GroupFold> kind = scatter_fold_named(reduce);
   if (kind && axis == 0 && !initial && !is_given(indices) &&
       is_given(lengths) != is_given(offsets)) {

@@ -18,6 +18,7 @@
 #include "ops/accelerate/gains.h"
 #include "ops/accelerate/routes.h"
 #include "ops/layers/softmax.h"
+#include "ops/support/checks.h"
 #include "thops/folds.h"
 
 namespace thops::ops {
@@ -26,7 +27,6 @@ namespace {
 using at::Tensor;
 using c10::DispatchKey;
 using c10::DispatchKeySet;
-using MaybeTensor = std::optional<Tensor>;
 
 // The results of a contiguous input lie alike in both libraries.
 bool is_our_layer(Layer layer, const Tensor& self, at::OptionalIntArrayRef dims) {
@@ -44,8 +44,8 @@ bool is_plain_beside(const Tensor& other, const Tensor& self, at::ScalarType dty
          other.device() == self.device() && other.scalar_type() == dtype && other.sizes() == sizes;
 }
 
-bool is_absent_or_plain(const MaybeTensor& other, const Tensor& self, at::IntArrayRef sizes) {
-  return !other || !other->defined() || is_plain_beside(*other, self, self.scalar_type(), sizes);
+bool is_absent_or_plain(const OptionalTensor& other, const Tensor& self, at::IntArrayRef sizes) {
+  return !is_given(other) || is_plain_beside(*other, self, self.scalar_type(), sizes);
 }
 
 // ATen widens only float16, and only on a GPU.
@@ -93,7 +93,7 @@ bool is_autocast(const Tensor& self) {
 }
 
 bool is_our_norm(Layer layer, const Tensor& input, c10::SymIntArrayRef shape,
-                 const MaybeTensor& weight, const MaybeTensor& bias) {
+                 const OptionalTensor& weight, const OptionalTensor& bias) {
   const int64_t count = std::ssize(shape);
   at::DimVector dims;
   for (int64_t dim = -count; dim < 0; ++dim) dims.push_back(dim);
@@ -104,7 +104,7 @@ bool is_our_norm(Layer layer, const Tensor& input, c10::SymIntArrayRef shape,
 }
 
 Tensor route_layer_norm(DispatchKeySet keys, const Tensor& input, c10::SymIntArrayRef shape,
-                        const MaybeTensor& weight, const MaybeTensor& bias, double eps,
+                        const OptionalTensor& weight, const OptionalTensor& bias, double eps,
                         bool cudnn) {
   if (is_our_norm(Layer::LayerNorm, input, shape, weight, bias))
     return thops::layer_norm(input, C10_AS_INTARRAYREF_SLOW(shape), weight, bias, eps);
@@ -115,7 +115,7 @@ Tensor route_layer_norm(DispatchKeySet keys, const Tensor& input, c10::SymIntArr
 }
 
 Tensor route_rms_norm(DispatchKeySet keys, const Tensor& input, c10::SymIntArrayRef shape,
-                      const MaybeTensor& weight, std::optional<double> eps) {
+                      const OptionalTensor& weight, std::optional<double> eps) {
   if (is_our_norm(Layer::RmsNorm, input, shape, weight, std::nullopt))
     return thops::rms_norm(input, C10_AS_INTARRAYREF_SLOW(shape), weight, eps);
   return comes_apart(keys)
@@ -123,7 +123,7 @@ Tensor route_rms_norm(DispatchKeySet keys, const Tensor& input, c10::SymIntArray
              : at::_ops::rms_norm::redispatch(below(keys), input, shape, weight, eps);
 }
 
-bool is_our_loss(const Tensor& self, const Tensor& target, const MaybeTensor& weight) {
+bool is_our_loss(const Tensor& self, const Tensor& target, const OptionalTensor& weight) {
   if (self.dim() < 2 || !is_our_layer(Layer::CrossEntropy, self, 1) || is_autocast(self))
     return false;
   at::DimVector samples(self.sizes());
@@ -131,12 +131,12 @@ bool is_our_loss(const Tensor& self, const Tensor& target, const MaybeTensor& we
   // ATen refuses a weight that requires a gradient.
   return is_plain_beside(target, self, at::kLong, samples) &&
          is_absent_or_plain(weight, self, self.size(1)) &&
-         !(weight && weight->defined() && weight->requires_grad());
+         !(is_given(weight) && weight->requires_grad());
 }
 
 Tensor route_cross_entropy(DispatchKeySet keys, const Tensor& self, const Tensor& target,
-                           const MaybeTensor& weight, int64_t reduction, c10::SymInt ignore_index,
-                           double smoothing) {
+                           const OptionalTensor& weight, int64_t reduction,
+                           c10::SymInt ignore_index, double smoothing) {
   constexpr std::string_view kReductions[] = {"none", "mean", "sum"};
   const std::optional<int64_t> ignored = ignore_index.maybe_as_int();
   if (ignored && reduction >= 0 && reduction < std::ssize(kReductions) && smoothing >= 0 &&

@@ -9,10 +9,10 @@
 #include <ATen/ops/unique_dim_ops.h>
 
 #include <cmath>
-#include <numeric>
 
 #include "ops/accelerate/gains.h"
 #include "ops/accelerate/routes.h"
+#include "ops/support/checks.h"
 #include "thops/counting.h"
 #include "thops/folds.h"
 #include "thops/sorting.h"
@@ -34,8 +34,7 @@ std::optional<TensorPair> sorted_if_ours(const Tensor& self, int64_t dim, bool d
   const bool is_dense = self.is_non_overlapping_and_dense();
   const std::vector<int64_t> strides =
       is_dense ? self.strides().vec() : at::infer_dense_strides(self.sizes(), self.strides());
-  at::DimVector order(self.dim());
-  std::iota(order.begin(), order.end(), 0);
+  at::DimVector order = all_dims(self.dim());
   std::ranges::sort(order, [&](int64_t a, int64_t b) {
     return std::pair(strides[b], a) < std::pair(strides[a], b);
   });
@@ -91,7 +90,7 @@ std::pair<double, double> extremes_of(const Tensor& self) {
 
 Tensor route_bincount(DispatchKeySet keys, const Tensor& self, const std::optional<Tensor>& weights,
                       c10::SymInt minlength) {
-  const bool is_weighted = weights && weights->defined();
+  const bool is_weighted = is_given(weights);
   const bool is_wanted = is_weighted ? routes_sums() && !is_flagged_nondeterministic(self) &&
                                            length_if_ours(*weights, 0) != 0 &&
                                            weights->sizes() == self.sizes() &&
@@ -141,8 +140,8 @@ Tensor route_histc(DispatchKeySet keys, const Tensor& self, int64_t bins, const 
 TensorPair route_histogram(DispatchKeySet keys, const Tensor& self, int64_t bins,
                            std::optional<at::ArrayRef<double>> range,
                            const std::optional<Tensor>& weight, bool density) {
-  if (is_our_histogram(self, bins) && self.is_cpu() && histogram_gains(self) &&
-      !(weight && weight->defined()) && !density && (!range || range->size() == 2)) {
+  if (is_our_histogram(self, bins) && self.is_cpu() && histogram_gains(self) && !is_given(weight) &&
+      !density && (!range || range->size() == 2)) {
     if (const auto ends =
             plain_range(self, range ? std::pair((*range)[0], (*range)[1]) : extremes_of(self))) {
       const Tensor edges = at::linspace((*ends)[0], (*ends)[1], bins + 1, self.options());

@@ -16,7 +16,7 @@
 namespace thops {
 
 using at::Tensor;
-using OptionalTensor = std::optional<Tensor>;
+using ops::OptionalTensor;
 using OptionalRange = std::optional<at::ArrayRef<double>>;
 using TotalsAndEdges = std::tuple<Tensor, Tensor>;
 
@@ -200,7 +200,7 @@ constexpr Operator<bincount_composite> kBincount(
 template <class Call>
 auto without_derivative(const char* op, const OptionalTensor& weight, Call call) {
   TORCH_CHECK_NOT_IMPLEMENTED(
-      !weight || !weight->defined() || !wants_derivative(*weight), "thops::", op,
+      !is_given(weight) || !wants_derivative(*weight), "thops::", op,
       "(): the weights require a gradient, but cannot have one. Detach them");
   return below_autograd(call);
 }
@@ -225,7 +225,7 @@ Tensor indices_autograd(const Tensor& self, c10::SymInt bins, const OptionalTens
 template <class Call>
 TotalsAndEdges vmap_histogram(const Tensor& self, at::OptionalIntArrayRef dim,
                               const OptionalTensor& weight, Call call) {
-  const bool is_weighted = weight && weight->defined();
+  const bool is_weighted = is_given(weight);
   const VmapPair batch(self, is_weighted ? *weight : self);
   if (!batch.is_batched()) return call(self, dim, weight);
   at::DimVector dims = dim_list(reduced_dims("histogram", dim, self.dim()));
@@ -259,7 +259,7 @@ TotalsAndEdges given_vmap(const Tensor& self, const Tensor& bins, at::OptionalIn
 }
 
 Tensor indices_vmap(const Tensor& self, c10::SymInt bins, const OptionalTensor& weight) {
-  const bool is_weighted = weight && weight->defined();
+  const bool is_weighted = is_given(weight);
   const VmapPair batch(self, is_weighted ? *weight : self);
   if (!batch.is_batched()) return kIndices(self, std::move(bins), weight);
   return batch.wrap(

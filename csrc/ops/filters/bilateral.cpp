@@ -194,10 +194,7 @@ Tensor bilateral_autograd(const Bilateral& filter, const Tensors& images, int64_
   Tensor result = below_autograd([&] { return filter(images, product); });
   enum Input { kImage, kVector, kSigmas };
   const Tensors inputs = {images[0], images.size() > 1 ? images[1] : Tensor(), filter.sigmas};
-  const auto is_followed = [](const Tensor& each) {
-    return each.defined() && wants_derivative(each);
-  };
-  if (std::ranges::none_of(inputs, is_followed)) return result;
+  if (std::ranges::none_of(inputs, wants_derivative)) return result;
   const Input linear = product == kResult ? kImage : kVector;
   const auto backward = [bare = filter.with_sigmas({}), product, linear](
                             const Tensor& grad, const Tensors& saved,
@@ -218,8 +215,7 @@ Tensor bilateral_autograd(const Bilateral& filter, const Tensors& images, int64_
     if (tangents[linear].defined())
       total = whole({saved[0], tangents[linear]}, product == kGradient ? kGradient : kTangent);
     if (!tangents[kSigmas].defined()) return total;
-    const Tensor from_sigmas = tangent_from_sigmas(whole, saved[0], tangents[kSigmas]);
-    return total.defined() ? total + from_sigmas : from_sigmas;
+    return add_if_defined(total, tangent_from_sigmas(whole, saved[0], tangents[kSigmas]));
   };
   attach_derivatives(result, {"ThopsBilateralFilterBackward",
                               inputs,

@@ -1,7 +1,6 @@
 #include "ops/filters/call.h"
 
 #include <algorithm>
-#include <numeric>
 #include <vector>
 
 #include "ops/filters/linear.h"
@@ -26,8 +25,7 @@ void sort_by_strides(at::DimVector& order, const at::Tensor& input) {
 }
 
 at::DimVector order_in_memory(const char* op, const at::Tensor& input, at::MemoryFormat format) {
-  at::DimVector order(input.dim());
-  std::iota(order.begin(), order.end(), 0);
+  at::DimVector order = all_dims(input.dim());
   if (format == at::MemoryFormat::Preserve) sort_by_strides(order, input);
   if (format == at::MemoryFormat::Preserve || format == at::MemoryFormat::Contiguous) return order;
   const bool is_flat = format == at::MemoryFormat::ChannelsLast;
@@ -54,8 +52,7 @@ Sizes checked_origin(const char* op, at::IntArrayRef given, at::IntArrayRef wind
 
 // The other dims in their order, and then the filtered ones.
 at::DimVector frame_order(const FilterCall& call, size_t filtered) {
-  at::DimVector order(call.input.dim());
-  std::iota(order.begin(), order.end(), 0);
+  at::DimVector order = all_dims(call.input.dim());
   const at::IntArrayRef dims = call.options.dims;
   TORCH_CHECK(dims.empty() || dims.size() == filtered, "thops::", call.op, "(): dims is ", dims,
               ", but must have one entry for each of the window's ", filtered, " dims");

@@ -3,13 +3,12 @@
 #include <ATen/core/Tensor.h>
 
 #include "ops/filters/arguments.h"
+#include "ops/support/checks.h"
 #include "ops/support/registration.h"
 #include "thops/filters.h"
 
 // What the public filters do alike with their keywords. Each has an overload that takes them all.
 namespace thops::ops {
-
-using OptionalTensor = std::optional<at::Tensor>;
 
 struct FilterCall {
   const char* op;

@@ -10,6 +10,7 @@
 #include <limits>
 
 #include "ops/support/autograd.h"
+#include "ops/support/checks.h"
 #include "ops/support/registration.h"
 #include "thops/folds.h"
 
@@ -18,18 +19,16 @@ namespace {
 
 using at::Tensor;
 
-using Weight = std::optional<Tensor>;
-
 // Gives `Function`, which takes a LinearFilter, the operator's signature. That has no list of
 // tensors, which autograd's is_grads_batched would refuse.
 template <auto Function>
-Tensor with_filter(const Tensor& input, const Weight& first, const Weight& second,
-                   const Weight& third, at::ArrayRef<double> numbers, at::IntArrayRef window,
-                   bool is_dense, double divisor, std::string_view border, double value,
-                   bool is_adjoint, at::ScalarType dtype, at::IntArrayRef origin,
+Tensor with_filter(const Tensor& input, const OptionalTensor& first, const OptionalTensor& second,
+                   const OptionalTensor& third, at::ArrayRef<double> numbers,
+                   at::IntArrayRef window, bool is_dense, double divisor, std::string_view border,
+                   double value, bool is_adjoint, at::ScalarType dtype, at::IntArrayRef origin,
                    bool is_footprint) {
   Tensors weights;
-  for (const Weight* weight : {&first, &second, &third}) {
+  for (const OptionalTensor* weight : {&first, &second, &third}) {
     if (weight->has_value()) weights.push_back(**weight);
   }
   return Function({std::move(weights), numbers.vec(), window.vec(), is_dense, divisor,
@@ -92,10 +91,6 @@ Tensor gradient_of_weight(LinearFilter filter, size_t index, const Tensor& input
   // A weight that meets no border with a gradient takes no NaN from it.
   const bool is_finite = std::abs(level) <= std::numeric_limits<float>::max();
   return gradient + (is_finite ? of_border : of_border.masked_fill(outside == 0, 0));
-}
-
-Tensor add_if_defined(const Tensor& total, const Tensor& term) {
-  return total.defined() ? total + term : term;
 }
 
 Tensor linear_autograd(const LinearFilter& filter, const Tensor& input, at::ScalarType dtype) {
@@ -215,7 +210,7 @@ LinearFilter LinearFilter::of_sample(int64_t sample) const {
 
 Tensor LinearFilter::operator()(const Tensor& input, at::ScalarType result_dtype) const {
   const auto weight = [&](size_t i) {
-    return i < weights.size() ? Weight(weights[i]) : std::nullopt;
+    return i < weights.size() ? OptionalTensor(weights[i]) : std::nullopt;
   };
   return kLinearFilter(input, weight(0), weight(1), weight(2), numbers, window, is_dense, divisor,
                        border, value, is_adjoint, result_dtype, origin, is_footprint);

@@ -189,9 +189,7 @@ c10::SymDimVector weight_window(const char* op, const Tensor& input, const Linea
   c10::SymDimVector window;
   for (const Tensor& weight : weights) {
     real_dtype(op, weight.scalar_type(), "a weight has dtype");
-    TORCH_CHECK(weight.device() == input.device() || filter.is_footprint, "thops::", op,
-                "(): a weight is on ", weight.device(), ", but must be on the input's device, ",
-                input.device());
+    if (!filter.is_footprint) check_beside(op, "a weight", weight, input);
     TORCH_CHECK(filter.is_dense || weight.dim() == 1 + batch_dims, "thops::", op,
                 "(): a weight has shape ", weight.sym_sizes(), ", but must have one dim");
     TORCH_CHECK(batch_dims == 0 ||

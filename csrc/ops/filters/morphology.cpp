@@ -4,7 +4,6 @@
 #include <ATen/ops/arange.h>
 
 #include <cmath>
-#include <numeric>
 
 #include "core/filters/footprint.h"
 #include "ops/filters/structure.h"
@@ -25,9 +24,7 @@ Sizes morphology_window(const FilterCall& call, at::OptionalIntArrayRef size,
   if (!structure) return call.window(size);
   number_dtype(call.op, call.input);
   real_dtype(call.op, structure->scalar_type(), "structure has dtype");
-  TORCH_CHECK(structure->device() == call.input.device(), "thops::", call.op,
-              "(): structure is on ", structure->device(), ", but must be on the input's device, ",
-              call.input.device());
+  check_beside(call.op, "structure", *structure, call.input);
   Sizes shape = checked_window(call.op, call.input, structure->sym_sizes());
   const Sizes window = size || call.options.footprint ? call.window(size) : shape;
   TORCH_CHECK(shape == window, "thops::", call.op, "(): structure has shape ",
@@ -81,8 +78,7 @@ class Morphology {
 
   Tensor dilate(const Tensor& image) const {
     WindowSpec mirrored = spec_;
-    at::DimVector dims(spec_.window.size());
-    std::iota(dims.begin(), dims.end(), 0);
+    at::DimVector dims = all_dims(spec_.window.size());
     for (const int64_t dim : dims)
       mirrored.origin[dim] = spec_.window[dim] % 2 - 1 - spec_.origin[dim];
     const OptionalTensor& footprint = call_.options.footprint;
@@ -124,8 +120,7 @@ Tensor morphology(const FilterCall& call, at::OptionalIntArrayRef size,
 }
 
 Tensor disk_composite(double radius, int64_t ndim) {
-  TORCH_CHECK(ndim >= 1 && ndim <= kAxes, "thops::disk(): ndim is ", ndim,
-              ", but must be 1, 2 or 3");
+  check_ndim("disk", ndim);
   const double reach = std::floor(radius);
   TORCH_CHECK_VALUE(radius >= 0 && std::pow(2 * reach + 1, ndim) <= kMaxFootprint,
                     "thops::disk(): radius is ", radius,

@@ -14,8 +14,7 @@ namespace ops {
 namespace {
 
 Sizes threes(const FilterCall& call, int64_t ndim) {
-  TORCH_CHECK(ndim >= 1 && ndim <= kAxes, "thops::", call.op, "(): ndim is ", ndim,
-              ", but must be 1, 2 or 3");
+  check_ndim(call.op, ndim);
   call.refuse_footprint();
   call.refuse_gaps();
   return Sizes(call.options.dims.empty() ? ndim : call.options.dims.size(), 3);

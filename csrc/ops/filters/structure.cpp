@@ -98,7 +98,7 @@ Tensor structured_autograd(const Structured& filter, const Tensor& input, at::Te
     if (!tangents[1].defined()) return moved;
     const Tensor raised =
         at::constant_pad_nd(tangents[1].flatten(), {0, 1}).index({winners(kept, kWinningTaps)});
-    return moved.defined() ? moved + raised : raised;
+    return add_if_defined(moved, raised);
   };
   const WindowSpec& spec = filter.spec;
   attach_derivatives(result, {"ThopsStructuredExtremumBackward",

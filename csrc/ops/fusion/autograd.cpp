@@ -133,11 +133,8 @@ struct PassDerivatives {
   // `saved` has the inputs, and then any statistics.
   Tensors backward(const Tensors& grads, Tensors saved, const std::vector<bool>& wanted) const {
     // The statistics have no derivatives, so a derivative of this one computes them again.
-    const auto is_followed = [](const Tensor& tensor) {
-      return tensor.defined() && wants_derivative(tensor);
-    };
     fuse::GradientRequest request{
-        {}, {}, {}, saved.size() > inputs.size() && std::ranges::none_of(saved, is_followed)};
+        {}, {}, {}, saved.size() > inputs.size() && std::ranges::none_of(saved, wants_derivative)};
     saved.insert(saved.begin() + std::ssize(inputs), program->typed.outputs.size(), Tensor());
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (!grads[i].defined()) continue;
@@ -183,7 +180,7 @@ struct PassDerivatives {
 fuse::GradientRequest followed_in(const MatchedCall& call, const OperandSet& outputs) {
   OperandSet followed;
   for (size_t i = 0; i < call.arguments.size(); ++i)
-    followed[i] = call.arguments[i].tensor.defined() && wants_derivative(call.arguments[i].tensor);
+    followed[i] = wants_derivative(call.arguments[i].tensor);
   fuse::GradientRequest request;
   for (size_t i = 0; i < call.program->differentiable.size(); ++i) {
     const OperandSet reached = call.program->differentiable[i] & followed;

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <numeric>
 
 #include "core/strides/merge_dims.h"
 #include "ops/fusion/slices.h"
@@ -32,8 +31,7 @@ void run_program(const FusedCall& call, const fuse::Kernel& kernel, const Tensor
                  std::span<std::byte* const> outputs, Launch launch) {
   const at::IntArrayRef shape = first_output.sizes();
   const int64_t rank = std::ssize(shape);
-  at::DimVector order(rank);
-  std::iota(order.begin(), order.end(), 0);
+  at::DimVector order = all_dims(rank);
   std::ranges::sort(order, {}, [&](int64_t dim) { return first_output.strides()[dim]; });
 
   const size_t count = kernel.inputs.size();

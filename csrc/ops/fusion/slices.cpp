@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <map>
-#include <numeric>
 
 #include "core/strides/merge_dims.h"
 #include "ops/support/checks.h"

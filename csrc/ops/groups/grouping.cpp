@@ -99,7 +99,7 @@ std::tuple<Tensor, Tensor> plan_vmap(const Tensor& index, c10::SymInt count, std
                                      bool checks) {
   const VmapInput batch(index);
   if (!batch.is_batched()) return kPlan(index, std::move(count), op, checks);
-  return batch.wrap(stack_samples(batch.physical().size(0), 0, [&](int64_t sample) {
+  return batch.wrap(stack_samples(op, batch.physical().size(0), 0, [&](int64_t sample) {
     return kPlan(batch.physical()[sample], count, op, checks);
   }));
 }
@@ -184,7 +184,7 @@ Tensor spread_autograd(const Tensor& self, const Grouping& groups, c10::SymInt l
 
 Tensor spread_vmap(const Tensor& self, const Grouping& groups, c10::SymInt length) {
   return GroupedBatch(self, groups)
-      .run([&](const Tensor& input, const Grouping& own, const MaybeTensor&) {
+      .run([&](const Tensor& input, const Grouping& own, const OptionalTensor&) {
         return kSpread(input, own, length);
       });
 }
@@ -204,7 +204,7 @@ Grouping Grouping::of_index(const char* op, const Tensor& input, int64_t dim, co
 }
 
 Grouping Grouping::of_plan(const char* op, const Tensor& input, int64_t dim,
-                           const MaybeTensor& index, const MaybeTensor& order,
+                           const OptionalTensor& index, const OptionalTensor& order,
                            const Tensor& offsets) {
   check_whole_numbers(op, "offsets", offsets);
   return {grouped_dim(op, input, dim), index, order, offsets, offsets.sym_size(0) - 1, op};
@@ -215,7 +215,9 @@ Tensors Grouping::to_save() const {
 }
 
 Grouping Grouping::saved(const Tensors& saved, int64_t dim, const c10::SymInt& count) {
-  const auto at = [&](int i) { return saved[i].defined() ? MaybeTensor(saved[i]) : std::nullopt; };
+  const auto at = [&](int i) {
+    return saved[i].defined() ? OptionalTensor(saved[i]) : std::nullopt;
+  };
   return {dim, at(0), at(1), at(2), count, "group_reduce"};
 }
 
@@ -238,7 +240,7 @@ void Grouping::check(const Tensor& input) const {
                     ", but must count from the front");
   TORCH_CHECK(index ? order.has_value() == offsets.has_value() : offsets && !order, "thops::", op,
               "(): groups must be an index, offsets, or both with their order");
-  for (const MaybeTensor& part : {index, order, offsets}) {
+  for (const OptionalTensor& part : {index, order, offsets}) {
     TORCH_CHECK(!part || part->device() == input.device(), "thops::", op, "(): groups are on ",
                 part->device(), ", but must be on the input's device, ", input.device());
   }
@@ -308,9 +310,10 @@ Tensor spread(const Tensor& by_group, const Grouping& groups, const c10::SymInt&
   return kSpread(by_group, groups, length);
 }
 
-GroupedBatch::GroupedBatch(const Tensor& input, const Grouping& groups, const MaybeTensor& initial)
+GroupedBatch::GroupedBatch(const Tensor& input, const Grouping& groups,
+                           const OptionalTensor& initial)
     : groups_(groups) {
-  const MaybeTensor given[] = {input, initial, groups.index, groups.order, groups.offsets};
+  const OptionalTensor given[] = {input, initial, groups.index, groups.order, groups.offsets};
   for (int i = 0; i < kArguments; ++i) {
     if (given[i] && arguments_[i].emplace(*given[i]).is_batched()) batched_ = &*arguments_[i];
   }
@@ -324,7 +327,7 @@ bool GroupedBatch::has_own_groups() const {
                      [](const auto& each) { return each && each->is_batched(); });
 }
 
-MaybeTensor GroupedBatch::whole(Argument argument) const {
+OptionalTensor GroupedBatch::whole(Argument argument) const {
   const std::optional<VmapInput>& own = arguments_[argument];
   if (!own) return std::nullopt;
   if (batched_ == nullptr || own->is_batched()) return own->physical();
@@ -333,7 +336,7 @@ MaybeTensor GroupedBatch::whole(Argument argument) const {
   return own->physical().expand_symint(sizes);
 }
 
-MaybeTensor GroupedBatch::sample(Argument argument, int64_t number) const {
+OptionalTensor GroupedBatch::sample(Argument argument, int64_t number) const {
   const std::optional<VmapInput>& own = arguments_[argument];
   if (!own) return std::nullopt;
   return own->is_batched() ? own->physical()[number] : own->physical();

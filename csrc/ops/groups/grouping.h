@@ -1,8 +1,7 @@
 #pragma once
 
-#include <ATen/ops/stack.h>
-
 #include "core/groups/problem.h"
+#include "ops/support/checks.h"
 #include "ops/support/derivatives.h"
 #include "ops/support/registration.h"
 #include "ops/support/vmap.h"
@@ -14,14 +13,12 @@
 
 namespace thops::ops {
 
-using MaybeTensor = std::optional<at::Tensor>;
-
 // With an index alone, each call sorts it. With offsets alone, the groups lie in order already.
 struct Grouping {
   int64_t dim;  // counted from the front
-  MaybeTensor index;
-  MaybeTensor order;
-  MaybeTensor offsets;
+  OptionalTensor index;
+  OptionalTensor order;
+  OptionalTensor offsets;
   c10::SymInt count;
   std::string op;  // for messages
 
@@ -29,7 +26,7 @@ struct Grouping {
   static Grouping of_index(const char* op, const at::Tensor& input, int64_t dim,
                            const at::Tensor& index, std::optional<c10::SymInt> count);
   static Grouping of_plan(const char* op, const at::Tensor& input, int64_t dim,
-                          const MaybeTensor& index, const MaybeTensor& order,
+                          const OptionalTensor& index, const OptionalTensor& order,
                           const at::Tensor& offsets);
 
   // For a backward formula, whose saved tensors start with those of to_save().
@@ -52,8 +49,8 @@ struct Ungrouped;
 
 template <auto Function, class Result, class... Rest>
 struct Ungrouped<Function, Result (*)(const at::Tensor&, const Grouping&, Rest...)> {
-  static Result call(const at::Tensor& self, int64_t dim, const MaybeTensor& index,
-                     const MaybeTensor& order, const MaybeTensor& offsets, c10::SymInt count,
+  static Result call(const at::Tensor& self, int64_t dim, const OptionalTensor& index,
+                     const OptionalTensor& order, const OptionalTensor& offsets, c10::SymInt count,
                      std::string_view op, Rest... rest) {
     return Function(self, {dim, index, order, offsets, std::move(count), std::string(op)},
                     std::forward<Rest>(rest)...);
@@ -98,32 +95,10 @@ class SortedRows {
 // Gives each of `length` positions its group's row of `by_group`. It is the transpose of a sum.
 at::Tensor spread(const at::Tensor& by_group, const Grouping& groups, const c10::SymInt& length);
 
-// Stacks the results of call(sample) at `batch_dim`.
-template <class Call>
-auto stack_samples(int64_t samples, int64_t batch_dim, Call call) {
-  TORCH_CHECK(samples > 0, "thops: under vmap over groups, the batch must have a sample");
-  std::vector<decltype(call(0))> results;
-  results.reserve(samples);
-  for (int64_t sample = 0; sample < samples; ++sample) results.push_back(call(sample));
-  if constexpr (std::is_same_v<decltype(call(0)), at::Tensor>) {
-    return at::stack(results, batch_dim);
-  } else {
-    const auto stacked = [&]<size_t Part>() {
-      Tensors parts;
-      for (const auto& result : results) parts.push_back(std::get<Part>(result));
-      return at::stack(parts, batch_dim);
-    };
-    return [&]<size_t... Part>(std::index_sequence<Part...>) {
-      return std::tuple(stacked.template operator()<Part>()...);
-    }
-    (std::make_index_sequence<std::tuple_size_v<decltype(call(0))>>());
-  }
-}
-
 // The arguments of a batching rule, unwrapped at the current level.
 class GroupedBatch {
  public:
-  GroupedBatch(const at::Tensor& input, const Grouping& groups, const MaybeTensor& initial);
+  GroupedBatch(const at::Tensor& input, const Grouping& groups, const OptionalTensor& initial);
   // With a default argument instead, GCC 12 warns that the empty optional is uninitialised.
   GroupedBatch(const at::Tensor& input, const Grouping& groups);
 
@@ -141,15 +116,16 @@ class GroupedBatch {
                          sample(kOffsets, i), groups_.count,     groups_.op};
       return call(*sample(kInput, i), own, sample(kInitial, i));
     };
-    return batched_->wrap(stack_samples(batched_->physical().size(0), batch_dim, one), batch_dim);
+    return batched_->wrap(stack_samples(groups_.op, batched_->physical().size(0), batch_dim, one),
+                          batch_dim);
   }
 
  private:
   enum Argument : uint8_t { kInput, kInitial, kIndex, kOrder, kOffsets, kArguments };
 
   bool has_own_groups() const;
-  MaybeTensor whole(Argument argument) const;
-  MaybeTensor sample(Argument argument, int64_t number) const;
+  OptionalTensor whole(Argument argument) const;
+  OptionalTensor sample(Argument argument, int64_t number) const;
 
   const Grouping& groups_;
   std::optional<VmapInput> arguments_[kArguments];

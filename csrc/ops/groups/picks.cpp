@@ -107,7 +107,7 @@ std::tuple<Tensor, Tensor> pick_autograd(const Tensor& self, const Grouping& gro
 std::tuple<Tensor, Tensor> pick_vmap(const Tensor& self, const Grouping& groups, int64_t kind,
                                      bool) {
   return GroupedBatch(self, groups)
-      .run([&](const Tensor& input, const Grouping& own, const MaybeTensor&) {
+      .run([&](const Tensor& input, const Grouping& own, const OptionalTensor&) {
         return kPick(input, own, kind, true);
       });
 }
@@ -116,9 +116,9 @@ std::tuple<Tensor, Tensor> pick_vmap(const Tensor& self, const Grouping& groups,
 // second. The last three have no rows unless they are wanted.
 using GroupQuantiles = std::tuple<Tensor, Tensor, Tensor, Tensor>;
 
-GroupQuantiles quantiles_compute(const Tensor& self, const Grouping& groups, const MaybeTensor& q,
-                                 at::ArrayRef<double> q_list, std::string_view interpolation,
-                                 bool with_positions) {
+GroupQuantiles quantiles_compute(const Tensor& self, const Grouping& groups,
+                                 const OptionalTensor& q, at::ArrayRef<double> q_list,
+                                 std::string_view interpolation, bool with_positions) {
   groups.check(self);
   const QuantileResults results(groups.op.c_str(), self, groups.result_sizes(self), q, q_list,
                                 interpolation, with_positions);
@@ -135,9 +135,9 @@ constexpr GroupedOperator<quantiles_compute> kQuantiles(
     ", Tensor? q, float[] q_list, str interpolation, bool with_positions) -> (Tensor, Tensor, "
     "Tensor, Tensor)");
 
-GroupQuantiles quantiles_autograd(const Tensor& self, const Grouping& groups, const MaybeTensor& q,
-                                  at::ArrayRef<double> q_list, std::string_view interpolation,
-                                  bool with_positions) {
+GroupQuantiles quantiles_autograd(const Tensor& self, const Grouping& groups,
+                                  const OptionalTensor& q, at::ArrayRef<double> q_list,
+                                  std::string_view interpolation, bool with_positions) {
   TORCH_CHECK_NOT_IMPLEMENTED(!q || !wants_derivative(*q), "thops::", groups.op,
                               "(): q requires a gradient, but must be detached");
   const bool differentiates = wants_derivative(self);
@@ -184,14 +184,14 @@ GroupQuantiles quantiles_autograd(const Tensor& self, const Grouping& groups, co
   return results;
 }
 
-GroupQuantiles quantiles_vmap(const Tensor& self, const Grouping& groups, const MaybeTensor& q,
+GroupQuantiles quantiles_vmap(const Tensor& self, const Grouping& groups, const OptionalTensor& q,
                               at::ArrayRef<double> q_list, std::string_view interpolation,
                               bool with_positions) {
   TORCH_CHECK_NOT_IMPLEMENTED(!q || !VmapInput(*q).is_batched(), "thops::", groups.op,
                               "(): vmap over q is not supported; pass all fractions as one 1-D q");
   return GroupedBatch(self, groups)
       .run(
-          [&](const Tensor& input, const Grouping& own, const MaybeTensor&) {
+          [&](const Tensor& input, const Grouping& own, const OptionalTensor&) {
             return kQuantiles(input, own, q, q_list, interpolation, with_positions);
           },
           /*batch_dim=*/1);
@@ -204,7 +204,7 @@ std::tuple<Tensor, Tensor> pick(const Tensor& input, const Grouping& groups, Pic
   return kPick(input, groups, static_cast<int64_t>(kind), with_positions);
 }
 
-Tensor quantiles_of_groups(const Tensor& input, const Grouping& groups, const MaybeTensor& q,
+Tensor quantiles_of_groups(const Tensor& input, const Grouping& groups, const OptionalTensor& q,
                            at::ArrayRef<double> q_list, std::string_view interpolation) {
   return std::get<0>(kQuantiles(input, groups, q, q_list, interpolation, false));
 }

@@ -13,7 +13,7 @@ std::tuple<at::Tensor, at::Tensor> pick(const at::Tensor& input, const Grouping&
 
 // Of the fractions `q`, 1-D and float64, if given; else of `q_list`. They make the first dim.
 at::Tensor quantiles_of_groups(const at::Tensor& input, const Grouping& groups,
-                               const MaybeTensor& q, at::ArrayRef<double> q_list,
+                               const OptionalTensor& q, at::ArrayRef<double> q_list,
                                std::string_view interpolation);
 
 }  // namespace thops::ops

@@ -4,7 +4,6 @@
 
 #include "ops/groups/picks.h"
 #include "ops/groups/totals.h"
-#include "ops/layers/common.h"
 #include "ops/support/checks.h"
 #include "ops/support/fractions.h"
 #include "thops/groups.h"
@@ -55,7 +54,7 @@ Tensor reduce_by_index(const Tensor& self, const Tensor& groups, std::string_vie
                        reduce, correction);
 }
 
-Tensor reduce_by_plan(const Tensor& self, const MaybeTensor& index, const MaybeTensor& order,
+Tensor reduce_by_plan(const Tensor& self, const OptionalTensor& index, const OptionalTensor& order,
                       const Tensor& offsets, std::string_view reduce, int64_t dim,
                       const at::Scalar& correction) {
   return reduce_groups(self, Grouping::of_plan("group_reduce", self, dim, index, order, offsets),
@@ -85,8 +84,9 @@ Tensor quantile_by_index(const Tensor& self, const Tensor& groups, Q q, int64_t 
 }
 
 template <class Q>
-Tensor quantile_by_plan(const Tensor& self, const MaybeTensor& index, const MaybeTensor& order,
-                        const Tensor& offsets, Q q, int64_t dim, std::string_view interpolation) {
+Tensor quantile_by_plan(const Tensor& self, const OptionalTensor& index,
+                        const OptionalTensor& order, const Tensor& offsets, Q q, int64_t dim,
+                        std::string_view interpolation) {
   return shaped_quantiles<Q>(self,
                              Grouping::of_plan("group_quantile", self, dim, index, order, offsets),
                              q, interpolation);
@@ -105,7 +105,7 @@ Tensor softmax_by_index(const Tensor& self, const Tensor& groups, int64_t dim, C
       self, Grouping::of_index("group_softmax", self, dim, groups, std::move(count)).planned());
 }
 
-Tensor softmax_by_plan(const Tensor& self, const MaybeTensor& index, const MaybeTensor& order,
+Tensor softmax_by_plan(const Tensor& self, const OptionalTensor& index, const OptionalTensor& order,
                        const Tensor& offsets, int64_t dim) {
   return softmax_of_groups(self,
                            Grouping::of_plan("group_softmax", self, dim, index, order, offsets));

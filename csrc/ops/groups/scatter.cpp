@@ -48,8 +48,8 @@ Tensor index_add_composite(const Tensor& self, int64_t dim, const Tensor& index,
       .view_symint(self.sym_sizes());
 }
 
-Tensor index_add_by_plan(const Tensor& self, int64_t dim, const MaybeTensor& index,
-                         const MaybeTensor& order, const Tensor& offsets, const Tensor& source,
+Tensor index_add_by_plan(const Tensor& self, int64_t dim, const OptionalTensor& index,
+                         const OptionalTensor& order, const Tensor& offsets, const Tensor& source,
                          const at::Scalar& alpha) {
   return Scatter{self, source, Grouping::of_plan("index_add", source, dim, index, order, offsets)}
       .reduce({GroupFold::Sum, alpha, true});

@@ -17,7 +17,7 @@ namespace {
 using at::Tensor;
 
 void check_total(const Tensor& self, const Grouping& groups, const Total& fold,
-                 const MaybeTensor& initial) {
+                 const OptionalTensor& initial) {
   groups.check(self);
   const GroupFold kind = fold.kind;
   const bool is_spread = kind == GroupFold::Variance || kind == GroupFold::Deviation;
@@ -69,7 +69,7 @@ void run_total(const Tensor& self, const Grouping& groups, const Total& fold, co
 
 Tensor total_compute(const Tensor& self, const Grouping& groups, int64_t kind,
                      const at::Scalar& parameter, bool includes_initial,
-                     const MaybeTensor& initial) {
+                     const OptionalTensor& initial) {
   const Total fold{static_cast<GroupFold>(kind), parameter, includes_initial};
   check_total(self, groups, fold, initial);
   const bool widens = !initial && !self.is_floating_point() && fold.kind < GroupFold::Min;
@@ -197,7 +197,7 @@ Tensor scaled(const Tensor& amounts, const Total& fold) {
 
 Tensor total_autograd(const Tensor& self, const Grouping& groups, int64_t kind,
                       const at::Scalar& parameter, bool includes_initial,
-                      const MaybeTensor& initial) {
+                      const OptionalTensor& initial) {
   Tensor result = below_autograd(
       [&] { return kTotal(self, groups, kind, parameter, includes_initial, initial); });
   if (!wants_derivative(self) && !(initial && wants_derivative(*initial))) return result;
@@ -251,9 +251,10 @@ Tensor total_autograd(const Tensor& self, const Grouping& groups, int64_t kind,
 }
 
 Tensor total_vmap(const Tensor& self, const Grouping& groups, int64_t kind,
-                  const at::Scalar& parameter, bool includes_initial, const MaybeTensor& initial) {
+                  const at::Scalar& parameter, bool includes_initial,
+                  const OptionalTensor& initial) {
   return GroupedBatch(self, groups, initial)
-      .run([&](const Tensor& input, const Grouping& own, const MaybeTensor& start) {
+      .run([&](const Tensor& input, const Grouping& own, const OptionalTensor& start) {
         return kTotal(input, own, kind, parameter, includes_initial, start);
       });
 }
@@ -261,7 +262,7 @@ Tensor total_vmap(const Tensor& self, const Grouping& groups, int64_t kind,
 }  // namespace
 
 Tensor total(const Tensor& input, const Grouping& groups, const Total& fold,
-             const MaybeTensor& initial) {
+             const OptionalTensor& initial) {
   return kTotal(input, groups, static_cast<int64_t>(fold.kind), fold.parameter,
                 fold.includes_initial, initial);
 }

@@ -14,7 +14,7 @@ struct Total {
 // With an `initial`, which has the result's shape and the input's dtype, empty groups keep that.
 // The gradient of an extremum is shared between the elements that tie.
 at::Tensor total(const at::Tensor& input, const Grouping& groups, const Total& fold,
-                 const MaybeTensor& initial = {});
+                 const OptionalTensor& initial = {});
 
 // The same in place of a contiguous `initial` that shares no memory with the rest. It has no
 // derivative.

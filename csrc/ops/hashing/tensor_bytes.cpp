@@ -7,10 +7,10 @@
 #include <c10/util/accumulate.h>
 
 #include <cstring>
-#include <numeric>
 #include <unordered_map>
 
 #include "ops/layout/permute.h"
+#include "ops/support/checks.h"
 #include "ops/support/device.h"
 
 namespace thops::ops {
@@ -60,8 +60,7 @@ void copy_elements(const Tensor& input, int64_t first, const Tensor& target) {
       at::clamp_max_out(bytes, (input.is_contiguous() ? input : truths).view(at::kByte), 1);
       return;
     }
-    at::DimVector dims(input.dim());
-    std::iota(dims.begin(), dims.end(), 0);
+    at::DimVector dims = all_dims(input.dim());
     return copy_permuted(input, dims, target.view(input.sizes()));
   }
   const int64_t each = input.numel() / input.size(0);

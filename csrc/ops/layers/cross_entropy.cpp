@@ -2,6 +2,7 @@
 #include <ATen/OpMathType.h>
 
 #include "ops/layers/common.h"
+#include "ops/support/checks.h"
 #include "ops/support/registration.h"
 #include "thops/layers.h"
 
@@ -77,7 +78,7 @@ Tensor cross_entropy_compute(const Tensor& self, const Tensor& target,
                               {has_classes && !is_lone ? target.unsqueeze(class_dim) : target},
                               {{}, ignore_index},
                               {{}, label_smoothing}};
-  const bool is_weighted = weight && weight->defined();
+  const bool is_weighted = is_given(weight);
   if (is_weighted) {
     check_floats(kLossName, "weight", weight->scalar_type());
     check_beside(kLossName, "weight", *weight, self);

@@ -1,13 +1,14 @@
 #include <limits>
 
 #include "ops/layers/common.h"
+#include "ops/support/checks.h"
 #include "ops/support/registration.h"
 #include "thops/layers.h"
 
 namespace thops {
 
 using at::Tensor;
-using OptionalTensor = std::optional<Tensor>;
+using ops::OptionalTensor;
 
 namespace ops {
 namespace {
@@ -25,7 +26,7 @@ Tensor normalise(const char* op, const std::string& steps, const Tensor& input,
   FusedArguments arguments = {{input}, {{}, eps}};
   std::string text = "x, eps";
   const auto take = [&](const char* name, const OptionalTensor& tensor) {
-    if (!tensor || !tensor->defined()) return false;
+    if (!is_given(tensor)) return false;
     check_floats(op, name, tensor->scalar_type());
     check_beside(op, name, *tensor, input);
     TORCH_CHECK(tensor->sym_sizes() == normalized_shape, "thops::", op, "(): ", name, " has shape ",

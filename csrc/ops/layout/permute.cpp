@@ -4,7 +4,6 @@
 #include <ATen/native/Resize.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "ops/layout/permute.h"
 #include "ops/support/autograd.h"
@@ -39,8 +38,7 @@ at::DimVector checked_permutation(at::IntArrayRef dims, int64_t rank) {
 }
 
 at::DimVector swapped_dims(const Tensor& self, int64_t dim0, int64_t dim1) {
-  at::DimVector dims(self.dim());
-  std::iota(dims.begin(), dims.end(), 0);
+  at::DimVector dims = all_dims(self.dim());
   dim0 = wrap_dim("transpose", dim0, self.dim(), "dim0");
   dim1 = wrap_dim("transpose", dim1, self.dim(), "dim1");
   if (!dims.empty()) std::swap(dims[dim0], dims[dim1]);

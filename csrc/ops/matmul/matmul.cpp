@@ -2,8 +2,8 @@
 
 #include "core/matmul/problem.h"
 #include "core/strides/merge_dims.h"
-#include "ops/layers/common.h"
 #include "ops/support/autograd.h"
+#include "ops/support/checks.h"
 #include "ops/support/dense.h"
 #include "ops/support/derivatives.h"
 #include "ops/support/device.h"
@@ -125,9 +125,9 @@ Tensor product_autograd(const Tensor& left, const Tensor& right) {
     return gradients;
   };
   const auto tangent = [&](const Tensors& tangents, const Tensors&) {
-    if (!tangents[1].defined()) return kProduct(tangents[0], right._fw_primal(0));
-    const Tensor second = kProduct(left._fw_primal(0), tangents[1]);
-    return tangents[0].defined() ? kProduct(tangents[0], right._fw_primal(0)) + second : second;
+    return add_if_defined(
+        tangents[0].defined() ? kProduct(tangents[0], right._fw_primal(0)) : Tensor(),
+        tangents[1].defined() ? kProduct(left._fw_primal(0), tangents[1]) : Tensor());
   };
   // Each factor is needed only for the other's gradient.
   attach_derivatives(result, {"ThopsMatmulBackward",

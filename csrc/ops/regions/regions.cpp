@@ -22,8 +22,7 @@ constexpr char kDistanceName[] = "distance_transform";
 
 void check_images(const char* op, const Tensor& input, int64_t ndim) {
   real_dtype(op, input);
-  TORCH_CHECK(ndim >= 1 && ndim <= 3, "thops::", op, "(): ndim is ", ndim,
-              ", but must be 1, 2 or 3");
+  check_ndim(op, ndim);
   TORCH_CHECK(input.dim() >= ndim, "thops::", op, "(): input has ", input.dim(),
               " dims, but must have at least ndim, which is ", ndim);
 }

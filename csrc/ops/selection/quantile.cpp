@@ -147,110 +147,50 @@ Tensor quantile_of_list(at::TensorList tensors, Q q, std::string_view interpolat
                                        0, 0, interpolation);
 }
 
+// Calls define(q's type, the word for it in an overload's name, its type in a schema).
+template <class Define>
+void for_each_kind_of_q(Define define) {
+  define(std::type_identity<const Tensor&>(), "", "Tensor");
+  define(std::type_identity<double>(), "scalar", "float");
+  define(std::type_identity<at::ArrayRef<double>>(), "list", "float[]");
+}
+
+// torch.ops tries the overloads in the order of their definitions.
+template <bool IgnoreNan>
+void define_quantiles(torch::Library& library) {
+  const auto define = [&](std::string_view kind, std::string_view form, const std::string& first,
+                          const char* last, const auto& function) {
+    const std::string overload = c10::str(kind, kind.empty() || form.empty() ? "" : "_", form);
+    const std::string schema =
+        c10::str(op_name(IgnoreNan), overload.empty() ? "" : ".", overload, "(", first,
+                 ", *, str interpolation='linear'", last, ") -> Tensor");
+    define_composite(library, schema.c_str(), function);
+  };
+  const auto along = [](const char* q, const char* dim) {
+    return c10::str("Tensor self, ", q, " q, ", dim, ", bool keepdim=False");
+  };
+  for_each_kind_of_q([&]<class Q>(std::type_identity<Q>, const char* kind, const char* q) {
+    define(kind, "", along(q, "int? dim=None"), "", shaped_quantile<IgnoreNan, Q>);
+  });
+  for_each_kind_of_q([&]<class Q>(std::type_identity<Q>, const char* kind, const char* q) {
+    define(kind, "dims", along(q, "int[] dim"), "",
+           kWithoutMagnitude<quantile_through<IgnoreNan, Q>>);
+  });
+  for_each_kind_of_q([&]<class Q>(std::type_identity<Q>, const char* kind, const char* q) {
+    define(kind, "magnitude", along(q, "int[1] dim=[]"), ", bool magnitude",
+           quantile_through<IgnoreNan, Q>);
+    define(kind, "tensors", c10::str("Tensor[] tensors, ", q, " q"), ", bool magnitude=False",
+           quantile_of_list<IgnoreNan, Q>);
+  });
+}
+
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(thops, library) {
   kParts.define_kernel(library, parts_autograd, parts_vmap);
   kPartsOfPieces.define_kernel(library, parts_of_pieces_autograd, parts_of_made);
-  define_composite(library,
-                   "quantile(Tensor self, Tensor q, int? dim=None, bool keepdim=False, *, "
-                   "str interpolation='linear') -> Tensor",
-                   shaped_quantile<false, const Tensor&>);
-  define_composite(library,
-                   "quantile.scalar(Tensor self, float q, int? dim=None, bool keepdim=False, *, "
-                   "str interpolation='linear') -> Tensor",
-                   shaped_quantile<false, double>);
-  define_composite(library,
-                   "quantile.list(Tensor self, float[] q, int? dim=None, bool keepdim=False, *, "
-                   "str interpolation='linear') -> Tensor",
-                   shaped_quantile<false, at::ArrayRef<double>>);
-  define_composite(library,
-                   "quantile.dims(Tensor self, Tensor q, int[] dim, bool keepdim=False, *, "
-                   "str interpolation='linear') -> Tensor",
-                   kWithoutMagnitude<quantile_through<false, const Tensor&>>);
-  define_composite(library,
-                   "quantile.scalar_dims(Tensor self, float q, int[] dim, bool keepdim=False, *, "
-                   "str interpolation='linear') -> Tensor",
-                   kWithoutMagnitude<quantile_through<false, double>>);
-  define_composite(library,
-                   "quantile.list_dims(Tensor self, float[] q, int[] dim, bool keepdim=False, *, "
-                   "str interpolation='linear') -> Tensor",
-                   kWithoutMagnitude<quantile_through<false, at::ArrayRef<double>>>);
-  define_composite(library,
-                   "nanquantile(Tensor self, Tensor q, int? dim=None, bool keepdim=False, *, "
-                   "str interpolation='linear') -> Tensor",
-                   shaped_quantile<true, const Tensor&>);
-  define_composite(library,
-                   "nanquantile.scalar(Tensor self, float q, int? dim=None, bool keepdim=False, *, "
-                   "str interpolation='linear') -> Tensor",
-                   shaped_quantile<true, double>);
-  define_composite(library,
-                   "nanquantile.list(Tensor self, float[] q, int? dim=None, bool keepdim=False, *, "
-                   "str interpolation='linear') -> Tensor",
-                   shaped_quantile<true, at::ArrayRef<double>>);
-  define_composite(library,
-                   "nanquantile.dims(Tensor self, Tensor q, int[] dim, bool keepdim=False, *, "
-                   "str interpolation='linear') -> Tensor",
-                   kWithoutMagnitude<quantile_through<true, const Tensor&>>);
-  define_composite(
-      library,
-      "nanquantile.scalar_dims(Tensor self, float q, int[] dim, bool keepdim=False, *, "
-      "str interpolation='linear') -> Tensor",
-      kWithoutMagnitude<quantile_through<true, double>>);
-  define_composite(
-      library,
-      "nanquantile.list_dims(Tensor self, float[] q, int[] dim, bool keepdim=False, *, "
-      "str interpolation='linear') -> Tensor",
-      kWithoutMagnitude<quantile_through<true, at::ArrayRef<double>>>);
-
-  define_composite(library,
-                   "quantile.magnitude(Tensor self, Tensor q, int[1] dim=[], "
-                   "bool keepdim=False, *, str interpolation='linear', bool magnitude) -> Tensor",
-                   quantile_through<false, const Tensor&>);
-  define_composite(library,
-                   "quantile.tensors(Tensor[] tensors, Tensor q, *, "
-                   "str interpolation='linear', bool magnitude=False) -> Tensor",
-                   quantile_of_list<false, const Tensor&>);
-  define_composite(library,
-                   "quantile.scalar_magnitude(Tensor self, float q, int[1] dim=[], "
-                   "bool keepdim=False, *, str interpolation='linear', bool magnitude) -> Tensor",
-                   quantile_through<false, double>);
-  define_composite(library,
-                   "quantile.scalar_tensors(Tensor[] tensors, float q, *, "
-                   "str interpolation='linear', bool magnitude=False) -> Tensor",
-                   quantile_of_list<false, double>);
-  define_composite(library,
-                   "quantile.list_magnitude(Tensor self, float[] q, int[1] dim=[], "
-                   "bool keepdim=False, *, str interpolation='linear', bool magnitude) -> Tensor",
-                   quantile_through<false, at::ArrayRef<double>>);
-  define_composite(library,
-                   "quantile.list_tensors(Tensor[] tensors, float[] q, *, "
-                   "str interpolation='linear', bool magnitude=False) -> Tensor",
-                   quantile_of_list<false, at::ArrayRef<double>>);
-  define_composite(library,
-                   "nanquantile.magnitude(Tensor self, Tensor q, int[1] dim=[], "
-                   "bool keepdim=False, *, str interpolation='linear', bool magnitude) -> Tensor",
-                   quantile_through<true, const Tensor&>);
-  define_composite(library,
-                   "nanquantile.tensors(Tensor[] tensors, Tensor q, *, "
-                   "str interpolation='linear', bool magnitude=False) -> Tensor",
-                   quantile_of_list<true, const Tensor&>);
-  define_composite(library,
-                   "nanquantile.scalar_magnitude(Tensor self, float q, int[1] dim=[], "
-                   "bool keepdim=False, *, str interpolation='linear', bool magnitude) -> Tensor",
-                   quantile_through<true, double>);
-  define_composite(library,
-                   "nanquantile.scalar_tensors(Tensor[] tensors, float q, *, "
-                   "str interpolation='linear', bool magnitude=False) -> Tensor",
-                   quantile_of_list<true, double>);
-  define_composite(library,
-                   "nanquantile.list_magnitude(Tensor self, float[] q, int[1] dim=[], "
-                   "bool keepdim=False, *, str interpolation='linear', bool magnitude) -> Tensor",
-                   quantile_through<true, at::ArrayRef<double>>);
-  define_composite(library,
-                   "nanquantile.list_tensors(Tensor[] tensors, float[] q, *, "
-                   "str interpolation='linear', bool magnitude=False) -> Tensor",
-                   quantile_of_list<true, at::ArrayRef<double>>);
+  define_quantiles<false>(library);
+  define_quantiles<true>(library);
 }
 
 }  // namespace ops

@@ -115,7 +115,7 @@ void attach_quantiles(const QuantileParts& parts, const Tensor& self, const Tens
     return Bracket(dim, saved).tangent(tangents[0], tangents[1]).to(dtype);
   };
   Tensors saved = {indices, next_indices, weights, slopes, Tensor(), Tensor()};
-  if (q.defined() && wants_derivative(q)) {
+  if (wants_derivative(q)) {
     saved[4] =
         take_without_saving(self, dim, next_indices) - take_without_saving(self, dim, indices);
     saved[5] = q.clone();

@@ -2,7 +2,6 @@
 
 #include <ATen/TensorOperators.h>
 #include <ATen/TensorSubclassLikeUtils.h>
-#include <ATen/ops/stack.h>
 #include <ATen/ops/where.h>
 
 #include "ops/support/checks.h"
@@ -142,16 +141,9 @@ auto distinct_vmap(const Tensor& self, std::optional<int64_t> dim, c10::SymInt c
   const VmapInput batch(self);
   if (!batch.is_batched()) return kDistinct(self, dim, std::move(capacity), pads, with_inverse);
   TORCH_CHECK(pads, "thops::unique(): under vmap, size must be given");
-  const int64_t samples = batch.physical().size(0);
-  TORCH_CHECK(samples > 0, "thops::unique(): under vmap, the batch must have a sample");
-  std::vector<Tensor> parts[5];
-  for (int64_t sample = 0; sample < samples; ++sample) {
-    std::apply(
-        [&, list = parts + 0](const auto&... each) mutable { ((list++)->push_back(each), ...); },
-        kDistinct(batch.physical()[sample], dim, capacity, pads, with_inverse));
-  }
-  return batch.wrap(std::tuple(at::stack(parts[0]), at::stack(parts[1]), at::stack(parts[2]),
-                               at::stack(parts[3]), at::stack(parts[4])));
+  return batch.wrap(stack_samples(kUniqueName, batch.physical().size(0), 0, [&](int64_t sample) {
+    return kDistinct(batch.physical()[sample], dim, capacity, pads, with_inverse);
+  }));
 }
 
 // index_select for every dtype. True bools become the byte 1.

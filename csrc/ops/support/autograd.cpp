@@ -9,6 +9,7 @@
 namespace thops::ops {
 
 bool wants_derivative(const at::Tensor& input) {
+  if (!input.defined()) return false;
   return (input.requires_grad() && c10::GradMode::is_enabled()) ||
          input._fw_grad(/*level=*/0).defined();
 }

@@ -5,8 +5,14 @@
 
 namespace thops::ops {
 
-// Whether reverse- or forward-mode differentiation is following `input`.
+// Whether reverse- or forward-mode differentiation is following `input`, which may be undefined.
 bool wants_derivative(const at::Tensor& input);
+
+// The sum of the terms of a tangent, of which one may be undefined.
+inline at::Tensor add_if_defined(const at::Tensor& first, const at::Tensor& second) {
+  if (!first.defined()) return second;
+  return second.defined() ? first + second : first;
+}
 
 // `total` with `amounts` added at `indices` along `dim`. An undefined one is zeros of `sizes`.
 at::Tensor add_at(at::Tensor total, c10::SymIntArrayRef sizes, int64_t dim,

@@ -1,8 +1,7 @@
 #include "ops/support/dense.h"
 
-#include <numeric>
-
 #include "ops/layout/permute.h"
+#include "ops/support/checks.h"
 #include "ops/support/device.h"
 
 namespace thops::ops {
@@ -10,8 +9,7 @@ namespace thops::ops {
 at::Tensor dense(const at::Tensor& tensor) {
   if (tensor.is_contiguous()) return tensor;
   at::Tensor copy = empty_on_device_of(tensor, tensor.sym_sizes(), tensor.scalar_type());
-  at::DimVector dims(tensor.dim());
-  std::iota(dims.begin(), dims.end(), 0);
+  at::DimVector dims = all_dims(tensor.dim());
   copy_permuted(tensor, dims, copy);
   return copy;
 }

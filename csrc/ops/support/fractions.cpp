@@ -1,5 +1,6 @@
 #include "ops/support/fractions.h"
 
+#include "ops/support/checks.h"
 #include "ops/support/device.h"
 
 namespace thops::ops {
@@ -45,8 +46,7 @@ QuantileResults::QuantileResults(const char* op, const at::Tensor& input, c10::S
                                  const std::optional<at::Tensor>& q, at::ArrayRef<double> q_list,
                                  std::string_view interpolation, bool with_positions)
     : with_positions_(with_positions) {
-  TORCH_CHECK(!q || q->device() == input.device(), "thops::", op, "(): q is on ", q->device(),
-              ", but must be on the input's device, ", input.device());
+  if (q) check_beside(op, "q", *q, input);
   if (q) fractions_ = q->contiguous();
   quantiles_ = checked_fractions(op, fractions_, q_list);
   quantiles_.interpolation = parse_interpolation(op, interpolation);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ATen/core/Tensor.h>
+#include <ATen/ops/stack.h>
 #include <c10/core/impl/LocalDispatchKeySet.h>
 
 #include <tuple>
@@ -58,6 +59,28 @@ class VmapPair {
   VmapInput first_;
   VmapInput second_;
 };
+
+// Stacks the results of call(sample) at `batch_dim`.
+template <class Call>
+auto stack_samples(std::string_view op, int64_t samples, int64_t batch_dim, Call call) {
+  TORCH_CHECK(samples > 0, "thops::", op, "(): under vmap, the batch must have a sample");
+  std::vector<decltype(call(0))> results;
+  results.reserve(samples);
+  for (int64_t sample = 0; sample < samples; ++sample) results.push_back(call(sample));
+  if constexpr (std::is_same_v<decltype(call(0)), at::Tensor>) {
+    return at::stack(results, batch_dim);
+  } else {
+    const auto stacked = [&]<size_t Part>() {
+      std::vector<at::Tensor> parts;
+      for (const auto& result : results) parts.push_back(std::get<Part>(result));
+      return at::stack(parts, batch_dim);
+    };
+    return [&]<size_t... Part>(std::index_sequence<Part...>) {
+      return std::tuple(stacked.template operator()<Part>()...);
+    }
+    (std::make_index_sequence<std::tuple_size_v<decltype(call(0))>>());
+  }
+}
 
 // A logical `dim` as the physical tensor numbers it; checks it first.
 int64_t physical_dim(const char* op, const at::Tensor& logical, int64_t dim);

@@ -1,4 +1,4 @@
-"""Times regions, footprints, rolling windows and a whole microscopy job beside their peers.
+"""Times regions, footprints and rolling windows beside their peers.
 
 The CPU gets one thread, as SciPy and pandas have.
 """

@@ -33,8 +33,7 @@ class FoldParts {
     if (leaves_ == 1 || plan.slices * plan.length < 2 * kFoldElementsPerThread) return;
     const int64_t threads = available_threads();
     if (threads == 1 || tiles % threads == 0 || tiles >= 8 * threads) return;
-    run_ = static_cast<int64_t>(std::bit_floor(
-        static_cast<uint64_t>(greater<int64_t>(leaves_ * tiles / (8 * threads), 1))));
+    run_ = floor_pow2(leaves_ * tiles / (8 * threads));
     partials_.reserve(count() * plan.slices);
   }
 

@@ -51,7 +51,7 @@ int64_t Panel<Key>::place_tile(RowTile<Key>& tile, int64_t first, int64_t last,
   // Narrow tiles stay smaller, as they gain nothing from longer stretches.
   constexpr int64_t kLongestStretchBytes = 16 << 10;
   const int64_t longest = lesser(kTileBytes / (last - first), kLongestStretchBytes) / sizeof(Key);
-  const int64_t length = round_up(ceil_div(positions, ceil_div(positions, longest)), 64);
+  const int64_t length = round_up(even_part(positions, longest), 64);
   SliceCursor cursor(memory_.plan, first_ + first);
   tile.place(cursor, static_cast<int>(last - first), length);
   return length;

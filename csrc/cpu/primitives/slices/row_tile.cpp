@@ -90,9 +90,7 @@ void RowTile<T>::place(SliceCursor& cursor, int slices, int64_t positions) {
     }
   }
   run_starts_[runs_] = slices;
-  // An odd number of cache lines apart, the rows fall in different cache sets.
-  constexpr int64_t kLine = kCacheLineBytes / sizeof(T);
-  pitch_ = (ceil_div(positions, kLine) | 1) * kLine;
+  pitch_ = in_odd_lines<T>(positions);
   rows_.reserve(slices * pitch_);
 }
 

@@ -95,11 +95,7 @@ struct RowParts {
   // Calls body(part, begin, end) for every part, in parallel.
   template <class Body>
   void for_each(const Body& body) const {
-    parallel_for(count, 1, [&](int64_t first, int64_t last) {
-      for (int64_t part = first; part < last; ++part) {
-        body(part, part * row_length / count, (part + 1) * row_length / count);
-      }
-    });
+    parallel_parts(row_length, count, body);
   }
 };
 

@@ -37,8 +37,8 @@ void choose_leaves(const FoldRequest& request, bool is_order_free, PackShape& sh
   // A shorter period leaves a block longer runs of a wide matrix.
   const bool is_wide = request.plan.stride * request.width > 128;
   const int64_t longest = share * kLongestPeriod / (is_wide && share >= 16 ? 2 : 1);
-  const int64_t leaf = is_order_free ? ceil_div(length, ceil_div(length, longest))
-                                     : lesser<int64_t>(length, kLeafLength);
+  const int64_t leaf =
+      is_order_free ? even_part(length, longest) : lesser<int64_t>(length, kLeafLength);
   const int64_t period = choose_period(request, leaf, ceil_div(leaf, share));
   shape.log_period = ceil_log2(period);
   shape.period_bytes = period * request.plan.stride * request.width;
@@ -80,7 +80,7 @@ std::optional<PackShape> shape_of_packs(const FoldRequest& request, bool is_orde
     const int64_t packs =
         lesser(greater<int64_t>(256 / period, lead == 0 ? 4 : 8), most_threads / period);
     const int64_t most_columns = (packs - (lead != 0)) * per_pack;
-    columns = round_up(ceil_div(columns, ceil_div(columns, most_columns)), per_pack);
+    columns = round_up(even_part(columns, most_columns), per_pack);
   }
   shape.run_length = static_cast<int>(shape.is_dense ? period * columns : columns);
   shape.packs_per_run = Divisor(ceil_div(shape.run_length + lead, per_pack));
@@ -93,7 +93,7 @@ std::optional<PackShape> shape_of_packs(const FoldRequest& request, bool is_orde
   const int64_t all_leaves = shape.leaves;
   int64_t leaves = all_leaves;
   if (all_leaves > lesser<int64_t>(room, kWarpSize)) {
-    leaves = lesser<int64_t>(ceil_pow2(room + 1) / 2, kWarpSize);
+    leaves = lesser<int64_t>(floor_pow2(room), kWarpSize);
     // The last tile of a slice should not leave many threads idle.
     while (leaves > 4 && 8 * round_up(all_leaves, leaves) > 9 * all_leaves) leaves /= 2;
   }

@@ -38,7 +38,7 @@ std::optional<SlabShape> shape_of_slabs(const FoldRequest& request) {
     shape.position_pitch = static_cast<int>(columns);
     run_length = shape.tile_slabs * slab_length;
   } else if (columns >= kSlabThreads / 2) {
-    run_length = columns = ceil_div(columns, ceil_div(columns, slices));
+    run_length = columns = even_part(columns, slices);
     shape.tile_slabs = 1;
     shape.runs = static_cast<int>(plan.length);
     shape.position_pitch =

@@ -1,12 +1,11 @@
 #pragma once
 
 #include "core/strides/slice_plan.h"
+#include "cuda/primitives/block.h"
 
 // A pack is the 16 aligned bytes of the widest load. Kernels load the packs that cover what they
 // need, and ignore the rest of them.
 namespace thops::cuda {
-
-inline constexpr int kPackBytes = 16;
 
 // The elements that its pack has before this one.
 template <class Element>

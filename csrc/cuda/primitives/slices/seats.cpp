@@ -6,7 +6,6 @@
 namespace thops::cuda {
 namespace {
 
-constexpr int kSectorBytes = 32;
 constexpr int kMinThreads = 128;
 
 }  // namespace

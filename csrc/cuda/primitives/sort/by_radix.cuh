@@ -20,7 +20,7 @@ template <class Item>
 constexpr int kItemsPerThread = sizeof(Item) == 8 ? 16 : 12;
 
 constexpr int bits_per_pass(int key_bits) {
-  return static_cast<int>(ceil_div(key_bits, ceil_div(key_bits, 8)));
+  return static_cast<int>(even_part(key_bits, 8));
 }
 
 struct RadixSort {
