@@ -15,7 +15,7 @@ SHARED = {
     "ops": {"support", "tuning", "accelerate"},
 }
 FAMILIES = {"mode", "selection", "folds", "layout", "filters", "hashing", "fusion"}
-FAMILIES |= {"sorting", "scans", "counting", "groups", "layers", "regions"}
+FAMILIES |= {"sorting", "scans", "counting", "groups", "layers", "regions", "matmul"}
 MAY_INCLUDE = {
     "core": {"core"},
     "cpu": {"core", "cpu"},

@@ -1,5 +1,7 @@
 #include "cpu/matmul/blocks.h"
 
+#include <atomic>
+
 #include "cpu/primitives/lane_masks.h"
 #include "cpu/primitives/narrow.h"
 

@@ -11,7 +11,7 @@ bool wants_derivative(const at::Tensor& input);
 // The sum of the terms of a tangent, of which one may be undefined.
 inline at::Tensor add_if_defined(const at::Tensor& first, const at::Tensor& second) {
   if (!first.defined()) return second;
-  return second.defined() ? first + second : first;
+  return second.defined() ? first.add(second) : first;
 }
 
 // `total` with `amounts` added at `indices` along `dim`. An undefined one is zeros of `sizes`.

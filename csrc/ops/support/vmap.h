@@ -72,6 +72,7 @@ auto stack_samples(std::string_view op, int64_t samples, int64_t batch_dim, Call
   } else {
     const auto stacked = [&]<size_t Part>() {
       std::vector<at::Tensor> parts;
+      parts.reserve(results.size());
       for (const auto& result : results) parts.push_back(std::get<Part>(result));
       return at::stack(parts, batch_dim);
     };
