@@ -11,7 +11,8 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from thops._selftest.cases import Case, all_cases
+from thops._selftest.calls import Case
+from thops._selftest.cases import all_cases
 
 DIGESTS_FILE = Path(__file__).with_name("digests.txt")
 _COMPILERS = 4

@@ -73,14 +73,14 @@ def test_the_command_passes_with_older_instruction_sets(capability):
 @each("operator", ["sum", "logsumexp"])
 def test_the_self_test_names_a_wrong_result(operator, monkeypatch, capsys):
     cases = [c for c in all_cases() if (c.operator, c.dtype) == (operator, torch.float32)]
-    right = getattr(_selftest.cases.thops, operator)
+    right = getattr(_selftest.calls.thops, operator)
 
     def wrong(x, dim):
         result = right(x, dim=dim)
         return result.nextafter(result + 1) if operator == "sum" else result * 1.0001
 
     monkeypatch.setattr(_selftest, "all_cases", lambda: cases)
-    monkeypatch.setattr(_selftest.cases.thops, operator, wrong)
+    monkeypatch.setattr(_selftest.calls.thops, operator, wrong)
     assert not _selftest.run(["cpu"])
     printed = capsys.readouterr().out
     assert f"{len(cases)} of {len(cases)} cases FAILED" in printed
