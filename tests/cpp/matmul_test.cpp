@@ -12,8 +12,13 @@ namespace {
 void check_products(at::Device device, const std::vector<std::string>& strategies) {
   at::manual_seed(0);
   const auto turned = [](const at::Tensor& x) { return x.mT().contiguous().mT(); };
-  for (const auto [rows, inner, columns] :
-       {std::array{1, 4610, 1}, {5, 1030, 37}, {13, 259, 131}, {131, 270, 70}, {70, 19, 3}}) {
+  for (const auto [rows, inner, columns] : {std::array{1, 4610, 1},
+                                            {4, 34, 68},
+                                            {5, 1030, 37},
+                                            {30, 45, 62},
+                                            {13, 259, 131},
+                                            {131, 270, 70},
+                                            {70, 19, 3}}) {
     for (const at::ScalarType dtype : {at::kBFloat16, at::kFloat, at::kDouble}) {
       const at::Tensor a = at::randint(-3, 4, {2, rows, inner}, at::kFloat);
       const at::Tensor b = at::randint(-3, 4, {2, inner, columns}, at::kFloat);

@@ -116,6 +116,7 @@ __global__ __launch_bounds__(kMergedAtOnce* kWarpSize) void multiply_streams(
     if (done + S::kChunk < length) load_chunk(done + S::kChunk);
 #pragma unroll 2
     for (int word = 0; word < kWarpSize; word += 4) {
+      if (word % 8 == 0 && done + word * S::kPerWord >= length) break;
       const Quad<Cell> cells = quad_at(&own.columns[lane][word]);
 #pragma unroll
       for (int k = 0; k < 4 * S::kPerWord; k += 4) {
@@ -186,6 +187,7 @@ void multiply_by_streams(Context& context, const MatmulProblem& problem) {
     using Element = decltype(element);
     using Value = decltype(value);
     if (problem.left.lines <= 2) return stream_rows<Element, Value, 2>(context, problem);
+    if (problem.left.lines <= 4) return stream_rows<Element, Value, 4>(context, problem);
     stream_rows<Element, Value, kMostStreamedRows>(context, problem);
   });
 }

@@ -172,32 +172,49 @@ class Patch {
                         int columns) const {
     const int64_t row_stride = problem.left.result_stride;
     const int64_t column_stride = problem.right.result_stride;
-    const bool has_quads = column_stride == 1 && row_stride % 4 == 0;
 #pragma unroll
     for (int quad = 0; quad < kQuads; ++quad) {
       const int row = row_of(quad / kQuadsAcross);
       const int column = column_of(quad % kQuadsAcross);
       if (row >= rows || column >= columns) continue;
       store_quad(target, first + row * row_stride + column * column_stride, column_stride,
-                 has_quads ? 0 : columns - column, sums_[quad]);
+                 columns - column, sums_[quad]);
     }
   }
 
  private:
   static constexpr int kQuadsAcross = Shape::kPatchColumns / 4;
 
-  // A `count` of 0 stands for an aligned quad. Inlining this would double the kernel's size.
-  static __device__ __noinline__ void store_quad(ProductSums target, int64_t index, int64_t stride,
-                                                 int count, Quad<Value> sums) {
-    if (count == 0 && target.dtype >= DType::Float32) {
-      quad_at(static_cast<Value*>(target.data) + index) = {sums.items[0] + 0, sums.items[1] + 0,
-                                                           sums.items[2] + 0, sums.items[3] + 0};
+  // It adds zero, as ProductSums::store does. `count` may reach past the quad.
+  template <class Element>
+  static __device__ void store_quad_as(void* data, int64_t index, int64_t stride, int count,
+                                       Quad<Value> sums) {
+    struct alignas(lesser<size_t>(4 * sizeof(Element), 16)) Results {
+      Element items[4];
+    } results;
+#pragma unroll
+    for (int j = 0; j < 4; ++j) results.items[j] = convert<Element>(sums.items[j] + Value{0});
+    Element* first = static_cast<Element*>(data) + index;
+    if (stride == 1 && count >= 4 && index % 4 == 0) {
+      *reinterpret_cast<Results*>(first) = results;
       return;
     }
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
-      if (count == 0 || j < count) target.store(index + j * stride, sums.items[j]);
+      if (j < count) first[j * stride] = results.items[j];
     }
+  }
+
+  // Inlining this would double the kernel's size.
+  static __device__ __noinline__ void store_quad(ProductSums target, int64_t index, int64_t stride,
+                                                 int count, Quad<Value> sums) {
+    if constexpr (std::is_same_v<Value, float>) {
+      if (target.dtype == DType::Float16)
+        return store_quad_as<Float16>(target.data, index, stride, count, sums);
+      if (target.dtype == DType::BFloat16)
+        return store_quad_as<BFloat16>(target.data, index, stride, count, sums);
+    }
+    store_quad_as<Value>(target.data, index, stride, count, sums);
   }
 
   __device__ int row_of(int i) const {
@@ -327,20 +344,22 @@ int64_t tiles_of(const MatmulProblem& problem, const TileKernel& kernel) {
 double cycles_for(const Context& context, const MatmulProblem& problem, const TileKernel& kernel,
                   int64_t leaves_each) {
   constexpr double kMultiplyAddsPerCycle = 128;
-  constexpr double kWarpsToKeepBusy = 10;
-  constexpr double kCyclesPerLaunch = 4000;
-  constexpr double kSumsPerCycle = 200;  // that the whole device stores and then merges
-  constexpr int kDepthOfAStore = 32;
+  constexpr double kCyclesPerLaunch = 2000;
+  constexpr double kSumsPerCycle = 310;  // that the whole device stores and then merges
+  constexpr int kDepthOfAStore = 44;
+  // Blocks hide each other's waits, so a last wave with empty places runs below the usual speed.
+  constexpr double kTurnsOfAnEmptyWave = 1.5;
+  constexpr double kTurnsToStart = 0.5;
   const int64_t parts = ceil_div(problem.leaves(), leaves_each);
-  const auto turns = static_cast<double>(ceil_div(
-      problem.matrices() * tiles_of(problem, kernel) * parts, context.device.multiprocessors));
+  const int64_t turns = ceil_div(problem.matrices() * tiles_of(problem, kernel) * parts,
+                                 context.device.multiprocessors);
+  const double empty_share = 1.0 * (round_up(turns, kernel.resident) - turns) / kernel.resident;
   const double each = 1.0 * kernel.rows * kernel.columns *
                       (lesser(problem.inner, leaves_each * kProductLeaf) + kDepthOfAStore) /
                       (kMultiplyAddsPerCycle * kernel.efficiency);
   const double merging =
       parts == 1 ? 0 : kCyclesPerLaunch + 1.0 * parts * problem.results() / kSumsPerCycle;
-  return greater(turns, lesser(turns + 1, kWarpsToKeepBusy * kWarpSize / kernel.threads)) * each +
-         merging;
+  return (kTurnsToStart + turns + empty_share * kTurnsOfAnEmptyWave) * each + merging;
 }
 
 void launch_best(Context& context, const MatmulProblem& problem,
@@ -387,7 +406,8 @@ template <class Element>
 void multiply_in_float(Context& context, const MatmulProblem& problem) {
   launch_best(context, problem,
               {tile_kernel<Element, float, TileShape<128, 64, 8, 8, 3>>(0.66),
-               tile_kernel<Element, float, TileShape<64, 64, 8, 4, 4>>(0.6),
+               tile_kernel<Element, float, TileShape<64, 64, 8, 4, 4>>(0.61),
+               tile_kernel<Element, float, TileShape<32, 64, 4, 4, 6>>(0.49),
                tile_kernel<Element, float, TileShape<16, 128, 4, 4, 5>>(0.4)});
 }
 

@@ -62,6 +62,17 @@ def test_every_strategy_keeps_the_documented_order(device, dtype, shape):
                 assert_same(actual, expected, f"{strategy} {a.stride()} {b.stride()}")
 
 
+@each("dtype", FLOATS)
+@each("rows", [3, 4, 13, 30, 60, 250])
+def test_large_batches_of_short_products(device, dtype, rows):
+    """A GPU takes another shape of tile for each, and only some rows of a result are aligned."""
+    for inner, columns in [(34, 126), (267, 123)]:
+        left = make((150, rows, inner), torch.float32).sign().to(dtype)
+        right = make((150, inner, columns), torch.float32, seed=1).sign().to(dtype)
+        exact = (left.float() @ right.float() + 0.0).to(dtype)
+        assert_same(thops.matmul(left.to(device), right.to(device)), exact)
+
+
 def test_float64_is_fused_and_keeps_that_order(device):
     left, right = make((2, 1300), torch.float64), make((1300, 3), torch.float64, seed=1)
 
