@@ -9,6 +9,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import time
@@ -23,6 +24,8 @@ from torch_releases import download, supported_releases
 _OF_THE_BUILD = re.compile(r" (-Winvalid-pch|-Xclang \S+|-include \S+|-o \S+)(?= )")
 # Old releases of nvcc lack some of these options, need an older GCC, and give more warnings.
 _OF_A_NEWER_NVCC = ("--generate-code", "--compress-mode", "--Werror", "-ccbin")
+# As in the build, so that a file is parsed again only when it or one of its headers has changed.
+_LAUNCHER = ["ccache"] if shutil.which("ccache") else []
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Check:
 
 
 def with_compiler(*compiler: str) -> Callable[[list[str]], list[str]]:
-    return lambda command: [*compiler, *command[1:], "-fsyntax-only"]
+    return lambda command: [*_LAUNCHER, *compiler, *command[1:], "-fsyntax-only"]
 
 
 def for_sm_120(command: list[str]) -> list[str]:
@@ -61,7 +64,7 @@ def old_nvcc_check(version: str, architecture: str, build: Path) -> Check:
 
 def for_torch(include_dir: Path) -> Callable[[list[str]], list[str]]:
     folders = [f"-isystem{include_dir}", f"-isystem{include_dir}/torch/csrc/api/include"]
-    return lambda command: [command[0], *folders, *command[1:], "-fsyntax-only"]
+    return lambda command: [*_LAUNCHER, command[0], *folders, *command[1:], "-fsyntax-only"]
 
 
 def all_checks() -> list[Check]:
