@@ -24,6 +24,39 @@ int64_t steps_per_part(int64_t blocks, int64_t steps, int64_t threads) {
   return each;
 }
 
+// Each thread starts on a range of tasks of its own, so that it reads memory in order. It then
+// helps with the other ranges, since the cores of a shared machine differ in speed.
+class TaskRanges {
+ public:
+  TaskRanges(int64_t tasks, int64_t threads, int64_t taken_at_once)
+      : tasks_(tasks), threads_(threads), taken_at_once_(taken_at_once), cursors_(threads) {
+    for (int64_t range = 0; range < threads; ++range) cursors_.data()[range].next = start_of(range);
+  }
+
+  template <class Run>
+  void work(int64_t thread, const Run& run) const {
+    for (int64_t turn = 0; turn < threads_; ++turn) {
+      const int64_t range = (thread + turn) % threads_;
+      const int64_t end = start_of(range + 1);
+      const std::atomic_ref next(cursors_.data()[range].next);
+      for (int64_t first = 0; next < end && (first = next.fetch_add(taken_at_once_)) < end;)
+        for (int64_t task = first; task < lesser(first + taken_at_once_, end); ++task) run(task);
+    }
+  }
+
+ private:
+  struct alignas(kCacheLineBytes) Cursor {
+    int64_t next;
+  };
+
+  int64_t start_of(int64_t range) const { return tasks_ * range / threads_; }
+
+  int64_t tasks_;
+  int64_t threads_;
+  int64_t taken_at_once_;
+  Buffer<Cursor> cursors_;
+};
+
 template <class Value>
 void merge_all_parts(Value* parts, int64_t count, int64_t results, ProductSums target) {
   parallel_for(results, grain_for(count, 1 << 15), [&](int64_t begin, int64_t end) {
@@ -105,11 +138,8 @@ void Stretch<Value>::for_each(const MatmulProblem& problem, BlockShape shape,
   const Buffer<Value> sums_of_parts(parts == 1 ? 0 : parts * problem.results());
   const ProductSums result{problem.result, problem.dtype};
 
-  // Threads take tasks as they come, since the cores of a shared machine differ in speed.
-  const int64_t tasks = blocks * parts;
-  const int64_t taken_at_once = ceil_div(steps_per_thread, 4 * steps_each);
-  std::atomic<int64_t> next_task = 0;
-  parallel_for(threads, 1, [&](int64_t, int64_t) {
+  const TaskRanges tasks(blocks * parts, threads, ceil_div(steps_per_thread, 4 * steps_each));
+  parallel_for(threads, 1, [&](int64_t thread, int64_t) {
     Stretch stretch;
     stretch.problem_ = &problem;
     stretch.target_ = parts == 1 ? result : ProductSums{sums_of_parts.data(), problem.sum_dtype()};
@@ -117,7 +147,7 @@ void Stretch<Value>::for_each(const MatmulProblem& problem, BlockShape shape,
     const Buffer<Vector<Value>> stack(ceil_log2(steps_each) * stretch.entry_vectors_);
     const Buffer<Value> scratch(shape.scratch);
     stretch.scratch = scratch.data();
-    const auto run = [&](int64_t task) {
+    tasks.work(thread, [&](int64_t task) {
       const int64_t band = quotient(task, blocks_across);
       const int64_t slab = quotient(band, blocks_down);
       stretch.matrix = quotient(slab, parts);
@@ -137,9 +167,7 @@ void Stretch<Value>::for_each(const MatmulProblem& problem, BlockShape shape,
         stretch.stack_ = stack.data();
         multiply(stretch);
       }
-    };
-    for (int64_t first = 0; (first = next_task.fetch_add(taken_at_once)) < tasks;)
-      for (int64_t task = first; task < lesser(first + taken_at_once, tasks); ++task) run(task);
+    });
   });
   if (parts > 1) merge_all_parts(sums_of_parts.data(), parts, problem.results(), result);
 }

@@ -104,6 +104,17 @@ void stream_across_columns(const Factor& right, Stretch<Value>& stretch) {
   stretch.deliver(sums, 0, 0, static_cast<int>(rows), static_cast<int>(vectors));
 }
 
+// Wide strips are read faster, but each thread needs several for the work to come out even.
+template <class Value>
+int64_t widest_strip(const MatmulProblem& problem, int64_t rows) {
+  constexpr int64_t kTasksPerThread = 4;
+  constexpr int64_t kNarrowestStripBytes = 2048;
+  const int64_t even = problem.matrices() * problem.leaves() * problem.right.lines /
+                       (kTasksPerThread * available_threads());
+  return lesser<int64_t>(greater<int64_t>(even, kNarrowestStripBytes / sizeof(Value)),
+                         kStripBytes / sizeof(Value) / rows);
+}
+
 }  // namespace
 
 void multiply_by_streams(const MatmulProblem& problem) {
@@ -113,7 +124,7 @@ void multiply_by_streams(const MatmulProblem& problem) {
     // A block is read a leaf at a time, so long columns go in narrow blocks to stay in order.
     const int64_t widest =
         is_along ? ceil_div(kLeavesOfABlock, greater<int64_t>(problem.leaves(), 1)) * kLanes<Value>
-                 : kStripBytes / sizeof(Value) / rows;
+                 : widest_strip<Value>(problem, rows);
     const int64_t columns = round_up(even_part(problem.right.lines, widest), kLanes<Value>);
     const BlockShape shape{rows, columns, 1, rows * (kProductLeaf + columns)};
     auto* stream = !is_along   ? stream_across_columns<Value, Element>
