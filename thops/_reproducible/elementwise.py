@@ -207,24 +207,30 @@ def _erfinv(x: Tensor) -> Any:
 
 
 def _is_defined(x: Any, dtype: torch.dtype | None) -> bool:
-    """Devices differ in the integer that they make of NaN, or of a float that is out of range."""
-    if dtype is None or dtype.is_floating_point or dtype.is_complex or dtype == torch.bool:
+    """Devices differ in the integer that they make of NaN, or of a float that is out of range.
+    Releases of torch differ in whether they round float64 to a half type once or twice."""
+    if not isinstance(x, Tensor) or not x.is_floating_point() or x.layout != torch.strided:
         return True
-    return not isinstance(x, Tensor) or not x.is_floating_point() or x.layout != torch.strided
+    if dtype in (torch.float16, torch.bfloat16):
+        return x.dtype != torch.float64
+    return dtype is None or dtype.is_floating_point or dtype.is_complex or dtype == torch.bool
 
 
-def _truncated(x: Tensor, dtype: torch.dtype) -> Any:
+def storable(x: Tensor, dtype: torch.dtype) -> Any:
+    """`x`, or its conversion where torch's own to `dtype` would vary."""
+    if _is_defined(x, dtype):
+        return x
     return compute(f"x -> {dtype_name(dtype)}(x)", x.float() if x.dtype.itemsize == 1 else x)
 
 
 @rule("_to_copy", is_exact=lambda x, dtype, **_: _is_defined(x, dtype))
 def _to_copy(x: Tensor, **options: Any) -> Any:
-    return aten._to_copy(_truncated(x, options["dtype"]), **options)
+    return aten._to_copy(storable(x, options["dtype"]), **options)
 
 
 @rule("copy_", is_exact=lambda target, x, _: _is_defined(x, target.dtype))
 def _copy_(target: Tensor, x: Tensor, non_blocking: bool) -> Tensor:
-    return target.copy_(_truncated(x, target.dtype), non_blocking)
+    return target.copy_(storable(x, target.dtype), non_blocking)
 
 
 rule("copy", is_routed=True)(lambda target, *rest: torch.empty_like(target).copy_(*rest))

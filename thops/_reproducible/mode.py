@@ -79,7 +79,8 @@ def _store(op: OpOverload, targets: Sequence[Tensor], result: Any, may_resize: b
                 f"which cannot be stored in {list(target.shape)}"
             )
     for target, value in zip(targets, results, strict=True):
-        (target if target.shape == value.shape else target.resize_(value.shape)).copy_(value)
+        resized = target if target.shape == value.shape else target.resize_(value.shape)
+        resized.copy_(elementwise.storable(value, target.dtype))
     return targets[0] if isinstance(result, Tensor) else tuple(targets)
 
 

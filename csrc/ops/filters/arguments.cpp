@@ -9,6 +9,7 @@
 
 #include "core/filters/footprint.h"
 #include "ops/support/autograd.h"
+#include "ops/support/cast.h"
 #include "ops/support/checks.h"
 #include "ops/support/dense.h"
 #include "ops/support/vmap.h"
@@ -120,7 +121,7 @@ at::Tensor sigma_tensor(const char* op, at::ScalarType result_dtype, const char*
               ", but must hold one number",
               dims > 1 ? ", or one for each of the window's dims" : "");
   check_keeps_gradient(op, result_dtype, name, sigma);
-  return sigma.to(at::kDouble).reshape(-1).expand({static_cast<int64_t>(dims)});
+  return cast(sigma, at::kDouble).reshape(-1).expand({static_cast<int64_t>(dims)});
 }
 
 bool holds_plain_numbers(const at::Tensor& sigma) {

@@ -10,6 +10,7 @@
 #include "core/filters/bilateral_gradient.h"
 #include "ops/filters/call.h"
 #include "ops/support/autograd.h"
+#include "ops/support/cast.h"
 #include "ops/support/checks.h"
 #include "ops/support/device.h"
 #include "ops/support/registration.h"
@@ -268,7 +269,7 @@ Frame bilateral_frame(const FilterCall& call, at::IntArrayRef size) {
   const at::ScalarType dtype = call.options.dtype.value_or(call.input.scalar_type());
   if (at::isFloatingType(dtype) && dtype != call.input.scalar_type()) {
     number_dtype(call.op, call.input);
-    frame.input = frame.input.to(work_dtype(call.input.scalar_type(), dtype));
+    frame.input = cast(frame.input, work_dtype(call.input.scalar_type(), dtype));
   }
   return frame;
 }

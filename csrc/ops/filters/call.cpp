@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "ops/filters/linear.h"
+#include "ops/support/cast.h"
 #include "ops/support/checks.h"
 #include "thops/layout.h"
 
@@ -130,7 +131,7 @@ at::Tensor converted(const at::Tensor& numbers, at::ScalarType dtype) {
       at::elementSize(dtype) > at::elementSize(from) && is_signed(dtype) >= is_signed(from);
   if (!at::isIntegralType(dtype, false) || from == at::kBool ||
       (!numbers.is_floating_point() && widens))
-    return numbers.to(dtype);
+    return cast(numbers, dtype);
   const LinearFilter identity{.numbers = {1}, .window = {1}, .border = "replicate"};
   return identity(numbers.detach(), dtype);
 }

@@ -8,6 +8,7 @@
 
 #include "ops/filters/linear.h"
 #include "ops/support/autograd.h"
+#include "ops/support/cast.h"
 #include "ops/support/device.h"
 #include "ops/support/registration.h"
 #include "thops/filters.h"
@@ -225,7 +226,7 @@ Tensor sigmas_of_samples(const FilterCall& call, at::OptionalIntArrayRef size, c
               " samples, with one number or one for each of the window's dims");
   real_dtype(call.op, sigma.scalar_type(), "a sigma has dtype");
   check_keeps_gradient(call.op, dtype, "sigma", sigma);
-  return sigma.to(at::kDouble).expand({-1, dims});
+  return cast(sigma, at::kDouble).expand({-1, dims});
 }
 
 Tensor gaussian_of_tensor(const FilterCall& call, at::OptionalIntArrayRef size, const Tensor& given,

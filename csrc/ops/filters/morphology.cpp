@@ -7,6 +7,7 @@
 
 #include "core/filters/footprint.h"
 #include "ops/filters/structure.h"
+#include "ops/support/cast.h"
 #include "ops/support/checks.h"
 #include "thops/fusion.h"
 
@@ -44,7 +45,7 @@ class Morphology {
     if (structure) {
       check_keeps_gradient(call.op, dtype_, "structure", *structure);
       const at::ScalarType work = work_dtype(call.input.scalar_type(), dtype_);
-      frame_.input = frame_.input.to(work);
+      frame_.input = cast(frame_.input, work);
       heights_ = structure->to(work);
     }
     spec_ = WindowSpec::of(call, frame_);

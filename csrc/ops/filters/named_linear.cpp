@@ -2,6 +2,7 @@
 #include <c10/util/accumulate.h>
 
 #include "ops/filters/linear.h"
+#include "ops/support/cast.h"
 #include "ops/support/checks.h"
 #include "ops/support/registration.h"
 #include "thops/filters.h"
@@ -43,7 +44,7 @@ Tensor weighted(const FilterCall& call, at::TensorList weights, bool is_dense) {
   const at::ScalarType dtype = result_dtype_of(call, call.input.scalar_type());
   for (Tensor& weight : filter.weights) {
     check_keeps_gradient(call.op, dtype, "a weight", weight);
-    weight = weight.to(work_dtype(call.input.scalar_type(), dtype));
+    weight = cast(weight, work_dtype(call.input.scalar_type(), dtype));
   }
   return apply_linear(call, frame, filter, Weighting::Sum, dtype);
 }

@@ -6,6 +6,7 @@
 
 #include "ops/folds/steps.h"
 #include "ops/fusion/slices.h"
+#include "ops/support/cast.h"
 #include "ops/support/reduction.h"
 #include "thops/folds.h"
 
@@ -62,7 +63,7 @@ Tensor weigh_sum(const FoldedDims&, const Tensor& amounts, const Tensors&, at::S
 Tensor weigh_mean(const FoldedDims& folded, const Tensor& amounts, const Tensors&,
                   at::ScalarType dtype) {
   const at::ScalarType wide = at::toOpMathType(at::promoteTypes(amounts.scalar_type(), dtype));
-  return divided(amounts.to(wide), folded.length).to(dtype);
+  return cast(divided(amounts.to(wide), folded.length), dtype);
 }
 
 Tensor weigh_variance(const FoldedDims& folded, const Tensor& amounts, const Tensors& saved,

@@ -3,6 +3,7 @@
 
 #include "ops/folds/derivatives.h"
 #include "ops/folds/fold.h"
+#include "ops/support/cast.h"
 #include "ops/support/checks.h"
 #include "ops/support/reduction_rules.h"
 #include "thops/folds.h"
@@ -52,8 +53,8 @@ Tensor sum_compute(const Tensor& self, OptionalDims dim, bool keepdim, OptionalD
   TORCH_CHECK(is_float || Kind == FoldKind::Sum, "thops::mean(): the result would have dtype ",
               dtype,
               ", but the input's dtype, or the dtype argument, must be a floating-point one");
-  Reduction reduction(op, sums_without_cast(self.scalar_type(), dtype) ? self : self.to(dtype), dim,
-                      keepdim);
+  Reduction reduction(op, sums_without_cast(self.scalar_type(), dtype) ? self : cast(self, dtype),
+                      dim, keepdim);
   const Tensor result = fold_numbers(reduction, self.device(), Kind, is_float ? dtype : at::kLong);
   return result.scalar_type() == dtype ? result : result.to(dtype);
 }

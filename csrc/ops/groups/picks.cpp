@@ -4,6 +4,7 @@
 #include <ATen/ops/where.h>
 
 #include "ops/support/autograd.h"
+#include "ops/support/cast.h"
 #include "ops/support/device.h"
 #include "ops/support/fractions.h"
 #include "thops/scans.h"
@@ -154,7 +155,7 @@ GroupQuantiles quantiles_autograd(const Tensor& self, const Grouping& groups,
                             const Tensor& grad, const Tensors& saved, const std::vector<bool>&) {
     Tensor total;
     for (int side = 0; side < 2; ++side) {
-      const Tensor amounts = (grad * shares(saved, side)).to(grad.scalar_type());
+      const Tensor amounts = cast(grad * shares(saved, side), grad.scalar_type());
       for (int64_t i = 0; i < grad.sym_size(0); ++i)
         total = Positions(saved[side].select(0, i), dim, sizes[dim])
                     .add(total, sizes, amounts.select(0, i));
@@ -171,7 +172,7 @@ GroupQuantiles quantiles_autograd(const Tensor& self, const Grouping& groups,
       return Positions(saved[side], dim + 1, self.sym_size(dim)).take(each) *
              shares(saved, side).masked_fill(saved[0] < 0, 0);
     };
-    return (part(0) + part(1)).to(self.scalar_type());
+    return cast(part(0) + part(1), self.scalar_type());
   };
   const auto& [values, positions, next_positions, weights] = results;
   attach_derivatives(values, {"ThopsGroupQuantileBackward",

@@ -5,6 +5,7 @@
 
 #include "ops/scans/scan.h"
 #include "ops/support/autograd.h"
+#include "ops/support/cast.h"
 #include "ops/support/derivatives.h"
 #include "ops/support/registration.h"
 #include "thops/scans.h"
@@ -33,7 +34,7 @@ Tensor total_compute(const Tensor& self, int64_t dim, OptionalDType wanted, bool
   TORCH_CHECK_NOT_IMPLEMENTED(result != DType::Bool, "thops::", op,
                               "(): dtype is Bool, but must be a number's");
   return run_scan({op, Kind, dim, reverse, exclusive},
-                  scans_without_cast(own, result) ? self : self.to(dtype), dtype);
+                  scans_without_cast(own, result) ? self : cast(self, dtype), dtype);
 }
 
 constexpr Operator<total_compute<ScanKind::Sum>> kCumsum(
@@ -66,7 +67,7 @@ class ProductSlopes {
   // A result of 16 bits is too coarse to divide.
   ProductSlopes(Direction direction, const Tensor& input, const Tensor& result)
       : direction_(direction),
-        factors_(input.to(result.scalar_type())
+        factors_(cast(input, result.scalar_type())
                      .to(result.element_size() == 2 ? at::kFloat : result.scalar_type())),
         products_(result.element_size() == 2 ? direction.products(factors_) : result),
         is_zero_(factors_ == 0),
@@ -116,7 +117,7 @@ Tensor cumsum_autograd(const Tensor& self, int64_t dim, OptionalDType dtype, boo
   const Direction direction{dim, reverse, exclusive};
   const auto backward = [direction, own = self.scalar_type()](const Tensor& grad, const Tensors&,
                                                               const std::vector<bool>&) {
-    return Tensors{direction.adjoint().sums(grad).to(own)};
+    return Tensors{cast(direction.adjoint().sums(grad), own)};
   };
   const auto tangent = [&](const Tensors& tangents, const Tensors&) {
     return kCumsum(tangents[0], dim, result.scalar_type(), reverse, exclusive);
@@ -135,7 +136,7 @@ Tensor cumprod_autograd(const Tensor& self, int64_t dim, OptionalDType dtype, bo
   const auto backward = [direction](const Tensor& grad, const Tensors& saved,
                                     const std::vector<bool>&) {
     return Tensors{
-        ProductSlopes(direction, saved[0], saved[1]).gradient(grad).to(saved[0].scalar_type())};
+        cast(ProductSlopes(direction, saved[0], saved[1]).gradient(grad), saved[0].scalar_type())};
   };
   const auto tangent = [&](const Tensors& tangents, const Tensors& saved) {
     return ProductSlopes(direction, saved[0], saved[1])

@@ -5,6 +5,7 @@
 
 #include "core/selection/addition.h"
 #include "ops/support/autograd.h"
+#include "ops/support/cast.h"
 #include "ops/support/checks.h"
 #include "ops/support/derivatives.h"
 #include "ops/support/device.h"
@@ -17,7 +18,7 @@ using at::Tensor;
 
 // The elements at positions that are laid out by q, then by slice.
 Tensor take(const Tensor& source, int64_t dim, const Tensor& at) {
-  return source.gather(dim, at.movedim(0, dim)).movedim(dim, 0).to(at::kDouble);
+  return cast(source.gather(dim, at.movedim(0, dim)).movedim(dim, 0), at::kDouble);
 }
 
 // The same, but unlike gather it does not save the input for its derivative.
@@ -25,7 +26,7 @@ Tensor take_without_saving(const Tensor& input, int64_t dim, const Tensor& at) {
   const Tensor positions = at.movedim(0, dim);
   const Tensor taken = input.detach().gather(dim, positions);
   if (wants_derivative(input)) attach_selection(taken, input, dim, positions, /*keepdim=*/true);
-  return taken.movedim(dim, 0).to(at::kDouble);
+  return cast(taken.movedim(dim, 0), at::kDouble);
 }
 
 // As add_at, for positions and amounts that are laid out by q. The order of q decides how those
@@ -80,7 +81,7 @@ struct Bracket {
 
   Tensor input_gradient(const Tensor& grad, c10::SymIntArrayRef sizes) const {
     const auto amounts = [&](const Tensor& shares) {
-      return (grad * shares).to(grad.scalar_type());
+      return cast(grad * shares, grad.scalar_type());
     };
     Tensor total = added_in_order({}, sizes, dim, indices, amounts(1 - weights));
     total = added_in_order(total, sizes, dim, next_indices, amounts(weights));
@@ -112,7 +113,7 @@ void attach_quantiles(const QuantileParts& parts, const Tensor& self, const Tens
                              : Tensor()};
   };
   const auto tangent = [&](const Tensors& tangents, const Tensors& saved) {
-    return Bracket(dim, saved).tangent(tangents[0], tangents[1]).to(dtype);
+    return cast(Bracket(dim, saved).tangent(tangents[0], tangents[1]), dtype);
   };
   Tensors saved = {indices, next_indices, weights, slopes, Tensor(), Tensor()};
   if (wants_derivative(q)) {

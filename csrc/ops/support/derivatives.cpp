@@ -10,6 +10,8 @@
 #include <mutex>
 #include <sstream>
 
+#include "ops/support/cast.h"
+
 namespace thops::ops {
 namespace {
 
@@ -109,6 +111,25 @@ auto make_node() {
   }
 }
 
+// Autograd would round a gradient in float64 for a half type itself, in a way that cast() avoids.
+Formula with_halves_rounded(Formula formula, const Tensors& inputs) {
+  c10::SmallVector<std::pair<size_t, at::ScalarType>, 2> halves;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].defined() && is_half_type(inputs[i].scalar_type()))
+      halves.emplace_back(i, inputs[i].scalar_type());
+  }
+  if (halves.empty()) return formula;
+  return [formula = std::move(formula), halves](const Tensors& grads, const Tensors& saved,
+                                                const std::vector<bool>& wanted) {
+    Tensors gradients = formula(grads, saved, wanted);
+    for (const auto& [i, dtype] : halves) {
+      if (gradients[i].defined() && gradients[i].scalar_type() == at::kDouble)
+        gradients[i] = cast(gradients[i], dtype);
+    }
+    return gradients;
+  };
+}
+
 at::Tensor tangent_of(const at::Tensor& tensor) {
   return tensor.defined() ? tensor._fw_grad(/*level=*/0) : at::Tensor();
 }
@@ -138,7 +159,7 @@ void attach_joint_derivatives(const Tensors& results, JointDerivatives derivativ
   }
   const auto node = make_node<FormulaBackward>();
   node->title = derivatives.name;
-  node->formula = std::move(derivatives.backward);
+  node->formula = with_halves_rounded(std::move(derivatives.backward), derivatives.inputs);
   node->settings = std::move(derivatives.settings);
   node->set_next_edges(autograd::collect_next_edges(derivatives.inputs));
   for (const at::Tensor& tensor : derivatives.saved)

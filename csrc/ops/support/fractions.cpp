@@ -1,5 +1,6 @@
 #include "ops/support/fractions.h"
 
+#include "ops/support/cast.h"
 #include "ops/support/checks.h"
 #include "ops/support/device.h"
 
@@ -39,7 +40,7 @@ Interpolation parse_interpolation(const char* op, std::string_view name) {
 at::Tensor fractions_of(const char* op, const at::Tensor& q) {
   TORCH_CHECK(q.dim() <= 1 && q.is_floating_point(), "thops::", op, "(): q is a ", q.dim(), "-dim ",
               q.scalar_type(), " tensor, but must be a floating-point scalar or 1-D tensor");
-  return q.reshape(-1).to(at::kDouble);
+  return cast(q.reshape(-1), at::kDouble);
 }
 
 QuantileResults::QuantileResults(const char* op, const at::Tensor& input, c10::SymDimVector sizes,

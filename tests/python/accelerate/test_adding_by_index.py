@@ -131,6 +131,8 @@ def test_errors_stay_torchs_and_write_nothing(deterministic):
 
 @each("aggregation", ["sum", "mean", "max"])
 def test_a_graph_network_trains_to_the_same_weights_twice(aggregation, device, deterministic):
+    if not hasattr(torch.jit, "script"):
+        pytest.skip("torch_geometric cannot be imported without torch.jit.script")
     layers = pytest.importorskip("torch_geometric.nn")
     shares = make((2, 40_000), torch.float32).abs() / 5
     edges = (shares**2 * 3000).long().clamp(max=2999).to(device)

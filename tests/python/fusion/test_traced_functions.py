@@ -60,6 +60,10 @@ def outcome(call):
         return error
 
 
+# Fused programs keep the rule of torch 2.11, which newer releases have dropped.
+CLAMP_TAKES_ANY_BOUND = torch.is_tensor(outcome(lambda: X.to(torch.int8).clamp(max=500)))
+
+
 @each("seed", range(4))
 def test_random_functions(seed, device):
     generator = random.Random(seed)
@@ -69,6 +73,8 @@ def test_random_functions(seed, device):
         dtypes = generator.choices(
             [torch.int8, torch.uint8, torch.int64, torch.float32, torch.float64], k=2
         )
+        if CLAMP_TAKES_ANY_BOUND and "clamp" in source and {torch.int8, torch.uint8} & {*dtypes}:
+            continue
         shapes = [(3, 50), generator.choice([(3, 50), (3, 50), (50,)])]
         inputs = [
             (make(s, torch.float64, seed=i) * 4).round().abs().to(d)
