@@ -102,7 +102,7 @@ def test_pickles_find_a_class_where_it_was(name):
 
 
 def test_the_kernels_link_nothing_of_torch():
-    kernels = Path(thops.library_path()).with_name("libthops_kernels.so")
+    kernels = Path(thops.__file__).parent / "lib" / "libthops_kernels.so"
     command = ["readelf", "--dynamic", "--dyn-syms", "--wide", "--demangle", kernels]
     listing = output_of(subprocess.run(command, capture_output=True, text=True))
     assert "libstdc++" in listing
