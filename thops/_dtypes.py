@@ -8,3 +8,10 @@ SIGNED_OF_WIDTH = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64
 
 def dtype_name(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
+
+
+def rounded_to(numbers: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    """As Tensor.to, but float64 reaches a half type through float32 with any release of torch."""
+    if numbers.dtype == torch.float64 and dtype in (torch.float16, torch.bfloat16):
+        numbers = numbers.float()
+    return numbers.to(dtype)

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.distributed.tensor import DTensor, Replicate, Shard
 
 from thops._distributed import shards
-from thops._dtypes import SIGNED_OF_WIDTH
+from thops._dtypes import SIGNED_OF_WIDTH, rounded_to
 from thops._ops.folds import min as first_least
 from thops._ops.folds import sum as count
 from thops._ops.fusion import fuse
@@ -177,8 +177,8 @@ def quantiles(
     values = _interpolate(elements[:count], elements[count:], weights).masked_fill(
         is_invalid, math.nan
     )
-    if elements.is_floating_point() and elements.dtype != torch.float64:
-        values = values.float().to(elements.dtype)
+    if elements.is_floating_point():
+        values = rounded_to(values, elements.dtype)
     slopes = (last * (interpolation == "linear")).double().masked_fill(is_void, 0)
     positions = indices[:count], indices[count:], weights.masked_fill(is_invalid, math.nan), slopes
     return values, *(part if with_positions else part[:0] for part in positions)

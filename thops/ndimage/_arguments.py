@@ -11,6 +11,7 @@ from typing import Any, ParamSpec, TypeVar
 import torch
 from torch import Tensor
 
+from thops._dtypes import rounded_to
 from thops._ops.support.windows import Border
 
 _P = ParamSpec("_P")
@@ -104,10 +105,8 @@ def has_fractions(dtype: torch.dtype) -> bool:
 
 def cast(numbers: Tensor, dtype: torch.dtype) -> Tensor:
     """As SciPy stores a result: integers are cut towards zero, and wrap around."""
-    if numbers.dtype == torch.float64 and dtype in (torch.float16, torch.bfloat16):
-        numbers = numbers.float()  # Only some releases of torch round this way themselves.
     is_cut = numbers.is_floating_point() and not has_fractions(dtype)
-    return numbers.long().to(dtype) if is_cut else numbers.to(dtype)
+    return numbers.long().to(dtype) if is_cut else rounded_to(numbers, dtype)
 
 
 def deliver(result: Tensor, output: Output, usual: torch.dtype | None = None) -> Tensor:

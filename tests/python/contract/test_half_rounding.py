@@ -48,7 +48,7 @@ def test_the_profiler_shows_such_a_cast():
     assert rounds_by_torch(torch.Tensor.double, make((3,), torch.bfloat16))
 
 
-@each("operator", [each for each in OPERATORS if torch.float16 in each.dtypes])
+@each("operator", [row for row in OPERATORS if torch.float16 in row.dtypes])
 def test_no_operator_leaves_it_to_torch(operator):
     assert not rounds_by_torch(operator, make((2, 9, 12), torch.float16))
 

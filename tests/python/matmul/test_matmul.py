@@ -65,7 +65,7 @@ def test_every_strategy_keeps_the_documented_order(device, dtype, shape):
 @each("dtype", FLOATS)
 @each("rows", [3, 4, 13, 30, 60, 250])
 def test_large_batches_of_short_products(device, dtype, rows):
-    """A GPU takes another shape of tile for each, and only some rows of a result are aligned."""
+    """A GPU streams these or tiles them in several shapes. Only some result rows are aligned."""
     for inner, columns in [(34, 126), (267, 123)]:
         left = make((150, rows, inner), torch.float32).sign().to(dtype)
         right = make((150, inner, columns), torch.float32, seed=1).sign().to(dtype)
